@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: run install test lint
+
+run: install
+	$(BIN)/vicino serve --demo $(ARGS)
+
+install: $(VENV)/.installed
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Vicino needs Python 3.11 or newer: run make PYTHON=python3.11")'
+	@command -v $(firstword $(CXX)) >/dev/null || { echo "hnswlib needs a C++ compiler: run 'sudo apt install g++ python3-dev', or 'xcode-select --install' on macOS" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	@echo "Compiling the search kernels for this CPU, once (under a minute)"
+	@$(BIN)/python -c 'import vicino.api.app, vicino.indexes.hnsw_build'
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(PIP) --editable '.[dev]'
+	@touch $@

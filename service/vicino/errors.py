@@ -1,0 +1,89 @@
+"""The errors that the server reports and the client raises."""
+
+import reprlib
+from typing import ClassVar
+
+
+class VicinoError(Exception):
+    """A failure whose `detail` names the field or row, what came and what was expected."""
+
+    status: ClassVar[int] = 500
+    code: ClassVar[str] = "internal"
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(detail)
+        self.detail = detail
+
+
+class UnreadableError(VicinoError):
+    status, code = 400, "unreadable"
+
+
+class UnauthorizedError(VicinoError):
+    status, code = 401, "unauthorized"
+
+
+class ForbiddenError(VicinoError):
+    status, code = 403, "forbidden"
+
+
+class NotFoundError(VicinoError):
+    status, code = 404, "not_found"
+
+
+class MethodNotAllowedError(VicinoError):
+    status, code = 405, "method_not_allowed"
+
+
+class ConflictError(VicinoError):
+    status, code = 409, "conflict"
+
+
+class TooLargeError(VicinoError):
+    status, code = 413, "too_large"
+
+
+class ContentTypeError(VicinoError):
+    status, code = 415, "unsupported_content_type"
+
+
+class InvalidError(VicinoError):
+    status, code = 422, "invalid"
+
+
+class UnavailableError(VicinoError):
+    """The same request may succeed shortly."""
+
+    status, code = 503, "unavailable"
+
+
+class OverloadedError(UnavailableError):
+    code = "overloaded"
+
+
+class StoreUnavailableError(UnavailableError):
+    code = "store_unavailable"
+
+
+class VersionNotReachedError(UnavailableError):
+    code = "version_not_reached"
+
+
+class DiskFullError(VicinoError):
+    status, code = 507, "disk_full"
+
+
+class StartupError(VicinoError):
+    """The server cannot start with these settings or on this store."""
+
+    code = "cannot_start"
+
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 60
+_brief.maxlevel = 2
+
+
+def quoted(value: object) -> str:
+    """A user's value, cut short and escaped, so that it can neither flood nor forge a message."""
+    return _brief.repr(value)

@@ -1,0 +1,47 @@
+"""Fields that several requests share."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from vicino import limits
+from vicino.errors import InvalidError
+from vicino.spec import Model, PointId
+
+Vector = Annotated[
+    Annotated[list[float], Field(max_length=limits.MAX_DIM, fail_fast=True)] | str,
+    Field(
+        union_mode="left_to_right",
+        description="A list of numbers, or base64 of little-endian float32 (float64 after the prefix `f64:`)",
+    ),
+]
+NamedValues = Annotated[
+    dict[str, bool | int | float | Annotated[str, Field(max_length=limits.MAX_TEXT)] | None],
+    Field(max_length=limits.MAX_DIM, description="Values by feature name"),
+]
+Filter = Annotated[
+    dict[str, Any],
+    Field(description='Conditions on metadata, `$label` and `$target`, such as `{"year": {"$gte": 1990}}`'),
+]
+Ids = Annotated[list[PointId], Field(max_length=limits.MAX_IDS, fail_fast=True)]
+Version = Annotated[int, Field(ge=0, le=limits.MAX_INTEGER)]
+
+
+class Read(Model):
+    min_version: Version | None = Field(None, description="Wait up to 5 seconds for this server to reach the version")
+
+
+def exactly_one(request: BaseModel, *fields: str) -> None:
+    given = [field for field in fields if getattr(request, field) is not None]
+    if len(given) != 1:
+        raise InvalidError(f"give exactly one of {', '.join(fields)}; got {' and '.join(given) or 'none'}")
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 describes."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    detail: str

@@ -1,0 +1,109 @@
+"""Creating, changing and describing datasets."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from vicino.spec import (
+    DatasetSettings,
+    Defaults,
+    Dim,
+    Exponent,
+    FeatureWeights,
+    IndexSpec,
+    Label,
+    Metric,
+    Missing,
+    Model,
+    Name,
+    Refit,
+    Scaler,
+    Strategy,
+)
+
+Status = Literal["ready", "building", "failed"]
+
+
+class CreateDataset(DatasetSettings):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "flowers", "scaler": "standard"}]})
+
+    name: Name
+
+
+class ChangeDataset(Model):
+    """The settings to change. Null restores a default, and a given `index` replaces the old one whole."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"index": {"kind": "hnsw", "ef_search": 100}}]})
+
+    metric: Metric | None = None
+    p: Exponent | None = None
+    scaler: Scaler | None = None
+    refit: Refit | None = None
+    feature_weights: FeatureWeights | None = None
+    pca: Dim | None = None
+    missing: Missing | None = None
+    index: IndexSpec | None = None
+    defaults: Defaults | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shape_is_fixed(cls, body: Any) -> Any:
+        if isinstance(body, dict) and (fixed := body.keys() & {"name", "dim", "dtype", "features"}):
+            raise ValueError(f"{min(fixed)} cannot change; create another dataset")
+        return body
+
+    def applied_to(self, settings: DatasetSettings) -> DatasetSettings:
+        given = self.model_dump(include=self.model_fields_set)
+        defaults = DatasetSettings().model_dump()
+        changes = {name: defaults[name] if value is None else value for name, value in given.items()}
+        if self.defaults is not None:
+            changes["defaults"] = settings.defaults.model_dump() | self.defaults.model_dump(exclude_unset=True)
+        return settings.changed(**changes)
+
+
+class BuildRequest(Model):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"refit": True}]})
+
+    refit: bool = False
+
+
+class Fitted(BaseModel):
+    """A number becomes (value - center) / scale. The lists follow the number features, in order."""
+
+    count: int = Field(description="How many points the parameters came from")
+    center: list[float] | None = None
+    scale: list[float] | None = None
+    medians: list[float] | None = None
+    categories: dict[str, list[Label | None]] | None = None
+    pca_components: int | None = None
+
+
+class SegmentSummary(BaseModel):
+    kind: Strategy
+    rows: int
+    dead_rows: int
+    walks_on: Literal["codes", "floats"] | None = None
+
+
+class IndexInUse(BaseModel):
+    kind: Strategy
+    segments: list[SegmentSummary]
+    unindexed: int = Field(description="Points newer than the segments; they are scanned exactly")
+
+
+class DatasetInfo(DatasetSettings):
+    model_config = ConfigDict(extra="ignore")
+
+    name: str
+    count: int
+    version: int
+    status: Status
+    progress: float = Field(description="Of the build, from 0 to 1")
+    error: str | None = Field(None, description="Why the build failed")
+    classes: list[Label]
+    fitted: Fitted | None
+    index_in_use: IndexInUse
+
+
+class DatasetList(BaseModel):
+    datasets: list[DatasetInfo]

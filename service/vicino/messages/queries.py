@@ -1,0 +1,144 @@
+"""Finding neighbours, classifying and regressing, one query or many."""
+
+from typing import Annotated, Any, Generic, Literal, NotRequired, Self, TypeVar
+
+from pydantic import ConfigDict, Field, model_validator
+from typing_extensions import TypedDict
+
+from vicino import limits
+from vicino.messages.common import Filter, Ids, NamedValues, Read, Vector, exactly_one
+from vicino.spec import Ef, K, Label, PointId, Recall, Strategy, Weights
+
+_BATCH = Field(max_length=limits.MAX_BATCH_QUERIES, fail_fast=True)
+_FLOWER = [5.1, 3.5, 1.4, 0.2]
+_AnswerT = TypeVar("_AnswerT")
+
+
+def _example(**body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+class SearchOptions(Read):
+    k: K | None = Field(None, description="By default the dataset's `defaults.k`")
+    radius: float | None = Field(None, description="Only points within it, inclusive; without `k`, all of them")
+    exact: bool = False
+    ef_search: Ef | None = None
+    target_recall: Recall | None = None
+    filter: Filter | None = None
+    exclude: Ids | None = None
+    include: Annotated[list[Literal["metadata", "vector", "neighbors"]], Field(max_length=16)] | None = None
+
+    @model_validator(mode="after")
+    def _one_effort(self) -> Self:
+        if self.exact + (self.ef_search is not None) + (self.target_recall is not None) > 1:
+            raise ValueError("give at most one of exact, ef_search and target_recall")
+        return self
+
+
+class RegressOptions(SearchOptions):
+    weights: Weights | None = Field(None, description="By default the dataset's `defaults.weights`")
+
+
+class ClassifyOptions(RegressOptions):
+    tie_break: Literal["smallest", "nearest"] = "smallest"
+    positive_label: Label | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = Field(None, description="0.5 with only `positive_label`")
+    class_weight: Literal["balanced"] | None = None
+
+
+class OneQuery(SearchOptions):
+    vector: Vector | None = None
+    features: NamedValues | None = None
+    id: PointId | None = Field(None, description="A stored point, left out of its own answer")
+
+
+class ManyQueries(SearchOptions):
+    vectors: Annotated[list[Vector], _BATCH] | None = None
+    features: Annotated[list[NamedValues], _BATCH] | None = None
+    ids: Annotated[list[PointId], _BATCH] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind_of_input(self) -> Self:
+        exactly_one(self, "vectors", "features", "ids", "queries")
+        return self
+
+
+class NeighborsRequest(OneQuery):
+    model_config = _example(vector=_FLOWER, k=3)
+
+
+class ClassifyRequest(OneQuery, ClassifyOptions):
+    model_config = _example(vector=_FLOWER, k=5, weights="distance")
+
+
+class RegressRequest(OneQuery, RegressOptions):
+    model_config = _example(id=0, k=5)
+
+
+_QUERIES = Field(None, description="Whole requests; options given beside this list are their defaults")
+
+
+class NeighborsBatch(ManyQueries):
+    model_config = _example(vectors=[_FLOWER, [6.7, 3.0, 5.2, 2.3]], k=3)
+
+    queries: Annotated[list[NeighborsRequest], _BATCH] | None = _QUERIES
+
+
+class ClassifyBatch(ManyQueries, ClassifyOptions):
+    model_config = _example(vectors=[_FLOWER, [6.7, 3.0, 5.2, 2.3]])
+
+    queries: Annotated[list[ClassifyRequest], _BATCH] | None = _QUERIES
+
+
+class RegressBatch(ManyQueries, RegressOptions):
+    model_config = _example(queries=[{"id": 0, "k": 3}, {"id": 1, "exclude": [2]}])
+
+    queries: Annotated[list[RegressRequest], _BATCH] | None = _QUERIES
+
+
+class SearchReport(TypedDict):
+    """What really ran."""
+
+    strategy: Strategy
+    exact: bool
+    ef_search: int | None
+    expected_recall: float | None
+    version: int
+    took_ms: float
+
+
+class Neighbor(TypedDict):
+    id: PointId
+    distance: float
+    label: NotRequired[Label]
+    target: NotRequired[float]
+    metadata: NotRequired[dict[str, Any]]
+    vector: NotRequired[list[float]]
+    features: NotRequired[NamedValues]
+
+
+class Answer(TypedDict):
+    search: SearchReport
+    truncated: NotRequired[bool]
+
+
+class NeighborsAnswer(Answer):
+    neighbors: list[Neighbor]
+
+
+class ClassifyAnswer(Answer):
+    label: Label | None
+    probabilities: dict[str, float]
+    tied: bool
+    neighbors: NotRequired[list[Neighbor]]
+
+
+class RegressAnswer(Answer):
+    value: float | None
+    std: float | None
+    extrapolating: bool
+    neighbors: NotRequired[list[Neighbor]]
+
+
+class Results(TypedDict, Generic[_AnswerT]):
+    results: list[_AnswerT]

@@ -1,0 +1,165 @@
+"""A dataset's settings, and the value types that requests share."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from vicino import limits
+from vicino.errors import InvalidError, quoted
+
+STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+FLOAT64_UP_TO_DIM = 64
+
+Name = Annotated[
+    str, Field(pattern=NAME_PATTERN, description="1 to 64 letters, digits, `_`, `.` or `-`, from a letter or digit on")
+]
+Integer = Annotated[int, Field(ge=limits.MIN_INTEGER, le=limits.MAX_INTEGER)]
+Number = Annotated[float, Field(ge=-limits.MAX_MAGNITUDE, le=limits.MAX_MAGNITUDE)]
+Text = Annotated[str, Field(min_length=1, max_length=limits.MAX_TEXT)]
+PointId = Integer | Text
+Label = bool | Integer | Annotated[str, Field(max_length=limits.MAX_TEXT)]
+K = Annotated[int, Field(ge=1, le=limits.MAX_K)]
+Ef = Annotated[int, Field(ge=1, le=limits.MAX_EF)]
+Recall = Annotated[float, Field(gt=0, le=1)]
+Dim = Annotated[int, Field(ge=1, le=limits.MAX_DIM)]
+Exponent = Annotated[float, Field(ge=1, le=1_000)]
+FeatureWeights = Annotated[list[Annotated[float, Field(ge=0, le=1e30)]], Field(max_length=limits.MAX_DIM)]
+
+Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot"]
+Scaler = Literal["none", "standard", "minmax", "robust"]
+Weights = Literal["uniform", "distance"]
+Refit = Literal["auto", "manual"]
+Missing = Literal["reject", "median"]
+Strategy = Literal["brute", "kd_tree", "ball_tree", "hnsw"]
+
+
+class Model(BaseModel):
+    """Refuses unknown fields, and converts nothing: `"1"` and `true` are not numbers."""
+
+    model_config = ConfigDict(**STRICT)
+
+
+class AutoSpec(Model):
+    kind: Literal["auto"]
+    target_recall: Recall = 0.98
+
+
+class BruteSpec(Model):
+    kind: Literal["brute"]
+
+
+class TreeSpec(Model):
+    kind: Literal["kd_tree", "ball_tree"]
+    leaf_size: int = Field(30, ge=1, le=10_000)
+
+
+class HnswSpec(Model):
+    kind: Literal["hnsw"]
+    m: int = Field(16, ge=2, le=128)
+    ef_construction: int = Field(128, ge=1, le=4_096)
+    ef_search: Ef | None = Field(None, description="64 unless `target_recall` is given")
+    target_recall: Recall | None = None
+
+    @model_validator(mode="after")
+    def _one_effort(self) -> Self:
+        if self.ef_search is not None and self.target_recall is not None:
+            raise ValueError("give ef_search or target_recall, not both")
+        if self.ef_search is None and self.target_recall is None:
+            self.ef_search = 64
+        return self
+
+
+IndexSpec = Annotated[AutoSpec | BruteSpec | TreeSpec | HnswSpec, Field(discriminator="kind")]
+
+
+def recipe_of(index: IndexSpec) -> str:
+    """The settings that shape an index's files. The others act at query time and need no build."""
+    return index.model_dump_json(exclude={"ef_search", "target_recall"})
+
+
+class Feature(Model):
+    name: Text
+    type: Literal["number", "category"] = "number"
+
+
+class Defaults(Model):
+    k: K = 5
+    weights: Weights = "uniform"
+
+
+class DatasetSettings(Model):
+    dim: Dim | None = Field(None, description="Taken from `features` or the first write when not given")
+    dtype: Literal["float32", "float64"] | None = Field(
+        None, description="By default float64 with named features or up to 64 dimensions, else float32"
+    )
+    metric: Metric = "euclidean"
+    p: Exponent | None = Field(None, description="The exponent of `minkowski`")
+    scaler: Scaler = "none"
+    refit: Refit = "auto"
+    feature_weights: FeatureWeights | None = None
+    pca: Dim | None = None
+    features: Annotated[list[Feature], Field(min_length=1, max_length=limits.MAX_DIM)] | None = None
+    missing: Missing = "reject"
+    index: IndexSpec = AutoSpec(kind="auto")
+    defaults: Defaults = Defaults()
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self._settle_shape()
+        self._check_metric()
+        return self
+
+    def _settle_shape(self) -> None:
+        if self.features:
+            name, uses = Counter(feature.name for feature in self.features).most_common(1)[0]
+            if uses > 1:
+                raise InvalidError(f"features: the name {quoted(name)} is used {uses} times")
+            if self.dim not in (None, len(self.features)):
+                raise InvalidError(f"dim: got {self.dim}, but there are {len(self.features)} features")
+            self.dim = len(self.features)
+        if self.dim is None:
+            return
+        if self.dtype is None:
+            self.dtype = "float64" if self.features or self.dim <= FLOAT64_UP_TO_DIM else "float32"
+        if self.feature_weights is not None and len(self.feature_weights) != self.dim:
+            raise InvalidError(f"feature_weights: got {len(self.feature_weights)} weights for {self.dim} features")
+        if self.pca and self.pca > self.dim and not self.category_columns:
+            raise InvalidError(f"pca: got {self.pca} components, but there are only {self.dim} features")
+        if self.pca and self.dim > limits.MAX_PCA_INPUT:
+            raise InvalidError(f"pca: takes up to {limits.MAX_PCA_INPUT} features, and there are {self.dim}")
+
+    def _check_metric(self) -> None:
+        if self.metric == "minkowski" and self.p is None:
+            raise InvalidError("p: the minkowski metric needs an exponent of at least 1")
+        if self.metric != "minkowski" and self.p is not None:
+            raise InvalidError(f"p: only the minkowski metric takes an exponent, and the metric is {self.metric}")
+        if self.metric == "dot" and isinstance(self.index, TreeSpec):
+            raise InvalidError(f"index: {self.index.kind} cannot search by dot; use brute, hnsw or auto")
+        if self.metric == "dot" and self.defaults.weights == "distance":
+            raise InvalidError("defaults.weights: dot is not a distance, so it cannot weight; use uniform")
+
+    @property
+    def category_columns(self) -> list[int]:
+        return [column for column, feature in enumerate(self.features or ()) if feature.type == "category"]
+
+    @property
+    def imputes(self) -> bool:
+        return self.features is not None and self.missing == "median"
+
+    @property
+    def needs_fit(self) -> bool:
+        return self.scaler != "none" or self.pca is not None or self.imputes or bool(self.category_columns)
+
+    @property
+    def raw_dtype(self) -> str:
+        """The type of the stored vectors. A category's code needs all the digits of a float64."""
+        return "float64" if self.dtype is None or self.category_columns else self.dtype
+
+    def changed(self, **changes: Any) -> "DatasetSettings":
+        """These settings with some replaced by plain JSON values, and checked again as a whole."""
+        if changes.get("metric", "minkowski") != "minkowski":
+            changes.setdefault("p", None)
+        return DatasetSettings.model_validate_json(orjson.dumps(self.model_dump() | changes))
