@@ -1,0 +1,57 @@
+"""Reading vectors written as lists or as base64."""
+
+import binascii
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pybase64
+
+from vicino import limits
+from vicino.arrays import Floats
+from vicino.errors import InvalidError, quoted
+
+WrittenVector = list[float] | str
+Place = Callable[[int], str]
+"""Names item i of a request in an error, such as `points[2].vector`."""
+
+_FLOAT64_PREFIX = "f64:"
+_FLOAT32, _FLOAT64 = np.dtype("<f4"), np.dtype("<f8")
+
+
+def decode(vector: WrittenVector, place: Place, item: int) -> Floats:
+    if not isinstance(vector, str):
+        return np.fromiter(vector, _FLOAT64, len(vector))
+    dtype = _FLOAT64 if vector.startswith(_FLOAT64_PREFIX) else _FLOAT32
+    try:
+        return np.frombuffer(pybase64.b64decode(vector.removeprefix(_FLOAT64_PREFIX), validate=True), dtype)
+    except (binascii.Error, ValueError):
+        raise InvalidError(
+            f"{place(item)}: got {quoted(vector)}; expected a list of numbers, or base64 of little-endian "
+            f"float32 (float64 after the prefix {_FLOAT64_PREFIX!r})"
+        ) from None
+
+
+def check_range(matrix: Floats, place: Place) -> None:
+    # Written so that NaN, which fails every comparison, is caught too.
+    if matrix.size and not (matrix.min() >= -limits.MAX_MAGNITUDE and matrix.max() <= limits.MAX_MAGNITUDE):
+        item, column = np.argwhere(~(np.abs(matrix) <= limits.MAX_MAGNITUDE))[0]
+        raise InvalidError(
+            f"{place(item)}[{column}]: got {matrix[item, column]}; expected a finite number between -3.4e38 and 3.4e38"
+        )
+
+
+def stack(vectors: Sequence[WrittenVector], dim: int | None, place: Place) -> Floats:
+    """One checked row a vector, at the precision they came in. Without `dim` the first vector sets it."""
+    rows = []
+    for item, vector in enumerate(vectors):
+        row = decode(vector, place, item)
+        if dim is None:
+            dim = len(row)
+            if not 1 <= dim <= limits.MAX_DIM:
+                raise InvalidError(f"{place(item)}: got {dim} values; expected 1 to {limits.MAX_DIM}")
+        if len(row) != dim:
+            raise InvalidError(f"{place(item)}: got {len(row)} values; expected {dim}")
+        rows.append(row)
+    matrix = rows[0][None] if len(rows) == 1 else np.array(rows).reshape(len(rows), dim or 0)
+    check_range(matrix, place)
+    return matrix

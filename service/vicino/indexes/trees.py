@@ -1,0 +1,56 @@
+"""The k-d tree and the ball tree: scikit-learn builds them, and our kernel searches their arrays.
+
+The libraries' own searches take no mask, break ties arbitrarily and cannot work from a mapped file.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from vicino.arrays import Floats, frozen
+from vicino.indexes.brute import BruteIndex, saved_codes
+from vicino.indexes.coding import in_geometry
+from vicino.indexes.contract import NO_MASK, Allowed, Found, Saved
+from vicino.kernels.descend import Tree, descend
+from vicino.kernels.distances import COSINE, Measure, pairwise
+from vicino.kernels.walk import Effort
+from vicino.spec import Strategy, TreeSpec
+
+
+class TreeIndex(BruteIndex):
+    def __init__(self, flat: BruteIndex, kind: Strategy, tree: Tree) -> None:
+        super().__init__(flat.vectors, flat.measure, flat.codes)
+        self.kind, self.tree = kind, tree
+
+    @classmethod
+    def build(cls, flat: BruteIndex, spec: TreeSpec) -> Self:
+        # Imported here, since a process that only serves has no other use for its 60 MB.
+        from sklearn.neighbors import KDTree
+
+        points = in_geometry(flat.vectors, flat.measure)
+        # Both of scikit-learn's trees split alike, at the median of the widest column, and differ in their bounds.
+        _, order, nodes, (low, high) = KDTree(points, spec.leaf_size).get_arrays()
+        spans = np.column_stack([nodes["idx_start"], nodes["idx_end"]]).astype(np.int32)
+        radii = np.zeros(len(spans))
+        if spec.kind == "ball_tree":
+            geometry = Measure.named("euclidean") if flat.measure.kind == COSINE else flat.measure
+            low, ordered = np.zeros_like(low), points[order]
+            for node, (start, stop) in enumerate(spans):
+                low[node] = ordered[start:stop].mean(axis=0)
+                radii[node] = pairwise(geometry, low[node : node + 1], ordered[start:stop]).max()
+            high = low
+        arrays = (order.astype(np.int32), spans, low, high, radii)
+        return cls(flat, spec.kind, Tree(*(frozen(np.ascontiguousarray(array)) for array in arrays)))
+
+    @classmethod
+    def load(cls, vectors: Floats, measure: Measure, saved: Saved) -> Self:
+        tree = Tree(*(saved.arrays[f"tree_{field}"] for field in Tree._fields))
+        return cls(BruteIndex(vectors, measure, saved_codes(saved)), saved.facts["kind"], tree)
+
+    def search(self, queries: Floats, k: int, allowed: Allowed | None, effort: Effort) -> Found:
+        mask = NO_MASK if allowed is None else allowed.mask
+        return descend(self.measure, self.vectors, self.tree, mask, queries, k)
+
+    def save(self) -> Saved:
+        flat = super().save()
+        return Saved(flat.arrays | {f"tree_{name}": array for name, array in self.tree._asdict().items()}, flat.facts)

@@ -1,0 +1,81 @@
+"""Single instructions that Numba does not expose, as portable LLVM IR."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+
+
+def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def row_of(context: Any, builder: Any, signature: Any, args: Any, at: int) -> tuple[Any, Any]:
+    """The start and the length of a row, where `args[at]` is a matrix and `args[at + 1]` the row's number."""
+    matrix = context.make_array(signature.args[at])(context, builder, args[at])
+    row = context.cast(builder, args[at + 1], signature.args[at + 1], types.int64)
+    height, width = cgutils.unpack_tuple(builder, matrix.shape)
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, row, height)
+    return builder.gep(matrix.data, [builder.mul(row, width)]), width
+
+
+def load_lanes(builder: Any, start: Any, offset: Any, element: Any, lanes: int) -> Any:
+    pointer = builder.bitcast(builder.gep(start, [offset]), ir.VectorType(element, lanes).as_pointer())
+    return builder.load(pointer, align=1)
+
+
+def pick_lanes(builder: Any, vector: Any, lanes: range, other: Any = None) -> Any:
+    order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
+    return builder.shuffle_vector(vector, vector if other is None else other, order)
+
+
+@instruction
+def prefetch(_typing: Any, matrix: Any, row: Any, byte: Any) -> Any:
+    """Start loading the cache line at this byte of a row."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start, _ = row_of(context, builder, signature, args, 0)
+        address = builder.gep(builder.bitcast(start, I8.as_pointer()), [args[2]])
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        return context.get_dummy_value()
+
+    return types.void(matrix, row, types.int64), emit
+
+
+@instruction
+def trailing_zeros(_typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], I1(0))
+
+    return types.int64(types.uint64), emit
+
+
+@instruction
+def count_ones(_typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.uint64), emit
+
+
+@instruction
+def ordered_bits(_typing: Any, value: Any) -> Any:
+    """A 32-bit integer that sorts as the float32 does."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], I32)
+        flip = builder.lshr(builder.ashr(bits, I32(31)), I32(1))
+        return builder.sext(builder.xor(bits, flip), I64)
+
+    return types.int64(types.float32), emit
