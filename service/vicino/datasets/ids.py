@@ -1,0 +1,90 @@
+"""Point ids: which are the same, and which row each names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vicino import limits
+from vicino.arrays import Array, Bits, Growing, Ints, objects
+from vicino.kernels.hashing import earlier_equal_rows, empty_slots, find_rows, insert_rows
+from vicino.spec import PointId
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+def _key(point_id: PointId) -> tuple[int, int]:
+    if isinstance(point_id, int):
+        return point_id, 0
+    if _INTEGER.fullmatch(point_id) and limits.MIN_INTEGER <= int(point_id) <= limits.MAX_INTEGER:
+        return int(point_id), 0
+    # Python's string hash is keyed afresh in each process, so nobody can choose ids that collide in 127 bits.
+    return hash(point_id), hash(point_id + "\0") | 1
+
+
+def _all_integers(ids: Sequence[PointId]) -> bool:
+    return str not in set(map(type, ids))
+
+
+def keys_of(ids: Sequence[PointId]) -> Array:
+    """Two words an id, equal just when the ids are the same: (n, 0) for `n` and for `"n"`, else a hash."""
+    if not _all_integers(ids):
+        return np.array([_key(point_id) for point_id in ids], np.int64)
+    keys = np.zeros((len(ids), 2), np.int64)
+    keys[:, 0] = np.fromiter(ids, np.int64, len(ids))
+    return keys
+
+
+def highest_integer(keys: Array) -> int:
+    return int(keys[keys[:, 1] == 0, 0].max(initial=-1))
+
+
+def first_repeat(keys: Array) -> tuple[int, int] | None:
+    """The positions of the first id that stands twice."""
+    if len(keys) < 2:
+        return None
+    earlier = earlier_equal_rows(keys)
+    repeats = np.flatnonzero(earlier >= 0)
+    return (int(earlier[repeats[0]]), int(repeats[0])) if len(repeats) else None
+
+
+@dataclass(frozen=True, slots=True)
+class IdMap:
+    """The id of each row, and the way back. `texts` is None for an id that was written as an integer."""
+
+    keys: Growing = field(default_factory=lambda: Growing.empty(np.int64, 2))
+    texts: Growing | None = None
+    earlier: Growing = field(default_factory=lambda: Growing.empty(np.int32))
+    slots: Ints = field(default_factory=lambda: empty_slots(0))
+
+    def appended(self, ids: Sequence[PointId]) -> "IdMap":
+        texts = None if _all_integers(ids) else objects([text if isinstance(text, str) else None for text in ids])
+        return self._appended(keys_of(ids), texts)
+
+    def _appended(self, more_keys: Array, more_texts: Array | None) -> "IdMap":
+        start, texts = len(self.keys.values), self.texts
+        if more_texts is not None or texts is not None:
+            texts = texts or Growing.of(np.empty(start, object))
+            texts = texts.appended(np.empty(len(more_keys), object) if more_texts is None else more_texts)
+        keys, earlier = self.keys.appended(more_keys), self.earlier.appended(np.empty(len(more_keys), np.int32))
+        slots = self.slots
+        # An older map follows the shared slots into its own buffers, so these are shared only while those are.
+        if 2 * len(keys.values) > len(slots) or keys.buffer is not self.keys.buffer:
+            slots, start, earlier = empty_slots(len(keys.buffer)), 0, earlier.copied()
+        insert_rows(slots, keys.values, earlier.values, start)
+        return IdMap(keys, texts, earlier, slots)
+
+    def only(self, rows: Ints) -> "IdMap":
+        return IdMap()._appended(self.keys.values[rows], self.texts.values[rows] if self.texts else None)
+
+    def find(self, keys: Array, live: Bits) -> Ints:
+        """The live row of each key, or -1."""
+        return find_rows(self.slots, self.keys.buffer, self.earlier.buffer, len(self.keys.values), live, keys)
+
+    def of_rows(self, rows: Ints) -> list[PointId]:
+        """The ids as they were written."""
+        numbers: list[PointId] = self.keys.values[rows, 0].tolist()
+        if self.texts is None:
+            return numbers
+        return [text or number for text, number in zip(self.texts.values[rows].tolist(), numbers, strict=True)]

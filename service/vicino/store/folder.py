@@ -1,0 +1,134 @@
+"""The data folder: where each file lives, and how the processes that share it lock and signal one another.
+
+No user's text is part of any path. A dataset's files lie under its random uid.
+"""
+
+import fcntl
+import mmap
+import os
+import secrets
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from vicino.errors import StartupError
+
+_SIGNAL_BYTES = 16
+
+
+class FileLock:
+    """Excludes other holders, in this process or another, and is freed when its holder dies."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    def acquire(self, wait: bool = True) -> bool:
+        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._descriptor = descriptor
+        return True
+
+    def share(self, when_alone: Callable[[], None]) -> None:
+        """Hold the lock together with others. The first to come runs `when_alone` before the rest get in."""
+        if self.acquire(wait=False):
+            when_alone()
+        self._descriptor = self._descriptor or os.open(self._path, os.O_RDWR)
+        fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+
+    def release(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    def __enter__(self) -> Self:
+        self.acquire()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.release()
+
+
+def shared_memory(path: Path, size: int) -> mmap.mmap:
+    """A file mapped for writing. It is filled out first, since a store into a hole of a full disk is a crash."""
+    with path.open("a+b") as file:
+        file.write(bytes(max(0, size - file.tell())))
+        file.flush()
+        return mmap.mmap(file.fileno(), size)
+
+
+class Signals:
+    """Two words of shared memory, so that a request can tell in nanoseconds whether another worker changed anything."""
+
+    def __init__(self, path: Path) -> None:
+        self.words = memoryview(shared_memory(path, _SIGNAL_BYTES)).cast("q")
+
+    @property
+    def writes(self) -> int:
+        """Counts this folder's commits; raised only under its write lock."""
+        return self.words[0]
+
+    @writes.setter
+    def writes(self, count: int) -> None:
+        self.words[0] = count
+
+    @property
+    def builds(self) -> int:
+        """Takes a new value whenever a manifest or a build request changes."""
+        return self.words[1]
+
+    def announce_build(self) -> None:
+        self.words[1] = secrets.randbits(62)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace_file(path: Path, content: bytes, durable: bool = True) -> None:
+    """Readers see the old content or the new, never a part."""
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if durable:
+        sync_folder(path.parent)
+
+
+class DataFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self.database = self.root / "store.db"
+        self.runtime = self.root / "run"
+        self.caches = self.root / "cache"
+        try:
+            self.runtime.mkdir(parents=True, exist_ok=True)
+            self.caches.mkdir(exist_ok=True)
+            self.signals = Signals(self.runtime / "signals")
+        except OSError as error:
+            raise StartupError(f"cannot use {root} as the data folder: {error.strerror}") from error
+
+    def lock(self, name: str) -> FileLock:
+        return FileLock(self.runtime / f"{name}.lock")
+
+    def cache(self, store_uid: str, dataset_uid: str) -> Path:
+        # A copy of a store gets a new uid, and so never meets segments built from another history.
+        return self.caches / f"{store_uid}-{dataset_uid}"
+
+    def remove_cache(self, cache: Path) -> None:
+        shutil.rmtree(cache, ignore_errors=True)

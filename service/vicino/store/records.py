@@ -1,0 +1,171 @@
+"""What the store holds, and its byte forms.
+
+A dataset is a definition, blocks of points in write order, and edits that delete or patch points. A point's `seq` is
+its place in that order and is never reused: an upsert deletes one seq and appends another.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+
+from vicino.arrays import Array, Floats, Ints, objects
+from vicino.features.encoding import Categories
+from vicino.features.space import Space
+from vicino.features.transform import Fit
+from vicino.spec import DatasetSettings, PointId
+
+NO_SEQS = np.empty(0, np.int64)
+
+
+class Stamp(NamedTuple):
+    """The store's identity and version. `names_version` is the last at which a dataset or alias came or went."""
+
+    uid: str
+    version: int
+    names_version: int
+
+
+class Head(NamedTuple):
+    """A dataset's counters, which only rise.
+
+    `garbage` counts edited rows and small blocks. Up to `purged_version` they have been folded away.
+    """
+
+    uid: str
+    name: str
+    version: int
+    defined_at: int
+    next_seq: int = 0
+    highest_id: int = -1
+    changed_rows: int = 0
+    garbage: int = 0
+    purged_garbage: int = 0
+    purged_version: int = 0
+
+
+class Definition(BaseModel):
+    """Settings that call for a fit, with none stored, mean the fit of the current points."""
+
+    settings: DatasetSettings
+    fit: Fit | None = None
+    changed_rows_at_fit: int = 0
+    categories: Categories = {}
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(settings=self.settings, fit=self.fit)
+
+    @cached_property
+    def fits_lazily(self) -> bool:
+        return self.fit is None and self.settings.needs_fit
+
+    def replaced(self, **fields: Any) -> "Definition":
+        # Not `model_copy`, which would carry the lazy values along.
+        return Definition(**{name: getattr(self, name) for name in Definition.model_fields} | fields)
+
+
+@dataclass(frozen=True, slots=True)
+class Attributes:
+    """Per point: a label or None, a target or NaN, and metadata as compact JSON bytes or None."""
+
+    labels: Array
+    targets: Floats
+    metadata: Array
+
+    @classmethod
+    def of(cls, labels: list[Any], targets: list[float | None], metadata: list[bytes | None]) -> Self:
+        return cls(objects(labels), np.array(targets, np.float64), objects(metadata))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Attributes"]) -> Self:
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__dataclass_fields__))
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, which: Any) -> "Attributes":
+        return Attributes(self.labels[which], self.targets[which], self.metadata[which])
+
+    def to_bytes(self) -> bytes:
+        """Lines of JSON: the labels, the targets, then each point's metadata. Compact JSON holds no line break."""
+        labels, metadata = self.labels.tolist(), self.metadata.tolist()
+        return b"\n".join(
+            [
+                b"" if labels.count(None) == len(labels) else orjson.dumps(labels),
+                b"" if np.isnan(self.targets).all() else orjson.dumps(self.targets.tolist()),
+                *([text or b"" for text in metadata] if any(metadata) else ()),
+            ]
+        )
+
+    @classmethod
+    def from_bytes(cls, content: bytes, count: int) -> Self:
+        labels, targets, *metadata = content.split(b"\n")
+        return cls(
+            objects(_shared(orjson.loads(labels))) if labels else np.empty(count, object),
+            np.array(orjson.loads(targets), np.float64) if targets else np.full(count, math.nan),
+            objects([text or None for text in metadata]) if metadata else np.empty(count, object),
+        )
+
+
+def _shared(labels: list[Any]) -> list[Any]:
+    """One object for each class, where the parser made one for each point."""
+    first: dict[tuple[type, Any], Any] = {}
+    return [first.setdefault((type(label), label), label) for label in labels]
+
+
+NO_ATTRIBUTES = Attributes.of([], [], [])
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Points in write order. `raw` is None when the reader already holds their vectors."""
+
+    seqs: Ints
+    ids: list[PointId]
+    attributes: Attributes
+    raw: Floats | None
+
+    def __getitem__(self, which: Any) -> "Block":
+        raw = None if self.raw is None else self.raw[which]
+        return Block(self.seqs[which], objects(self.ids)[which].tolist(), self.attributes[which], raw)
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """The seqs that one write deleted, and those that it gave new attributes."""
+
+    deleted: Ints
+    patched: Ints
+    attributes: Attributes
+
+    @classmethod
+    def deleting(cls, seqs: Ints) -> Self:
+        return cls(seqs, NO_SEQS, NO_ATTRIBUTES)
+
+    @classmethod
+    def combined(cls, edits: Sequence["Edit"]) -> "Edit":
+        """One edit with the effect of these, in which each patched seq stands once, in ascending order."""
+        edits = [cls.deleting(NO_SEQS), *edits]
+        patched = np.concatenate([edit.patched for edit in edits])
+        seqs, from_the_end = np.unique(patched[::-1], return_index=True)
+        attributes = Attributes.joined([edit.attributes for edit in edits])[len(patched) - 1 - from_the_end]
+        return cls(np.concatenate([edit.deleted for edit in edits]), seqs, attributes)
+
+    @property
+    def size(self) -> int:
+        return len(self.deleted) + len(self.patched)
+
+
+class Change(NamedTuple):
+    """All that happened to a dataset between two versions. The edit applies after the blocks."""
+
+    head: Head
+    definition: Definition | None
+    blocks: Iterable[Block]
+    edit: Edit | None
