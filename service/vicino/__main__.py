@@ -1,0 +1,5 @@
+"""`python -m vicino`."""
+
+from vicino.cli import main
+
+main()

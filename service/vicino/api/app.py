@@ -1,0 +1,65 @@
+"""Putting the application together."""
+
+from functools import cache, partial
+from importlib import import_module
+from pkgutil import iter_modules
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp
+
+from vicino import __version__
+from vicino.api import routes
+from vicino.api.gateway import Gateway
+from vicino.api.openapi import document_of
+from vicino.api.problems import problem, refusal
+from vicino.api.runtime import Runtime
+from vicino.errors import MethodNotAllowedError, NotFoundError, UnreadableError, VicinoError, quoted
+from vicino.settings import ServerSettings
+
+
+class _Application(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        # The gateway answers for every failure, so none may be turned into a plain-text 500 on its way there.
+        stack = super().build_middleware_stack()
+        return stack.app if isinstance(stack, ServerErrorMiddleware) else stack
+
+
+async def _bad_parameter(_request: Request, error: Exception) -> Response:
+    assert isinstance(error, RequestValidationError)
+    raise refusal([failure | {"loc": failure["loc"][1:]} for failure in error.errors()])
+
+
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    path = quoted(request.scope["path"])
+    failure: VicinoError
+    if error.status_code == MethodNotAllowedError.status:
+        failure = MethodNotAllowedError(f"{path} does not take {request.method}; /docs lists the routes")
+    elif error.status_code == NotFoundError.status:
+        failure = NotFoundError(f"there is no route {path}; /docs lists them")
+    else:
+        failure = UnreadableError(error.detail)
+    request.app.state.runtime.refusals.count(failure.status)
+    return problem(failure, dict(error.headers or {}))
+
+
+def create_app(settings: ServerSettings | None = None) -> Gateway:
+    """The ASGI application; by default with settings from the environment."""
+    runtime = Runtime(settings or ServerSettings())
+    app = _Application(
+        title="Vicino",
+        version=__version__,
+        summary="Nearest neighbours, classification and regression, with measured recall.",
+        lifespan=lambda _app: runtime.running(),
+        exception_handlers={RequestValidationError: _bad_parameter, HTTPException: _no_such_route},
+        redirect_slashes=False,
+        redoc_url=None,
+    )
+    app.state.runtime = runtime
+    for module in iter_modules(routes.__path__, f"{routes.__name__}."):
+        app.include_router(import_module(module.name).routes)
+    app.openapi = cache(partial(document_of, app))  # type: ignore[method-assign]
+    return Gateway(app, runtime)

@@ -1,0 +1,74 @@
+"""An example reply for every route, by operation id. Examples of requests stand with their models."""
+
+from typing import Any
+
+_SEARCH = {"strategy": "hnsw", "exact": False, "ef_search": 64, "expected_recall": 0.99, "version": 41, "took_ms": 0.08}
+_NEIGHBORS = {"neighbors": [{"id": 17, "distance": 0.13, "label": "setosa"}], "search": _SEARCH}
+_LABEL = {"label": "setosa", "probabilities": {"setosa": 0.8, "versicolor": 0.2}, "tied": False, "search": _SEARCH}
+_VALUE = {"value": 171.4, "std": 10.3, "extrapolating": False, "search": _SEARCH}
+_POINT = {"id": 0, "vector": [5.1, 3.5, 1.4, 0.2], "label": "setosa", "metadata": {"site": "meadow"}}
+_PAGE = {"points": [_POINT], "total": 150, "next": "1"}
+_WRITTEN = {"ids": [0], "count": 150, "version": 42}
+_LATENCY = {"p50": 0.08, "p95": 0.12, "p99": 0.2}
+_DATASET = {
+    "name": "flowers",
+    "dim": 2,
+    "dtype": "float64",
+    "metric": "euclidean",
+    "scaler": "standard",
+    "index": {"kind": "hnsw", "m": 16, "ef_construction": 128, "ef_search": 64},
+    "count": 150,
+    "version": 41,
+    "status": "ready",
+    "progress": 1.0,
+    "classes": ["setosa", "versicolor"],
+    "fitted": {"count": 150, "center": [5.84, 3.06], "scale": [0.83, 0.43]},
+    "index_in_use": {"kind": "hnsw", "segments": [{"kind": "hnsw", "rows": 150, "dead_rows": 0}], "unindexed": 0},
+}
+
+REPLIES: dict[str, Any] = {
+    "create_dataset": _DATASET,
+    "list_datasets": {"datasets": [_DATASET]},
+    "describe_dataset": _DATASET,
+    "change_dataset": _DATASET,
+    "build_dataset": _DATASET,
+    "write_points": _WRITTEN,
+    "patch_points": _WRITTEN,
+    "patch_point": _WRITTEN,
+    "list_points": _PAGE,
+    "get_points": _PAGE,
+    "get_point": _POINT,
+    "delete_points": {"deleted": 1, "count": 149, "version": 43},
+    "neighbors": _NEIGHBORS,
+    "classify": _LABEL,
+    "regress": _VALUE,
+    "neighbors_batch": {"results": [_NEIGHBORS]},
+    "classify_batch": {"results": [_LABEL]},
+    "regress_batch": {"results": [_VALUE]},
+    "recall": {
+        "source": "given",
+        "note": None,
+        "k": 10,
+        "queries": 100,
+        "exact": {"latency_ms": {"p50": 1.1, "p95": 1.3, "p99": 1.6}, "qps": 880.0},
+        "results": [
+            {
+                "ef_search": 64,
+                "strategy": "hnsw",
+                "recall": 0.99,
+                "recall_ci": [0.98, 0.995],
+                "latency_ms": _LATENCY,
+                "qps": 11_400.0,
+                "speedup": 12.95,
+            }
+        ],
+    },
+    "stats": {
+        "operations": {"neighbors": {"count": 1_200, "errors": 0, "latency_ms": _LATENCY}},
+        "memory_bytes": 41_000,
+        "disk_bytes": 58_000,
+    },
+    "healthz": {"status": "ok"},
+    "readyz": {"status": "ready", "version": 41, "store": "up"},
+    "metrics": 'vicino_points{dataset="iris"} 150.0\n',
+}

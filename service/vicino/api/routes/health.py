@@ -1,0 +1,47 @@
+"""Liveness, readiness and Prometheus metrics."""
+
+import asyncio
+from typing import Literal
+
+from fastapi import Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from vicino.api.routing import Server, StartingServer, router
+from vicino.errors import UnavailableError
+from vicino.quality.stats import Metrics
+
+routes = router("health")
+
+
+class Alive(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Ready(BaseModel):
+    status: Literal["ready"] = "ready"
+    version: int
+    store: Literal["up", "down"]
+
+
+@routes.get("/healthz")
+async def healthz() -> Alive:
+    """The process answers."""
+    return Alive()
+
+
+@routes.get("/readyz")
+async def readyz(server: StartingServer) -> Ready:
+    """The datasets are loaded. It stays so while the store is down, since queries go on."""
+    if server.not_ready:
+        raise UnavailableError(f"the server is not ready: {server.not_ready}")
+    return Ready(version=server.catalog.state.stamp.version, store="down" if server.upkeep.store_problem else "up")
+
+
+@routes.get("/metrics", response_class=PlainTextResponse)
+async def metrics(server: Server) -> Response:
+    """Totals over all workers, in Prometheus's text format."""
+    collector = Metrics(await server.state(), server.refusals, not server.upkeep.store_problem)
+    # Not on a bounded pool: an overloaded server is just when its metrics are wanted.
+    return Response(await asyncio.to_thread(generate_latest, collector), media_type=CONTENT_TYPE_LATEST)

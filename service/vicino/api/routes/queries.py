@@ -1,0 +1,113 @@
+"""The query routes. The gateway serves them ahead of FastAPI, whose own machinery costs more than a search."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import Path, Response
+
+from vicino.api.bodies import json_reply, to_json
+from vicino.api.routing import DATASET, MinVersion, Server, latest, router
+from vicino.api.runtime import Runtime
+from vicino.datasets.budget import INLINE_NANOSECONDS, UNLIMITED, Budget, OverBudgetError
+from vicino.datasets.catalog import State
+from vicino.datasets.reads import Rendered
+from vicino.messages import queries as messages
+from vicino.messages.common import Read
+from vicino.queries.answering import answer_many, answer_one
+from vicino.queries.classify import classify
+from vicino.queries.neighbors import neighbors
+from vicino.queries.regress import regress
+
+routes = router("queries")
+
+
+class QueryRoute(NamedTuple):
+    operation: str
+    request: type[Read]
+    reply: Any
+    answer: Callable[[State, str, Any, Budget], Rendered]
+    summary: str
+    example_dataset: str = "iris"
+
+
+QUERY_ROUTES = {
+    route.operation.replace("_", "/"): route
+    for route in (
+        QueryRoute(
+            "neighbors",
+            messages.NeighborsRequest,
+            messages.NeighborsAnswer,
+            partial(answer_one, neighbors),
+            "The points nearest to a vector, to named features or to a stored point.",
+        ),
+        QueryRoute(
+            "classify",
+            messages.ClassifyRequest,
+            messages.ClassifyAnswer,
+            partial(answer_one, classify),
+            "The label that the nearest labelled points vote for.",
+        ),
+        QueryRoute(
+            "regress",
+            messages.RegressRequest,
+            messages.RegressAnswer,
+            partial(answer_one, regress),
+            "The mean target of the nearest points that have one.",
+            "diabetes",
+        ),
+        QueryRoute(
+            "neighbors_batch",
+            messages.NeighborsBatch,
+            messages.Results[messages.NeighborsAnswer],
+            partial(answer_many, neighbors),
+            "Neighbours for many queries, at one version.",
+        ),
+        QueryRoute(
+            "classify_batch",
+            messages.ClassifyBatch,
+            messages.Results[messages.ClassifyAnswer],
+            partial(answer_many, classify),
+            "Labels for many queries, at one version.",
+        ),
+        QueryRoute(
+            "regress_batch",
+            messages.RegressBatch,
+            messages.Results[messages.RegressAnswer],
+            partial(answer_many, regress),
+            "Values for many queries, at one version.",
+            "diabetes",
+        ),
+    )
+}
+
+
+async def reply_to(
+    server: Runtime, route: QueryRoute, name: str, request: Read, min_version: int | None = None
+) -> bytes:
+    """Answer on the event loop when that is sure to be quick, and on a thread otherwise."""
+    wanted = request.min_version
+    if min_version or "queries" in request.__dict__:
+        items = request.__dict__.get("queries") or ()
+        wanted = latest(min_version, wanted, *(item.min_version for item in items))
+    catalog = server.catalog
+    state = await server.state(wanted) if wanted or server.not_ready or catalog.is_behind else catalog.state
+    try:
+        return to_json(route.answer(state, name, request, Budget(INLINE_NANOSECONDS)))
+    except OverBudgetError:
+        pass
+    return await server.reads.run(lambda: to_json(route.answer(state, name, request, UNLIMITED)))
+
+
+def _register(path: str, route: QueryRoute) -> None:
+    async def endpoint(server: Server, name: str, body: Any, min_version: MinVersion = None) -> Response:
+        return json_reply(await reply_to(server, route, name, body, min_version))
+
+    endpoint.__annotations__ |= {"name": Annotated[str, Path(examples=[route.example_dataset])], "body": route.request}
+    routes.post(f"{DATASET}/{path}", name=route.operation, description=route.summary, response_model=route.reply)(
+        endpoint
+    )
+
+
+for _path, _route in QUERY_ROUTES.items():
+    _register(_path, _route)

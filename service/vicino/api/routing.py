@@ -1,0 +1,137 @@
+"""What all routes share: strict bodies, refusal of unknown parameters, counting, and their common arguments."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from vicino import limits
+from vicino.api.bodies import INLINE_BYTES, parse, read_json
+from vicino.api.runtime import Runtime
+from vicino.errors import InvalidError, quoted
+from vicino.quality.latency import OPERATIONS
+
+_ResultT = TypeVar("_ResultT")
+DATASET = "/v1/datasets/{name}"
+
+
+class _ParsedRequest(Request):
+    """Hands FastAPI a model that is validated already. Its own parsing is slow, and crashes on some bad input."""
+
+    parsed: BaseModel | None = None
+
+    async def body(self) -> bytes:
+        return b"{}" if self.parsed is not None else b""
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+class StrictRoute(APIRoute):
+    """A route named as one of `OPERATIONS` is counted and timed for its dataset."""
+
+    def _body_model(self) -> type[BaseModel] | None:
+        annotation = self.body_field.field_info.annotation if self.body_field else None
+        return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
+
+    def _parameters(self) -> set[str]:
+        names: set[str] = set()
+        for parameter in self.dependant.query_params:
+            model = parameter.field_info.annotation
+            if isinstance(model, type) and issubclass(model, BaseModel):
+                names |= model.model_fields.keys()
+            else:
+                names.add(parameter.alias)
+        return names
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle, model, known = super().get_route_handler(), self._body_model(), self._parameters()
+        body_is_optional = bool(self.body_field and not self.body_field.field_info.is_required())
+
+        async def checked(request: Request, runtime: Runtime) -> Response:
+            if request.scope["query_string"] and (unknown := request.query_params.keys() - known):
+                expected = f"this route takes {', '.join(sorted(known))}" if known else "this route takes none"
+                raise InvalidError(f"{quoted(min(unknown))} is not a known query parameter; {expected}")
+            if model is None:
+                return await handle(request)
+            body = await read_json(runtime, dict(request.scope["headers"]), request.receive)
+            request = _ParsedRequest(request.scope, request.receive)
+            if body or not body_is_optional:
+                inline = len(body) <= INLINE_BYTES
+                request.parsed = parse(model, body) if inline else await runtime.reads.run(parse, model, body)
+            del body
+            return await handle(request)
+
+        async def counted(request: Request) -> Response:
+            runtime, started, seconds = await _runtime(request), time.perf_counter(), None
+            try:
+                response = await checked(request, runtime)
+                seconds = time.perf_counter() - started
+                return response
+            finally:
+                if self.name in OPERATIONS:
+                    runtime.record(request.path_params["name"], self.name, seconds)
+
+        return counted
+
+
+def router(tag: str) -> APIRouter:
+    return APIRouter(route_class=StrictRoute, tags=[tag], generate_unique_id_function=lambda route: route.name)
+
+
+async def _runtime(request: Request) -> Runtime:
+    runtime: Runtime = request.app.state.runtime
+    return runtime
+
+
+async def _ready_runtime(request: Request) -> Runtime:
+    runtime = await _runtime(request)
+    await runtime.ready()
+    return runtime
+
+
+async def while_caller_waits(
+    runtime: Runtime, request: Request, work: Callable[[Callable[[], None]], _ResultT]
+) -> _ResultT:
+    """Run long work off the event loop. It is given a checkpoint to call, which raises once the caller has left."""
+    left = threading.Event()
+
+    def checkpoint() -> None:
+        if left.is_set():
+            raise ClientDisconnect
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        left.set()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        return await runtime.studies.run(work, checkpoint)
+    finally:
+        left.set()
+        watcher.cancel()
+
+
+def replying(example: Any, status: int = 200, media_type: str = "application/json") -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, with the example that the OpenAPI document shows."""
+    return {status: {"content": {media_type: {"example": example}}}}
+
+
+def latest(*versions: int | None) -> int:
+    """`min_version` may come in the query string, in the body, or in a batch's items."""
+    return max(version or 0 for version in versions)
+
+
+Server = Annotated[Runtime, Depends(_ready_runtime)]
+StartingServer = Annotated[Runtime, Depends(_runtime)]
+DatasetName = Annotated[str, Path(examples=["iris"], description="A dataset's name")]
+MinVersion = Annotated[
+    int | None, Query(ge=0, le=limits.MAX_INTEGER, description="Wait up to 5 seconds to reach this store version")
+]

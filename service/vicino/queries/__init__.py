@@ -1,0 +1,1 @@
+"""Neighbours, and the predictions that are made from them."""

@@ -1,0 +1,52 @@
+import itertools
+import os
+
+import pytest
+
+from tests.servers import Server
+
+
+def needs(program, what):
+    """Skip where a program is missing, except in CI, where that is a failure."""
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return program
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One server with the demo datasets, for every test that need not stop it. Do not change those datasets."""
+    shared = Server(tmp_path_factory.mktemp("shared") / "data", "--demo")
+    try:
+        yield shared.start()
+    finally:
+        shared.close()
+    assert "Traceback" not in shared.log.read_text()
+
+
+@pytest.fixture
+def create(server):
+    """Makes datasets on the shared server, and drops them afterwards."""
+    made = []
+
+    def make(**settings):
+        made.append(server.create(**settings))
+        return made[-1]
+
+    yield make
+    for dataset in made:
+        server.http.delete(dataset.path)
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts servers of the test's own, each on a new data folder unless given one."""
+    started, numbers = [], itertools.count()
+
+    def start(*flags, data_dir=None, wait=True, **options):
+        started.append(Server(data_dir or tmp_path / f"data{next(numbers)}", *flags, **options))
+        return started[-1].start(wait)
+
+    yield start
+    for each in started:
+        each.close()

@@ -1,0 +1,99 @@
+"""Every index, under every metric, against a float64 scan."""
+
+import numpy as np
+import pytest
+
+from tests import oracle
+
+METRICS = [
+    {"metric": "euclidean"},
+    {"metric": "manhattan"},
+    {"metric": "chebyshev"},
+    {"metric": "minkowski", "p": 3},
+    {"metric": "cosine"},
+    {"metric": "dot"},
+]
+KINDS = ["brute", "kd_tree", "ball_tree", "hnsw", "auto"]
+EXACT_KINDS = ["brute", "kd_tree", "ball_tree"]
+CASES = [
+    pytest.param(kind, metric, id=f"{kind}-{metric['metric']}")
+    for kind in KINDS
+    for metric in METRICS
+    if not (metric["metric"] == "dot" and kind.endswith("tree"))
+]
+
+
+def check(dataset, points, queries, metric, allowed, k=10, **options):
+    results = dataset.batch("neighbors", queries, k=k, **options)
+    rows, _ = oracle.nearest(queries, points, k, allowed=allowed, **metric)
+    found = oracle.ids_of(results)
+    assert found.shape == rows.shape
+    assert allowed[found].all()
+    true_distances = np.take_along_axis(oracle.distances(queries, points, **metric), found, axis=1)
+    np.testing.assert_allclose(oracle.distances_of(results), true_distances, rtol=1e-9, atol=1e-12)
+    if all(result["search"]["exact"] for result in results):
+        np.testing.assert_array_equal(found, rows)
+    else:
+        assert oracle.recall(results, rows) >= 0.95
+    assert (np.diff(oracle.distances_of(results)) >= 0).all()
+    return {result["search"]["strategy"] for result in results}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("kind", "metric"), CASES)
+def test_index_agrees_with_the_oracle_through_its_whole_life(create, kind, metric, dtype):
+    points, queries = oracle.clustered(2100, 21, dtype=dtype), oracle.clustered(25, 21, seed=1, dtype=dtype)
+    groups = np.arange(len(points)) % 50
+    metadata = [{"group": int(group)} for group in groups]
+    dataset = create(index={"kind": kind}, dtype=dtype, **metric)
+    dataset.add(points[:2000], metadata=metadata)
+    live, expected = np.arange(len(points)) < 2000, {"brute" if kind == "auto" else kind}
+    check(dataset, points, queries, metric, live)
+
+    dataset.build()
+    assert check(dataset, points, queries, metric, live) == expected
+    assert check(dataset, points, queries[:1], metric, live, k=1) == expected
+    assert "hnsw" not in check(dataset, points, queries, metric, live, k=300, exact=True)
+
+    dataset.add(points[2000:], metadata=metadata[2000:])
+    doomed = np.unique(oracle.nearest(queries, points, 5, **metric)[0])
+    dataset.delete(doomed)
+    live = ~np.isin(np.arange(len(points)), doomed)
+    assert check(dataset, points, queries, metric, live) == expected
+    check(dataset, points, queries, metric, live & (groups < 40), filter={"group": {"$lt": 40}}, ef_search=20)
+    check(dataset, points, queries, metric, live & (groups == 7), filter={"group": 7}, k=100)
+    check(dataset, points, queries, metric, live & (groups != 3), exclude=np.flatnonzero(groups == 3).tolist())
+
+    info = dataset.build()
+    assert [segment["rows"] for segment in info["index_in_use"]["segments"]] == [live.sum()]
+    assert check(dataset, points, queries, metric, live) == expected
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("kind", EXACT_KINDS)
+def test_ties_come_in_write_order(create, kind, metric):
+    random = np.random.default_rng(0)
+    points, queries = random.integers(0, 4, (1500, 5)).astype(float), random.integers(0, 4, (30, 5)).astype(float)
+    dataset = create(index={"kind": kind}, metric=metric)
+    dataset.add(points[:1400])
+    dataset.build()
+    dataset.add(points[1400:])
+    for k in (1, 7, 60):
+        found = oracle.ids_of(dataset.batch("neighbors", queries, k=k))
+        np.testing.assert_array_equal(found, oracle.nearest(queries, points, k, metric)[0])
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric["metric"])
+@pytest.mark.parametrize("hazard", ["outliers", "uneven columns", "tiny", "huge", "far queries"])
+def test_the_scan_of_codes_stays_exact(create, metric, hazard):
+    points, queries = oracle.clustered(1500, 40), oracle.clustered(12, 40, seed=1)
+    if hazard == "outliers":
+        points[::300] *= 300
+        queries[:3] = points[:900:300] * 1.001
+    factor = {"uneven columns": np.logspace(-3, 3, 40), "tiny": 1e-30, "huge": 1e30}.get(hazard, 1)
+    points, queries = points * factor, queries * factor * (1e4 if hazard == "far queries" else 1)
+    dataset = create(index={"kind": "brute"}, **metric)
+    dataset.add(points)
+    dataset.build()
+    found = oracle.ids_of(dataset.batch("neighbors", queries, k=5))
+    np.testing.assert_array_equal(found, oracle.nearest(queries, points, 5, **metric)[0])
