@@ -1,0 +1,1 @@
+"""A load generator for a running server, and the benchmarks behind docs/benchmarks.md."""

@@ -1,0 +1,52 @@
+"""A target beside its measured figure."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}" if abs(value) < 1 else f"{value:.3g}"
+
+
+class Target(NamedTuple):
+    """`detail` holds the raw figures behind a ratio."""
+
+    work: str
+    measured: float
+    bound: float
+    is_floor: bool
+    unit: str
+    detail: str
+
+    @classmethod
+    def at_least(cls, work: str, measured: float, bound: float, unit: str = "", detail: str = "") -> Self:
+        return cls(work, measured, bound, True, unit, detail)
+
+    @classmethod
+    def at_most(cls, work: str, measured: float, bound: float, unit: str = "", detail: str = "") -> Self:
+        return cls(work, measured, bound, False, unit, detail)
+
+    @property
+    def met(self) -> bool:
+        return self.measured >= self.bound if self.is_floor else self.measured <= self.bound
+
+    @property
+    def wanted(self) -> str:
+        return f"at {'least' if self.is_floor else 'most'} {figure(self.bound)} {self.unit}".rstrip()
+
+    @property
+    def reached(self) -> str:
+        return f"{figure(self.measured)} {self.unit}".rstrip()
+
+    def __str__(self) -> str:
+        line = f"{'met   ' if self.met else 'MISSED'} {self.work}: {self.reached} (target: {self.wanted})"
+        return f"{line}; {self.detail}" if self.detail else line
+
+
+def show(targets: Iterable[Target]) -> bool:
+    """Print each target as it comes, and return whether all were met."""
+    all_met = True
+    for target in targets:
+        print(target, flush=True)
+        all_met &= target.met
+    return all_met
