@@ -73,6 +73,10 @@ class DiskFullError(VicinoError):
     status, code = 507, "disk_full"
 
 
+class MemoryFullError(VicinoError):
+    status, code = 507, "memory_full"
+
+
 class StartupError(VicinoError):
     """The server cannot start with these settings or on this store."""
 

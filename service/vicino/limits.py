@@ -1,5 +1,7 @@
 """Fixed bounds on a request's size. docs/limits.md lists them for users."""
 
+MAX_BODY_VALUES = 32_000_000
+MAX_BODY_SILENCE_SECONDS = 30
 MAX_DIM = 16_384
 MAX_K = 10_000
 MAX_EF = 100_000

@@ -1,14 +1,32 @@
 """The server's settings, each also a `VICINO_*` environment variable."""
 
 import os
+import re
+import resource
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def usable_memory() -> int:
+    """The bytes that the machine, the container and `ulimit` all allow."""
+    bounds = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    bounds += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            bounds.append(int(Path(path).read_text()))
+    return min(bound for bound in bounds if bound > 0)
 
 
 class ServerSettings(BaseSettings):
@@ -20,7 +38,33 @@ class ServerSettings(BaseSettings):
     demo: bool = False
     workers: int = Field(1, ge=1, le=256)
     database_url: str | None = Field(None, repr=False)
+    api_key: SecretStr | None = None
+    read_key: SecretStr | None = None
+    allow_open: bool = False
+    allowed_hosts: str = ""
+    access_log: bool = False
     max_body_mb: int = Field(256, ge=1)
+    max_import_mb: int = Field(16_384, ge=1)
+    # The last quarter is left to builds, replies and the interpreter.
+    max_memory_mb: int = Field(default_factory=lambda: usable_memory() // 2 >> 20, ge=1)
+    max_requests_mb: int = Field(default_factory=lambda: usable_memory() // 4 >> 20, ge=1)
     max_datasets: int = Field(1_000, ge=1)
     max_queue: int = Field(256, ge=1)
     live_recall_share: float = Field(0.02, ge=0, le=1)
+
+    @field_validator("api_key", "read_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+            raise ValueError("a key must be printable ASCII without spaces, since it travels in a header")
+        return key
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        if self.api_key is not None and self.api_key == self.read_key:
+            raise ValueError("VICINO_API_KEY and VICINO_READ_KEY are the same, so a reader could write")
+        return self
+
+    @property
+    def has_key(self) -> bool:
+        return self.api_key is not None or self.read_key is not None

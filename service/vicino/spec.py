@@ -26,7 +26,9 @@ Ef = Annotated[int, Field(ge=1, le=limits.MAX_EF)]
 Recall = Annotated[float, Field(gt=0, le=1)]
 Dim = Annotated[int, Field(ge=1, le=limits.MAX_DIM)]
 Exponent = Annotated[float, Field(ge=1, le=1_000)]
-FeatureWeights = Annotated[list[Annotated[float, Field(ge=0, le=1e30)]], Field(max_length=limits.MAX_DIM)]
+FeatureWeights = Annotated[
+    list[Annotated[float, Field(ge=0, le=1e30)]], Field(max_length=limits.MAX_DIM, fail_fast=True)
+]
 
 Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot"]
 Scaler = Literal["none", "standard", "minmax", "robust"]
@@ -101,7 +103,7 @@ class DatasetSettings(Model):
     refit: Refit = "auto"
     feature_weights: FeatureWeights | None = None
     pca: Dim | None = None
-    features: Annotated[list[Feature], Field(min_length=1, max_length=limits.MAX_DIM)] | None = None
+    features: Annotated[list[Feature], Field(min_length=1, max_length=limits.MAX_DIM, fail_fast=True)] | None = None
     missing: Missing = "reject"
     index: IndexSpec = AutoSpec(kind="auto")
     defaults: Defaults = Defaults()

@@ -1,60 +1,131 @@
-"""The outermost ASGI layer: it serves queries itself, hands the rest to FastAPI, and turns failures into problems."""
+"""The outermost ASGI layer: it admits and logs requests, serves queries itself, and hands the rest to FastAPI."""
 
+import itertools
 import logging
+import re
+import secrets
 import time
+from typing import Any
 
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from vicino.api.bodies import INLINE_BYTES, JSON_TYPE, parse, read_json
+from vicino.api import draining
+from vicino.api.access import DATASETS, NO_WRITES, Headers, KeyedAccess, OpenAccess, is_read
+from vicino.api.bodies import BODIES, CLAIMED, JSON_TYPE, Bodies
+from vicino.api.logs import REQUEST_ID
 from vicino.api.problems import problem
 from vicino.api.routes.queries import QUERY_ROUTES, QueryRoute, reply_to
 from vicino.api.runtime import Runtime
-from vicino.errors import VicinoError
+from vicino.errors import ForbiddenError, OverloadedError, VicinoError
 
 _log = logging.getLogger(__name__)
-_DATASETS = "/v1/datasets/"
 _JSON_HEADER = (b"content-type", JSON_TYPE)
+_ID_HEADER = b"x-request-id"
+_SANE_ID = re.compile(rb"[A-Za-z0-9_.:=+/-]{1,128}")
+# The key of the request's scope that holds its reply's status, once that is sent.
+_STATUS = "vicino.status"
+_CALLER_LEFT = 499
+_LOGGED_PATH_LENGTH = 256
+
+
+def _stamping(scope: Scope, send: Send) -> Send:
+    async def stamped(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            scope[_STATUS] = message["status"]
+            message["headers"] = [*message.get("headers", ()), (_ID_HEADER, REQUEST_ID.get())]
+        await send(message)
+
+    return stamped
+
+
+def _log_request(scope: Scope, status: int, started: float, error: VicinoError | None = None) -> None:
+    """Neither headers nor the query string are logged, nor what a refusal quotes: any of them may hold a secret."""
+    fields: dict[str, Any] = {
+        "method": scope["method"],
+        "path": scope["path"][:_LOGGED_PATH_LENGTH],
+        "status": status,
+        "took_ms": round((time.perf_counter() - started) * 1e3, 3),
+        "client": (scope.get("client") or (None,))[0],
+    }
+    if error:
+        fields |= {"code": error.code} | ({"detail": error.detail} if status >= 500 else {})
+    _log.log(logging.WARNING if status >= 500 else logging.INFO, "request", extra={"fields": fields})
 
 
 class Gateway:
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
-        self.app, self._runtime = app, runtime
+        self.app, self._runtime, settings = app, runtime, runtime.settings
+        self._admit = (KeyedAccess(settings) if settings.has_key else OpenAccess(settings)).admit
+        self._bodies, self._logs_reads = Bodies(runtime), settings.access_log
+        self._id_format, self._numbers = secrets.token_hex(6).encode() + b"-%x", itertools.count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
+            draining.watch_signals()
             await self.app(scope, receive, send)
             return
+        started, method, path, headers = time.perf_counter(), scope["method"], scope["path"], dict(scope["headers"])
+        request_id = headers.get(_ID_HEADER)
+        if not (request_id and _SANE_ID.fullmatch(request_id)):
+            request_id = self._id_format % next(self._numbers)
+        REQUEST_ID.set(request_id)
         try:
-            path = scope["path"]
-            name, _, rest = path[len(_DATASETS) :].partition("/")
+            no_writes = self._admit(method, path, headers)
+            name, _, rest = path[len(DATASETS) :].partition("/")
             route = QUERY_ROUTES.get(rest)
-            if route and scope["method"] == "POST" and path.startswith(_DATASETS) and not scope["query_string"]:
-                await self._query(route, name, dict(scope["headers"]), receive, send)
+            if route and method == "POST" and path.startswith(DATASETS) and not scope["query_string"]:
+                reply = await self._query(route, name, scope, headers, receive, started)
+                head = (_JSON_HEADER, (b"content-length", b"%d" % len(reply)), (_ID_HEADER, request_id))
+                await send({"type": "http.response.start", "status": 200, "headers": head})
+                await send({"type": "http.response.body", "body": reply})
+                if self._logs_reads:
+                    _log_request(scope, 200, started)
             else:
-                await self.app(scope, receive, send)
+                await self._pass_on(scope, receive, send, no_writes, started)
         except ClientDisconnect:
-            pass
-        except VicinoError as error:
-            self._runtime.refusals.count(error.status)
-            await problem(error)(scope, receive, send)
-        except Exception:
-            _log.exception("a request failed")
-            self._runtime.refusals.count(500)
-            await problem(VicinoError("the server failed; its log has the cause"))(scope, receive, send)
+            _log_request(scope, _CALLER_LEFT, started)
+        except Exception as error:
+            await self._refuse(error, scope, receive, send, started)
+        finally:
+            if CLAIMED in scope:
+                self._bodies.release(scope)
 
     async def _query(
-        self, route: QueryRoute, name: str, headers: dict[bytes, bytes], receive: Receive, send: Send
-    ) -> None:
-        runtime, started, seconds = self._runtime, time.perf_counter(), None
+        self, route: QueryRoute, name: str, scope: Scope, headers: Headers, receive: Receive, started: float
+    ) -> bytes:
+        runtime, seconds = self._runtime, None
         try:
-            body = await read_json(runtime, headers, receive)
-            inline = len(body) <= INLINE_BYTES
-            request = parse(route.request, body) if inline else await runtime.reads.run(parse, route.request, body)
+            request = await self._bodies.read(route.request, scope, headers, receive)
+            assert request is not None
             reply = await reply_to(runtime, route, name, request)
             seconds = time.perf_counter() - started
+            return reply
         finally:
             runtime.record(name, route.operation, seconds)
-        length = (b"content-length", b"%d" % len(reply))
-        await send({"type": "http.response.start", "status": 200, "headers": (_JSON_HEADER, length)})
-        await send({"type": "http.response.body", "body": reply})
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send, no_writes: str | None, started: float) -> None:
+        writes = not is_read(scope["method"], scope["path"])
+        if writes and no_writes:
+            raise ForbiddenError(no_writes)
+        scope[NO_WRITES], scope[BODIES] = no_writes, self._bodies
+        await self.app(scope, receive, _stamping(scope, send))
+        status = scope.get(_STATUS, _CALLER_LEFT)
+        if writes or status >= 400 or self._logs_reads:
+            _log_request(scope, status, started)
+
+    async def _refuse(self, cause: Exception, scope: Scope, receive: Receive, send: Send, started: float) -> None:
+        if isinstance(cause, VicinoError):
+            error = cause
+        elif isinstance(cause, MemoryError):
+            error = OverloadedError("the server ran out of memory; ask for less, or try again shortly")
+        else:
+            _log.error("a request failed", exc_info=cause)
+            error = VicinoError("the server failed; its log has the cause under this request_id")
+        self._runtime.refusals.count(error.status)
+        # "Not yet" is what a readiness probe is there to hear, and the runtime logs the reason once.
+        if scope["path"] != "/readyz" or self._logs_reads:
+            _log_request(scope, error.status, started, error)
+        # A reply that has begun is left unfinished. The server then drops the connection, and the caller notices.
+        if _STATUS not in scope:
+            await problem(error)(scope, receive, _stamping(scope, send))

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
+from vicino.api.access import is_public
 from vicino.api.examples import REPLIES
 from vicino.api.problems import PROBLEM_TYPE
 from vicino.messages.common import Problem
@@ -12,8 +13,17 @@ from vicino.messages.common import Problem
 _PROBLEM = {
     "schema": {"$ref": "#/components/schemas/Problem"},
     "example": Problem(
-        title="Unprocessable Entity", status=422, code="invalid", detail="points[2].vector: got 3 values; expected 4"
+        title="Unprocessable Entity",
+        status=422,
+        code="invalid",
+        detail="points[2].vector: got 3 values; expected 4",
+        request_id="5f0c9a1e77b2-2a",
     ).model_dump(),
+}
+_BEARER = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "VICINO_API_KEY, or VICINO_READ_KEY for reads. A server that has neither asks for none.",
 }
 
 
@@ -43,7 +53,10 @@ def document_of(app: FastAPI) -> dict[str, Any]:
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     schemas["Problem"] = Problem.model_json_schema()
-    for operations in document["paths"].values():
-        for operation in operations.values():
+    document["components"]["securitySchemes"] = {"bearer": _BEARER}
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
             _complete(operation, schemas)
+            if not is_public(method.upper(), path):
+                operation["security"] = [{"bearer": []}, {}]
     return document

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar, TypeVarTuple
 
 from vicino.errors import OverloadedError
@@ -23,7 +24,9 @@ class Pool:
             raise OverloadedError(f"{self._jobs} {self._name} are running or waiting already; try again shortly")
         self._jobs += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._executor, work, *arguments)
+            # The context carries the request's id to whatever the work logs.
+            context = copy_context()
+            return await asyncio.get_running_loop().run_in_executor(self._executor, context.run, work, *arguments)
         finally:
             self._jobs -= 1
 

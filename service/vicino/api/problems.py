@@ -7,7 +7,8 @@ from typing import Any
 import orjson
 from starlette.responses import Response
 
-from vicino.errors import InvalidError, UnavailableError, UnreadableError, VicinoError, quoted
+from vicino.api.logs import REQUEST_ID
+from vicino.errors import InvalidError, UnauthorizedError, UnavailableError, UnreadableError, VicinoError, quoted
 from vicino.spec import NAME_PATTERN
 
 PROBLEM_TYPE = "application/problem+json"
@@ -30,9 +31,12 @@ def problem(error: VicinoError, headers: dict[str, str] | None = None) -> Respon
         "status": error.status,
         "code": error.code,
         "detail": error.detail.encode(errors="backslashreplace").decode(),
+        "request_id": REQUEST_ID.get().decode(),
     }
     if isinstance(error, UnavailableError):
         headers = {"Retry-After": "1"}
+    elif isinstance(error, UnauthorizedError):
+        headers = {"WWW-Authenticate": "Bearer"}
     return Response(orjson.dumps(document), error.status, headers, PROBLEM_TYPE)
 
 

@@ -12,9 +12,10 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from vicino import limits
-from vicino.api.bodies import INLINE_BYTES, parse, read_json
+from vicino.api.access import NO_WRITES
+from vicino.api.bodies import BODIES
 from vicino.api.runtime import Runtime
-from vicino.errors import InvalidError, quoted
+from vicino.errors import ForbiddenError, InvalidError, quoted
 from vicino.quality.latency import OPERATIONS
 
 _ResultT = TypeVar("_ResultT")
@@ -54,24 +55,23 @@ class StrictRoute(APIRoute):
         handle, model, known = super().get_route_handler(), self._body_model(), self._parameters()
         body_is_optional = bool(self.body_field and not self.body_field.field_info.is_required())
 
-        async def checked(request: Request, runtime: Runtime) -> Response:
+        async def checked(request: Request) -> Response:
             if request.scope["query_string"] and (unknown := request.query_params.keys() - known):
                 expected = f"this route takes {', '.join(sorted(known))}" if known else "this route takes none"
                 raise InvalidError(f"{quoted(min(unknown))} is not a known query parameter; {expected}")
             if model is None:
                 return await handle(request)
-            body = await read_json(runtime, dict(request.scope["headers"]), request.receive)
-            request = _ParsedRequest(request.scope, request.receive)
-            if body or not body_is_optional:
-                inline = len(body) <= INLINE_BYTES
-                request.parsed = parse(model, body) if inline else await runtime.reads.run(parse, model, body)
-            del body
+            scope = request.scope
+            request = _ParsedRequest(scope, request.receive)
+            request.parsed = await scope[BODIES].read(
+                model, scope, dict(scope["headers"]), request.receive, body_is_optional
+            )
             return await handle(request)
 
         async def counted(request: Request) -> Response:
             runtime, started, seconds = await _runtime(request), time.perf_counter(), None
             try:
-                response = await checked(request, runtime)
+                response = await checked(request)
                 seconds = time.perf_counter() - started
                 return response
             finally:
@@ -94,6 +94,12 @@ async def _ready_runtime(request: Request) -> Runtime:
     runtime = await _runtime(request)
     await runtime.ready()
     return runtime
+
+
+def require_write(request: Request) -> None:
+    """For a route that readers may call, at the point where the request turns out to change something."""
+    if reason := request.scope[NO_WRITES]:
+        raise ForbiddenError(reason)
 
 
 async def while_caller_waits(

@@ -1,11 +1,13 @@
 """Running the server, as one process or as a supervisor of several workers."""
 
 import logging
+import logging.config
 import multiprocessing
 import multiprocessing.connection
 import os
 import resource
 import signal
+import socket
 import sys
 import threading
 from contextlib import suppress
@@ -14,20 +16,14 @@ from typing import Any
 import uvicorn
 from pydantic import SecretStr
 
-from vicino.errors import StartupError, StoreUnavailableError, VicinoError
+from vicino.api.access import is_loopback
+from vicino.api.logs import LOGGING
+from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
 from vicino.settings import ServerSettings
 from vicino.store.database import Database
 from vicino.store.folder import DataFolder
 from vicino.store.upgrade import upgrade
 
-_LOGGING: dict[str, Any] = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"vicino": {"level": "INFO"}, "uvicorn.error": {"level": "INFO"}},
-}
 # A thread that is busy in Python holds up the event loop this long at a time; the default is 5 ms.
 _SWITCH_SECONDS = 0.0002
 _DRAIN_SECONDS = 30
@@ -46,6 +42,7 @@ def worker() -> Any:
 
     if supervisor := multiprocessing.parent_process():
         threading.Thread(target=_end_with_supervisor, args=(supervisor.sentinel,), daemon=True).start()
+    logging.captureWarnings(True)
     sys.setswitchinterval(_SWITCH_SECONDS)
     return create_app()
 
@@ -63,7 +60,26 @@ def _check_store(settings: ServerSettings) -> None:
         database.close()
 
 
+def _check_address(settings: ServerSettings) -> None:
+    host, port = settings.host, settings.port
+    if not (is_loopback(host) or settings.has_key or settings.allow_open):
+        raise StartupError(
+            f"{quoted(host)} can be reached from other machines, and no key is set; "
+            "set VICINO_API_KEY, or pass --allow-open to let everyone read and write"
+        )
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((host, port))
+    except OSError as error:
+        raise StartupError(
+            f"cannot listen on port {port} of {host}: {error.strerror}; choose another --port or --host"
+        ) from None
+
+
 def serve(settings: ServerSettings) -> None:
+    _check_address(settings)
+    logging.config.dictConfig(LOGGING)
     _check_store(settings)
     # Every segment and tally that is mapped keeps a descriptor open.
     with suppress(ValueError, OSError):
@@ -84,7 +100,7 @@ def serve(settings: ServerSettings) -> None:
         http="httptools",
         ws="none",
         lifespan="on",
-        log_config=_LOGGING,
+        log_config=LOGGING,
         access_log=False,
         proxy_headers=False,
         server_header=False,

@@ -19,7 +19,8 @@ def settings_from(**flags: Any) -> ServerSettings:
         return ServerSettings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         failure = error.errors()[0]
-        raise StartupError(f"{' '.join(map(str, failure['loc'])) or 'settings'}: {failure['msg']}") from None
+        where, message = " ".join(map(str, failure["loc"])), failure["msg"].removeprefix("Value error, ")
+        raise StartupError(f"{where or 'settings'}: {message}") from None
 
 
 def serve(
@@ -29,10 +30,21 @@ def serve(
     demo: Annotated[bool | None, typer.Option("--demo", help="Load iris, wine, digits and diabetes.")] = None,
     workers: Annotated[int | None, typer.Option(help="Processes that serve the folder.", show_default="1")] = None,
     database_url: DatabaseUrl = None,
+    allow_open: Annotated[bool | None, typer.Option("--allow-open", help="Serve other machines without a key.")] = None,
+    access_log: Annotated[bool | None, typer.Option("--access-log", help="Log successful reads too.")] = None,
 ) -> None:
-    """Run the server. Each option is also a variable, such as VICINO_DATA_DIR."""
+    """Run the server. Each option is also a variable, such as VICINO_DATA_DIR. VICINO_API_KEY sets a key."""
     from vicino.api import server
 
     server.serve(
-        settings_from(host=host, port=port, data_dir=data_dir, demo=demo, workers=workers, database_url=database_url)
+        settings_from(
+            host=host,
+            port=port,
+            data_dir=data_dir,
+            demo=demo,
+            workers=workers,
+            database_url=database_url,
+            allow_open=allow_open,
+            access_log=access_log,
+        )
     )

@@ -17,7 +17,7 @@ Vector = Annotated[
 ]
 NamedValues = Annotated[
     dict[str, bool | int | float | Annotated[str, Field(max_length=limits.MAX_TEXT)] | None],
-    Field(max_length=limits.MAX_DIM, description="Values by feature name"),
+    Field(max_length=limits.MAX_DIM, fail_fast=True, description="Values by feature name"),
 ]
 Filter = Annotated[
     dict[str, Any],
@@ -45,3 +45,4 @@ class Problem(BaseModel):
     status: int
     code: str
     detail: str
+    request_id: str = Field(description="As in the X-Request-ID header and the server's log")
