@@ -4,11 +4,13 @@ import sys
 
 import typer
 
+from vicino.cli import storage
 from vicino.cli.serve import serve
 from vicino.errors import VicinoError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
+app.add_typer(storage.commands)
 
 
 @app.callback()

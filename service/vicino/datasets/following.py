@@ -50,10 +50,13 @@ def load(reader: Reader, head: Head, cache: Cache) -> View:
     return view.in_wanted_space()
 
 
+def can_advance(view: View, head: Head) -> bool:
+    """Whether the view is of this dataset, and the store still has every edit that it lacks."""
+    return view.head.uid == head.uid and head.purged_version <= view.head.version <= head.version
+
+
 def advance(view: View, reader: Reader, head: Head) -> View:
     """The view with what the store has gained since."""
-    if view.head.version < head.purged_version:
-        return load(reader, head, view.cache)
     definition = reader.definition(head.uid) if head.defined_at > view.head.version else None
     dtype = (definition or view.definition).settings.raw_dtype
     blocks = reader.blocks(head.uid, dtype, view.head.next_seq) if head.next_seq > view.head.next_seq else ()

@@ -30,7 +30,10 @@ class Upkeep:
         self._polled_at = self._swept_at = -_SWEEP_SECONDS
         self._garbage: dict[str, tuple[Head, float]] = {}
         self._threads: list[threading.Thread] = []
-        self.store_problem: str | None = None
+
+    @property
+    def store_problem(self) -> str | None:
+        return self._catalog.store_problem
 
     def start(self) -> None:
         loops = [self._follow, self._build, self._reclaim]
@@ -69,12 +72,7 @@ class Upkeep:
         if not (notified or polling):
             catalog.catch_up()
             return
-        try:
-            catalog.refresh()
-        except VicinoError as error:
-            self.store_problem = error.detail
-            raise
-        self.store_problem = None
+        catalog.refresh()
         if polling:
             self._polled_at = time.monotonic()
             for view in catalog.state.views.values():
@@ -83,7 +81,8 @@ class Upkeep:
 
     def _build(self) -> None:
         self._leads = self._leads or self._leadership.acquire(wait=False)
-        if not self._leads:
+        # Without the store every attempt would fail, and count against the dataset.
+        if not self._leads or self.store_problem:
             self._stopped.wait(_POLL_SECONDS)
             return
         self._catalog.changed.clear()

@@ -14,6 +14,9 @@ from vicino.store.folder import DataFolder, FileLock
 CHANGES_CHANNEL = "vicino_changes"
 _WRITE_WAIT_SECONDS = 30
 _POSTGRES_DISK_FULL = "53100"
+# A missing right, schema or table is the state of the database, and no fault in a statement.
+_POSTGRES_NOT_SET_UP = ("42501", "3F000", "42P01")
+_POSTGRES_VACUUM_LOCK = 0x76616375756D
 _WAL_BYTES = 16 << 20
 _PAGES_PER_STEP = 2_048
 # A silent network must look like a failure within seconds, and a frozen replica must not keep the write lock.
@@ -22,7 +25,9 @@ _POSTGRES_DEFAULTS = {
     "tcp_user_timeout": "10000",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
+    "keepalives_count": "3",
     "application_name": "vicino",
+    "client_encoding": "utf8",
 }
 _POSTGRES_SESSION = (
     "SET lock_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s';"
@@ -59,7 +64,8 @@ def _postgres_engine(address: str) -> Engine:
         if url.get_backend_name() not in ("postgresql", "postgres"):
             raise ValueError(address)
         url = url.set(drivername="postgresql+psycopg", query=_POSTGRES_DEFAULTS | dict(url.query))
-        engine = create_engine(url, pool_pre_ping=True, pool_size=3, max_overflow=-1)
+        # Under a stricter default, a write that had waited for the lock would fail instead of seeing the one before.
+        engine = create_engine(url, isolation_level="READ COMMITTED", pool_pre_ping=True, pool_size=4, max_overflow=-1)
     except (exc.ArgumentError, ValueError):
         raise StartupError("the database URL must look like postgresql://user:password@host/database") from None
     except ImportError:
@@ -77,13 +83,12 @@ def _postgres_engine(address: str) -> Engine:
 def translated() -> Iterator[None]:
     try:
         yield
-    except (exc.IntegrityError, exc.ProgrammingError):
-        raise
     except (exc.DBAPIError, sqlite3.DatabaseError) as error:
         cause = getattr(error, "orig", error)
-        if getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL" or (
-            getattr(cause, "sqlstate", "") == _POSTGRES_DISK_FULL
-        ):
+        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
+        if isinstance(error, exc.IntegrityError | exc.ProgrammingError) and code not in _POSTGRES_NOT_SET_UP:
+            raise
+        if code in ("SQLITE_FULL", _POSTGRES_DISK_FULL):
             raise DiskFullError("the store's disk is full, so nothing was changed; free some space") from error
         reason = str(cause).strip().partition("\n")[0]
         raise StoreUnavailableError(f"the store cannot be used just now: {reason}") from error
@@ -118,6 +123,21 @@ class Database:
                 yield connection
         finally:
             self._turn.release()
+
+    @contextmanager
+    def turn_to_vacuum(self) -> Iterator[bool]:
+        """False while another replica has it. An embedded store has one folder, where one process vacuums."""
+        if self.embedded:
+            yield True
+            return
+        with translated(), self.engine.connect() as connection:
+            try:
+                granted = connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_POSTGRES_VACUUM_LOCK})").scalar()
+                connection.commit()
+                yield bool(granted)
+            finally:
+                # The lock is the session's, and must not go back into the pool with it.
+                connection.invalidate()
 
     def return_free_pages(self) -> bool:
         """Shrink an SQLite file by one step, and say whether more remain. PostgreSQL reuses its free pages itself."""

@@ -14,6 +14,7 @@ from typing import Self
 
 from vicino.errors import StartupError
 
+DATABASE_NAME, CACHES_NAME = "store.db", "cache"
 _SIGNAL_BYTES = 16
 
 
@@ -113,9 +114,9 @@ def replace_file(path: Path, content: bytes, durable: bool = True) -> None:
 class DataFolder:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.database = self.root / "store.db"
+        self.database = self.root / DATABASE_NAME
         self.runtime = self.root / "run"
-        self.caches = self.root / "cache"
+        self.caches = self.root / CACHES_NAME
         try:
             self.runtime.mkdir(parents=True, exist_ok=True)
             self.caches.mkdir(exist_ok=True)

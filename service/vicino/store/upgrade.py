@@ -24,6 +24,24 @@ def _format_of(connection: Connection) -> int:
     return found
 
 
+def require_current_format(database: Database) -> None:
+    """For a reader that must not migrate a store from under the release that serves it."""
+    with database.snapshot() as connection:
+        found = _format_of(connection)
+    if not found:
+        raise StartupError("the database holds no Vicino store")
+    if found < FORMAT_VERSION:
+        raise StartupError(f"the store has format {found}, not {FORMAT_VERSION}; use the release that serves it")
+
+
+def _prepare_postgres(connection: Connection) -> None:
+    encoding = connection.scalar(text("SHOW server_encoding"))
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise StartupError(f"the database has the encoding {encoding}, which cannot hold all text; create it as UTF8")
+    # Replicas that start together take turns.
+    connection.execute(text(f"SELECT pg_advisory_xact_lock({_POSTGRES_MIGRATION_LOCK})"))
+
+
 def upgrade(database: Database) -> None:
     with database.snapshot() as connection:
         if _format_of(connection) == FORMAT_VERSION:
@@ -34,7 +52,7 @@ def upgrade(database: Database) -> None:
 
     with database.exclusive() as connection:
         if not database.embedded:
-            connection.execute(text(f"SELECT pg_advisory_xact_lock({_POSTGRES_MIGRATION_LOCK})"))
+            _prepare_postgres(connection)
         config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         command.upgrade(config, str(FORMAT_VERSION))

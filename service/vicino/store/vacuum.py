@@ -69,6 +69,13 @@ def vacuum(database: Database, head: Head, stopping: Callable[[], bool] = lambda
     An edit may be applied twice without harm, so a reader between two steps is right. One that has yet to reach
     `head`'s version must load the dataset anew, which is why callers pass a head that is a few seconds old.
     """
+    # Replicas that took the claim from one another would each start over, and a long vacuum would never end.
+    with database.turn_to_vacuum() as granted:
+        if granted:
+            _fold_edits(database, head, stopping)
+
+
+def _fold_edits(database: Database, head: Head, stopping: Callable[[], bool]) -> None:
     claim, this_dataset = new_uid(), _datasets.uid == head.uid
     with transaction(database) as writer:
         claiming = update(schema.datasets).where(this_dataset, _datasets.purged_version < head.version)
@@ -83,7 +90,7 @@ def vacuum(database: Database, head: Head, stopping: Callable[[], bool] = lambda
     edit = Edit(np.sort(edit.deleted), edit.patched, edit.attributes)
     for run in [*_runs(headers, np.union1d(edit.deleted, edit.patched)), None]:
         with transaction(database) as writer:
-            # Another replica may have taken over, and its newer patches must not be overwritten with these.
+            # After a lost connection another replica may have taken over, with newer patches than these.
             if stopping() or writer.connection.scalar(select(_datasets.vacuum_claim).where(this_dataset)) != claim:
                 return
             if run is not None:
