@@ -1,0 +1,73 @@
+"""HTTP with next to no cost for the client: requests encoded ahead, and one at a time on a raw connection."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any, Self, cast
+
+import httptools
+import httpx
+import orjson
+
+Reply = tuple[int, bytes]
+
+
+def encode_posts(http: httpx.Client, path: str, bodies: Iterable[Any]) -> list[bytes]:
+    """Whole requests, to the address and with the key that `http` would use."""
+    model = http.build_request("POST", path)
+    lines = [b"POST %s HTTP/1.1" % model.url.raw_path, b"content-type: application/json"]
+    lines += [b"%s: %s" % field for field in model.headers.raw if field[0].lower() in (b"host", b"authorization")]
+    head = b"\r\n".join(lines)
+    contents = (orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY) for body in bodies)
+    return [b"%s\r\ncontent-length: %d\r\n\r\n%s" % (head, len(content), content) for content in contents]
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self._chunks: list[bytes] = []
+        self._reply: asyncio.Future[Reply] | None = None
+
+    @classmethod
+    async def open(cls, url: httpx.URL) -> Self:
+        secure = url.scheme == "https"
+        port, tls = url.port or (443 if secure else 80), httpx.create_ssl_context(trust_env=False) if secure else None
+        return (await asyncio.get_running_loop().create_connection(cls, url.host, port, ssl=tls))[1]
+
+    @property
+    def is_open(self) -> bool:
+        return not self._transport.is_closing()
+
+    def close(self) -> None:
+        self._transport.abort()
+
+    def exchange(self, request: bytes) -> asyncio.Future[Reply]:
+        self._reply = asyncio.get_running_loop().create_future()
+        self._transport.write(request)
+        return self._reply
+
+    def _fail(self, reason: str) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_exception(ConnectionError(reason))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._fail("the server closed the connection")
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserError:
+            self._fail("the reply is not HTTP")
+            self.close()
+
+    def on_body(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    def on_message_complete(self) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_result((self._parser.get_status_code(), b"".join(self._chunks)))
+        self._chunks.clear()
+        if not self._parser.should_keep_alive():
+            self.close()

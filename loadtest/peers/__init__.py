@@ -1,0 +1,1 @@
+"""The systems that Vicino is compared with."""
