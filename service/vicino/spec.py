@@ -1,10 +1,10 @@
 """A dataset's settings, and the value types that requests share."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 
 from vicino import limits
 from vicino.errors import InvalidError, quoted
@@ -13,6 +13,13 @@ STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 FLOAT64_UP_TO_DIM = 64
 
+
+def expecting(wanted: str) -> GetPydanticSchema:
+    """One error for a union. By default each member makes its own, with its own copy of however large a value came."""
+    error = {"custom_error_type": "expected_type", "custom_error_message": f"Input should be {wanted}"}
+    return GetPydanticSchema(lambda source, handler: cast(Any, {**handler(source), **error}))
+
+
 Name = Annotated[
     str, Field(pattern=NAME_PATTERN, description="1 to 64 letters, digits, `_`, `.` or `-`, from a letter or digit on")
 ]
@@ -20,7 +27,11 @@ Integer = Annotated[int, Field(ge=limits.MIN_INTEGER, le=limits.MAX_INTEGER)]
 Number = Annotated[float, Field(ge=-limits.MAX_MAGNITUDE, le=limits.MAX_MAGNITUDE)]
 Text = Annotated[str, Field(min_length=1, max_length=limits.MAX_TEXT)]
 PointId = Integer | Text
-Label = bool | Integer | Annotated[str, Field(max_length=limits.MAX_TEXT)]
+ShortText = Annotated[str, Field(max_length=limits.MAX_TEXT)]
+Label = Annotated[
+    bool | Integer | ShortText,
+    expecting(f"a boolean, a 64-bit integer or a string of at most {limits.MAX_TEXT} characters"),
+]
 K = Annotated[int, Field(ge=1, le=limits.MAX_K)]
 Ef = Annotated[int, Field(ge=1, le=limits.MAX_EF)]
 Recall = Annotated[float, Field(gt=0, le=1)]

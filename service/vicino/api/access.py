@@ -21,6 +21,7 @@ _PUBLIC_FOLDERS = ("/console/", "/docs/")
 # A POST is a write until it is listed here. `evaluate` asks for the right to write when it has `apply`.
 _READING_POSTS = {
     "points/get",
+    "map",
     "recall",
     "evaluate",
     *(task + form for task in ("neighbors", "classify", "regress", "recommend") for form in ("", "/batch")),

@@ -23,7 +23,7 @@ BODIES, CLAIMED = "vicino.bodies", "vicino.claimed"
 # Up to this size a body is parsed on the event loop, in well under a millisecond.
 _INLINE_BYTES = 64 << 10
 # The memory that a body takes on its way to the store, by what it is made of. Two bytes, "0,", make a value.
-_PER_BYTE, _PER_VALUE, _PER_NAME, _PER_CONTAINER = 6, 100, 200, 400
+_PER_BYTE, _PER_VALUE, _PER_NAME, _PER_CONTAINER = 5, 100, 300, 400
 _MAX_LISTED_FAULTS = 1_000
 
 

@@ -19,7 +19,7 @@ _REFUSED_JSON = {
     "end of hex escape": "a string holds a lone surrogate, which is not text",
     "number out of range": "a number is too long",
 }
-_UNION_MEMBERS = ("list[", "dict[", "constrained-", "function-")
+_UNION_MEMBERS = ("list[", "dict[", "union[", "constrained-", "function-")
 _SCALAR_MEMBERS = {"str", "int", "float", "bool"}
 _INDEX_KINDS = {"auto", "brute", "kd_tree", "ball_tree", "hnsw"}
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from vicino import limits
 from vicino.errors import InvalidError
-from vicino.spec import Model, PointId
+from vicino.spec import Model, PointId, ShortText, expecting
 
 Vector = Annotated[
     Annotated[list[float], Field(max_length=limits.MAX_DIM, fail_fast=True)] | str,
@@ -15,8 +15,12 @@ Vector = Annotated[
         description="A list of numbers, or base64 of little-endian float32 (float64 after the prefix `f64:`)",
     ),
 ]
+_FeatureValue = Annotated[
+    bool | int | float | ShortText,
+    expecting(f"a finite number, a boolean, null or a string of at most {limits.MAX_TEXT} characters"),
+]
 NamedValues = Annotated[
-    dict[str, bool | int | float | Annotated[str, Field(max_length=limits.MAX_TEXT)] | None],
+    dict[str, _FeatureValue | None],
     Field(max_length=limits.MAX_DIM, fail_fast=True, description="Values by feature name"),
 ]
 Filter = Annotated[
