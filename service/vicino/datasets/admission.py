@@ -14,6 +14,7 @@ from vicino.errors import InvalidError, quoted
 from vicino.features.vectors import Place
 from vicino.kernels.bits import with_bits
 from vicino.spec import PointId
+from vicino.store.records import NO_SEQS
 
 _LABEL_KINDS = {int: "integers", str: "strings", bool: "booleans"}
 
@@ -49,14 +50,19 @@ def metadata_bytes(metadata: dict[str, Any] | None, place: Place, item: int) -> 
     return bytes(memoryview(content))
 
 
+def label_type(table: Table, replaced: Ints = NO_SEQS) -> type | None:
+    """Of the points that stay; None if none of them has a label."""
+    staying = table.rows_in(with_bits(table.live & table.labelled, table.size, replaced, False), limit=1)
+    return type(table.attributes(staying).labels[0]) if len(staying) else None
+
+
 def check_labels(labels: Array, table: Table, replaced: Ints, place: Place) -> None:
     """The new labels must be of one type, with each other and with those of the points that stay."""
     listed = labels.tolist()
     kinds = set(map(type, listed)) - {type(None)}
     if not kinds:
         return
-    staying = table.rows_in(with_bits(table.live & table.labelled, table.size, replaced, False), limit=1)
-    expected = type(table.attributes(staying).labels[0] if len(staying) else next(x for x in listed if x is not None))
+    expected = label_type(table, replaced) or type(next(label for label in listed if label is not None))
     if kinds != {expected}:
         item = next(at for at, label in enumerate(listed) if label is not None and type(label) is not expected)
         raise InvalidError(

@@ -32,6 +32,13 @@ def on_write(definition: Definition, head: Head, count: int, written: RawRows | 
     return definition
 
 
+def on_import(definition: Definition, head: Head, count: int) -> Definition:
+    """As `on_write`, for points that are not at hand; `after_import` then stores the fit that they call for."""
+    if definition.fits_lazily:
+        _check_enough_points(definition.settings, count)
+    return on_write(definition, head, count)
+
+
 def _same_fit_inputs(old: DatasetSettings, new: DatasetSettings) -> bool:
     weights_matter = new.pca is not None and old.feature_weights != new.feature_weights
     return (old.scaler, old.pca, old.imputes) == (new.scaler, new.pca, new.imputes) and not weights_matter
@@ -75,12 +82,25 @@ def refit(catalog: Catalog, view: View) -> bool:
     return True
 
 
+def _refit_after_write(catalog: Catalog, view: View) -> None:
+    try:
+        refit(catalog, view)
+    except (UnavailableError, DiskFullError) as error:
+        # The write itself is durable, and the builder tries again.
+        _log.warning("the fit of %s is not stored yet: %s", view.head.name, error)
+
+
 def store_overdue_fit(catalog: Catalog, name: str) -> None:
     """After a write that made the dataset too large to be fitted lazily."""
     view = catalog.state.get(name)
     if view and view.definition.fits_lazily and is_due(view):
-        try:
-            refit(catalog, view)
-        except (UnavailableError, DiskFullError) as error:
-            # The write itself is durable, and the builder tries again.
-            _log.warning("the fit of %s is not stored yet: %s", name, error)
+        _refit_after_write(catalog, view)
+
+
+def after_import(catalog: Catalog, name: str) -> None:
+    """Redo a stored `auto` fit, and make the first `manual` one."""
+    view = catalog.state.get(name)
+    if view is None or not view.settings.needs_fit or _follows_points(view.settings, view.table.count):
+        return
+    if view.settings.refit == "auto" or view.definition.fits_lazily:
+        _refit_after_write(catalog, view)

@@ -40,17 +40,25 @@ def check_range(matrix: Floats, place: Place) -> None:
         )
 
 
+def _check_length(length: int, dim: int | None, place: Place, item: int) -> None:
+    if length != dim and (dim is not None or not 1 <= length <= limits.MAX_DIM):
+        raise InvalidError(f"{place(item)}: got {length} values; expected {dim or f'1 to {limits.MAX_DIM}'}")
+
+
+def checked_matrix(matrix: Floats, dim: int | None, place: Place) -> Floats:
+    _check_length(matrix.shape[1], dim, place, 0)
+    check_range(matrix, place)
+    return matrix
+
+
 def stack(vectors: Sequence[WrittenVector], dim: int | None, place: Place) -> Floats:
     """One checked row a vector, at the precision they came in. Without `dim` the first vector sets it."""
     rows = []
     for item, vector in enumerate(vectors):
         row = decode(vector, place, item)
-        if dim is None:
-            dim = len(row)
-            if not 1 <= dim <= limits.MAX_DIM:
-                raise InvalidError(f"{place(item)}: got {dim} values; expected 1 to {limits.MAX_DIM}")
         if len(row) != dim:
-            raise InvalidError(f"{place(item)}: got {len(row)} values; expected {dim}")
+            _check_length(len(row), dim, place, item)
+            dim = len(row)
         rows.append(row)
     matrix = rows[0][None] if len(rows) == 1 else np.array(rows).reshape(len(rows), dim or 0)
     check_range(matrix, place)

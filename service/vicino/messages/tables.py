@@ -1,0 +1,80 @@
+"""Importing and exporting files."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from vicino import limits
+from vicino.spec import DatasetSettings, Exponent, Metric, Missing, Scaler, Strategy, Text
+
+ImportFormat = Literal["csv", "tsv", "parquet", "jsonl", "npy"]
+ExportFormat = Literal["parquet", "jsonl", "csv"]
+ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "empty"]
+Role = Literal["id", "label", "target", "vector", "feature", "category", "metadata", "ignored"]
+ColumnNames = Annotated[list[str], Field(max_length=limits.MAX_DIM)]
+
+MEDIA_TYPES: dict[ImportFormat, str] = {
+    "csv": "text/csv",
+    "tsv": "text/tab-separated-values",
+    "parquet": "application/vnd.apache.parquet",
+    "jsonl": "application/x-ndjson",
+    "npy": "application/x-npy",
+}
+
+
+class ImportOptions(BaseModel):
+    """A column is given by name, in any letter case, or by number from 1. A list is comma-separated or repeated."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: ImportFormat | None = Field(None, description="By default from the file's first bytes and Content-Type")
+    id: Text | None = Field(None, description="By default the column named `id`, if there is one")
+    label: Text | None = Field(None, description="The class to predict; by default the column named `label`")
+    target: Text | None = Field(None, description="The number to predict; by default the column named `target`")
+    vector: Text | None = Field(None, description="A column of whole vectors; by default the only such column")
+    features: ColumnNames = Field([], description="By default all the rest")
+    categories: ColumnNames = Field([], description="Features to one-hot encode even though they hold numbers")
+    metadata: ColumnNames = Field([], description="Columns to keep for filters, and out of the distances")
+    ignore: ColumnNames = []
+    header: bool | None = Field(None, description="Whether a row of column names comes first")
+    delimiter: Annotated[str, Field(pattern=r'^([\t !#-~]|tab|\\t)$')] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: Text | None = Field(None, description="By default UTF-8, UTF-16 or Windows-1252, whichever fits")
+    skip: int | None = Field(None, ge=0, le=10_000, description="How many lines stand above the header")
+    na: ColumnNames = Field([], description="The cells that mean a missing value, in place of `NA` and the like")
+    mode: Literal["append", "replace"] | None = Field(
+        None, description="Required when the dataset has points and the file has no ids"
+    )
+    metric: Metric | None = None
+    p: Exponent | None = None
+    scaler: Scaler | None = None
+    missing: Missing | None = None
+    index: Literal["auto", Strategy] | None = None
+    dtype: Literal["float32", "float64"] | None = None
+    preview: bool = Field(False, description="Change nothing, and return the columns and the first rows")
+
+
+class ImportedColumn(BaseModel):
+    name: str
+    type: ColumnType = Field(description="What the file holds")
+    role: Role = Field(description="What it became; a `category` is a one-hot encoded feature")
+    missing: int | None = Field(description="How many rows have no value; null where the file does not say")
+
+
+class Imported(BaseModel):
+    imported: int
+    count: int = Field(description="The points in the dataset now")
+    version: int
+    columns: list[ImportedColumn]
+    settings: DatasetSettings
+    warnings: list[str]
+
+
+class ImportPreview(BaseModel):
+    format: ImportFormat
+    total: int = Field(description="The rows in the file")
+    columns: list[ImportedColumn]
+    rows: list[list[Any]] = Field(description="The first rows, a cell for each column; a long vector is cut short")
+    settings: DatasetSettings | None = Field(description="Null when there is a `problem`")
+    problem: str | None = Field(description="Why these columns cannot be imported with these options")
+    warnings: list[str]

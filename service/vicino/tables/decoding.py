@@ -1,0 +1,52 @@
+"""A file's bytes as lines of text."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+import charset_normalizer
+
+from vicino.errors import InvalidError, UnreadableError, quoted
+
+_SAMPLE_BYTES = 1 << 20
+_MAX_LINE_CHARACTERS = 4 << 20
+_EXPECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_REMEDY = "name the file's encoding, as in encoding=cp1252"
+
+
+def encoding_of(file: IO[bytes], warnings: list[str]) -> str:
+    file.seek(0)
+    sample = file.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:
+        # An even offset beside a line feed splits no character in any of the encodings.
+        sample = sample[: (sample.rfind(b"\n") + 1) & ~1 or None]
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_EXPECTED, threshold=10).best()
+    if match is None:
+        raise UnreadableError(f"the file is not text in UTF-8, UTF-16 or Windows-1252; {_REMEDY}, or its format")
+    if match.encoding == "cp1252" and not sample.isascii():
+        warnings.append("the text was read as Windows-1252; if its letters look wrong, give the option encoding")
+    return "utf_8" if sample.isascii() and match.encoding == "cp1252" else match.encoding
+
+
+def lines_of(file: IO[bytes], encoding: str) -> Iterator[str]:
+    """Each ends in a line feed, whatever the file's own line ends."""
+    try:
+        # Bytes that do not decode become lone surrogates, so that their line is known.
+        text = io.TextIOWrapper(open(file.fileno(), "rb", closefd=False), encoding, "surrogateescape")  # noqa: SIM115
+    except (LookupError, ValueError):
+        raise InvalidError(f"encoding: got {quoted(encoding)}; expected a name such as utf-8 or cp1252") from None
+    number = 1
+    with text:
+        file.flush()
+        text.buffer.raw.seek(0)  # type: ignore[attr-defined]
+        try:
+            while line := text.readline(_MAX_LINE_CHARACTERS):
+                if len(line) == _MAX_LINE_CHARACTERS:
+                    raise InvalidError(f"line {number}: is longer than {_MAX_LINE_CHARACTERS} characters")
+                if not line.isascii():
+                    line.encode()
+                    line = line.removeprefix("\ufeff")
+                yield line
+                number += 1
+        except UnicodeError:
+            raise UnreadableError(f"line {number}: is not {encoding.replace('_', '-')} text; {_REMEDY}") from None
