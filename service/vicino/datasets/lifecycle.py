@@ -40,7 +40,7 @@ def create(catalog: Catalog, name: str, settings: DatasetSettings, points: Seque
     with catalog.writing() as writer:
         view = add_dataset(catalog, writer, name, settings)
         if points:
-            store_batch(writer, view, Batch.of(points, settings))
+            store_batch(catalog, writer, view, Batch.of(points, settings))
 
 
 def _check_missing_values(view: View, settings: DatasetSettings) -> None:
@@ -68,7 +68,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
 
 def build(catalog: Catalog, name: str, refit: bool) -> None:
     """Refit where that is called for, and ask for one segment of every point."""
-    catalog.catch_up()
+    catalog.refresh()
     view = catalog.state.view(name)
     if view.settings.needs_fit and view.table.count:
         stale = view.settings.refit == "auto" and view.definition.fit and refitting.rows_changed_since_fit(view)

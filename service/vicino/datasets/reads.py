@@ -19,6 +19,10 @@ Rendered = dict[str, Any]
 """Ready for orjson, with metadata as a `Fragment` and a vector as an array."""
 
 
+def text_bytes(texts: list[bytes | None]) -> int:
+    return sum(map(len, filter(None, texts)))
+
+
 def check_returned_values(view: View, points: int) -> None:
     if (values := points * (view.settings.dim or 0)) > limits.MAX_RETURNED_VALUES:
         raise InvalidError(
@@ -39,7 +43,13 @@ def add_attributes(view: View, rows: Ints, points: list[Rendered], metadata: boo
             if not math.isnan(target):
                 point["target"] = target
     if metadata:
-        for point, text in zip(points, log.metadata.values.take(records).tolist(), strict=True):
+        texts = log.metadata.values.take(records).tolist()
+        if (size := text_bytes(texts)) > limits.MAX_RETURNED_BYTES:
+            raise InvalidError(
+                f"{len(rows)} points have {size} bytes of metadata; "
+                f"a reply holds up to {limits.MAX_RETURNED_BYTES}; ask for fewer"
+            )
+        for point, text in zip(points, texts, strict=True):
             if text is not None:
                 point["metadata"] = orjson.Fragment(text)
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from vicino.arrays import Floats
-from vicino.datasets import admission, refitting
+from vicino.arrays import Floats, Ints
+from vicino.datasets import admission, capacity, refitting
 from vicino.datasets.catalog import Catalog
 from vicino.datasets.ids import highest_integer
+from vicino.datasets.reads import text_bytes
+from vicino.datasets.table import Table
 from vicino.datasets.view import View
 from vicino.errors import ConflictError, InvalidError, NotFoundError, quoted
 from vicino.features.encoding import Categories, categories_in, encode, merge_categories
@@ -55,7 +57,16 @@ class Batch:
         return cls(settings, ids, attributes, raw, categories_in(inputs, settings))
 
 
-def store_batch(writer: Transaction, view: View, batch: Batch, insert_only: bool = False) -> tuple[list[PointId], int]:
+def growth(table: Table, added: Attributes, replaced: Ints, settings: DatasetSettings, categories: Categories) -> int:
+    """About how many bytes of memory a write adds, when points with these attributes replace those rows."""
+    points = (len(added) - len(replaced)) * capacity.bytes_per_point(settings, categories)
+    freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
+    return points + text_bytes(added.metadata.tolist()) - freed
+
+
+def store_batch(
+    catalog: Catalog, writer: Transaction, view: View, batch: Batch, insert_only: bool = False
+) -> tuple[list[PointId], int]:
     """Record the batch, replacing points with the same ids. Returns its ids and the dataset's new count."""
     head, table = view.head, view.table
     ids = admission.with_all_ids(batch.ids, head.highest_id)
@@ -77,6 +88,7 @@ def store_batch(writer: Transaction, view: View, batch: Batch, insert_only: bool
         definition = definition.replaced(settings=batch.settings)
     if (categories := merge_categories(definition.categories, batch.categories)) != definition.categories:
         definition = definition.replaced(categories=categories)
+    capacity.check_room(catalog, growth(table, batch.attributes, replaced, batch.settings, categories))
     definition = refitting.on_write(definition, head, count, batch.raw)
     changed = None if definition is view.definition else definition
     writer.record(head, changed, [block], Edit.deleting(table.seqs.values[replaced]))
@@ -94,7 +106,7 @@ def upsert(catalog: Catalog, name: str, points: Sequence[Point], insert_only: bo
         view = catalog.state.view(name)
         if seen is None or batch is None or view.settings != seen.settings:
             batch = Batch.of(points, view.settings)
-        ids, count = store_batch(writer, view, batch, insert_only)
+        ids, count = store_batch(catalog, writer, view, batch, insert_only)
     refitting.store_overdue_fit(catalog, view.head.name)
     return Written.model_construct(ids=ids, count=count, version=writer.version)
 
@@ -138,6 +150,7 @@ def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], place: Pla
         if any("label" in change for change in patches):
             admission.check_labels(attributes.labels, table, rows, place)
         if len(rows):
+            capacity.check_room(catalog, growth(table, attributes, rows, view.settings, {}))
             writer.record(view.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))
     return Written.model_construct(ids=table.ids.of_rows(rows), count=table.count, version=writer.resulting_version)
 

@@ -37,7 +37,7 @@ class ImportOptions(BaseModel):
     metadata: ColumnNames = Field([], description="Columns to keep for filters, and out of the distances")
     ignore: ColumnNames = []
     header: bool | None = Field(None, description="Whether a row of column names comes first")
-    delimiter: Annotated[str, Field(pattern=r'^([\t !#-~]|tab|\\t)$')] | None = None
+    delimiter: Annotated[str, Field(pattern=r"^([\t !#-~]|tab|\\t)$")] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: Text | None = Field(None, description="By default UTF-8, UTF-16 or Windows-1252, whichever fits")
     skip: int | None = Field(None, ge=0, le=10_000, description="How many lines stand above the header")

@@ -13,7 +13,9 @@ from vicino.tables.roles import Roles
 from vicino.tables.source import Column
 
 _ENOUGH_ROWS, _MOST_WARNINGS = 10, 20
-_ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid)$|^(index|row_?(id|number)?|unnamed: 0|__index_level_0__)$)|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\s_.-])(id|uuid)$|^(index|row_?(id|number)?|unnamed: 0|__index_level_0__)$)|[a-z]I[dD]$"
+)
 _NUMBER_WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?[0-9][0-9.,'\s]*\s?[^\w\s]{0,2}")
 
 

@@ -1,12 +1,13 @@
 """A file's bytes as lines of text."""
 
-import io
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 import charset_normalizer
 
 from vicino.errors import InvalidError, UnreadableError, quoted
+from vicino.tables.scratch import path_of
 
 _SAMPLE_BYTES = 1 << 20
 _MAX_LINE_CHARACTERS = 4 << 20
@@ -32,13 +33,11 @@ def lines_of(file: IO[bytes], encoding: str) -> Iterator[str]:
     """Each ends in a line feed, whatever the file's own line ends."""
     try:
         # Bytes that do not decode become lone surrogates, so that their line is known.
-        text = io.TextIOWrapper(open(file.fileno(), "rb", closefd=False), encoding, "surrogateescape")  # noqa: SIM115
+        text = Path(path_of(file)).open(encoding=encoding, errors="surrogateescape")  # noqa: SIM115
     except (LookupError, ValueError):
         raise InvalidError(f"encoding: got {quoted(encoding)}; expected a name such as utf-8 or cp1252") from None
     number = 1
     with text:
-        file.flush()
-        text.buffer.raw.seek(0)  # type: ignore[attr-defined]
         try:
             while line := text.readline(_MAX_LINE_CHARACTERS):
                 if len(line) == _MAX_LINE_CHARACTERS:

@@ -32,10 +32,18 @@ _DUCKDB: dict[str, Any] = {
     "temp_directory": "",
     "threads": 1,
 }
-_DIALECT = "header = false, quote = '\"', escape = '\"', comment = '', compression = 'none'"
-_SNIFF = f"SELECT Delimiter FROM sniff_csv(?, {_DIALECT}, all_varchar = true, ignore_errors = true)"
-_READ = f"""FROM read_csv(?, {_DIALECT}, delim = ?, columns = ?, auto_detect = false, strict_mode = true,
-    new_line = '\\n', max_line_size = 4194304, buffer_size = 8388608)"""
+_SNIFF = """SELECT Delimiter FROM sniff_csv(
+    ?, header = false, quote = '"', comment = '', compression = 'none', all_varchar = true, ignore_errors = true)"""
+_READING: dict[str, Any] = {
+    "auto_detect": False,
+    "header": False,
+    "quotechar": '"',
+    "escapechar": '"',
+    "compression": "none",
+    "strict_mode": True,
+    "max_line_size": 4 << 20,
+    "buffer_size": 8 << 20,
+}
 
 
 def _json_or_text(text: str | None) -> Any:
@@ -133,9 +141,10 @@ class DelimitedSource(Source):
 
     def _batches(self) -> Iterator[_Rows]:
         width, start = len(self._heading.names), 0
-        arguments = [path_of(self._data), self._delimiter, {f"c{at}": "VARCHAR" for at in range(width)}]
+        columns = {f"c{at}": "VARCHAR" for at in range(width)}
         try:
-            for batch in self._duckdb.execute(_READ, arguments).to_arrow_reader(rows_per_chunk(2 * width)):
+            table = self._duckdb.read_csv(path_of(self._data), delimiter=self._delimiter, columns=columns, **_READING)
+            for batch in table.to_arrow_reader(rows_per_chunk(2 * width)):
                 self._checkpoint()
                 cells = [pc.utf8_trim_whitespace(column).fill_null("") for column in batch.columns]
                 filled = reduce(pc.or_, (pc.not_equal(column, "") for column in cells))

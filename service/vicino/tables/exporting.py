@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from vicino import limits
 from vicino.arrays import Ints
 from vicino.datasets.reads import points_at
 from vicino.datasets.view import View
@@ -57,6 +58,7 @@ def export(view: View, kind: ExportFormat) -> Iterator[bytes]:
     live = view.table.rows_in(view.table.live)
     # Text takes several times the memory of the numbers, and holds the interpreter lock while it is made.
     step = rows_per_chunk((view.settings.dim or 1) * (1 if kind == "parquet" else 16))
+    step = min(step, limits.MAX_RETURNED_BYTES // limits.MAX_METADATA_BYTES)
     runs = [live[start : start + step] for start in range(0, len(live), step)]
     if kind == "parquet":
         from vicino.tables.parquet_export import parquet_pieces

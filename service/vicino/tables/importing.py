@@ -4,11 +4,13 @@ import math
 from contextlib import ExitStack
 from typing import IO, Any
 
-from vicino.datasets import admission, refitting
+from vicino.datasets import admission, capacity, refitting, writes
 from vicino.datasets.catalog import Catalog
+from vicino.datasets.table import Table
 from vicino.datasets.view import View
 from vicino.errors import ConflictError, InvalidError
 from vicino.messages.tables import Imported, ImportedColumn, ImportFormat, ImportOptions, ImportPreview
+from vicino.store.records import NO_ATTRIBUTES
 from vicino.store.staging import staged
 from vicino.tables import advice
 from vicino.tables.conversion import Conversion
@@ -66,14 +68,24 @@ def _preview(source: Source, kind: ImportFormat, options: ImportOptions, view: V
     )
 
 
+def _bytes_of(view: View) -> int:
+    table = view.table
+    return -writes.growth(table, NO_ATTRIBUTES, table.rows_in(table.live), view.settings, view.definition.categories)
+
+
 def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, view: View | None) -> Imported:
     roles = Roles(source)
     conversion = _conversion(source, roles, options, view)
+    kept = view.table if view and options.mode != "replace" else Table()
+    growth = -_bytes_of(view) if view and options.mode == "replace" else 0
     with staged(catalog.database) as staging:
         for chunk in source.chunks():
             block = conversion.block(chunk)
             if not chunk.start and roles.features and block.raw is not None:
                 source.warnings += advice.about_features(roles, block.raw)
+            rows = kept.find(block.ids)
+            growth += writes.growth(kept, block.attributes, rows[rows >= 0], conversion.settings, conversion.categories)
+            capacity.check_room(catalog, growth)
             staging.add(block)
         published = publish(catalog, name, view, options, source, conversion, staging)
     refitting.after_import(catalog, published.name)
@@ -99,4 +111,6 @@ def import_file(
             raise InvalidError(f"the file has no rows of data{hint}")
         catalog.catch_up()
         view = catalog.state.get(name)
-        return _preview(source, kind, options, view) if options.preview else _store(catalog, name, source, options, view)
+        return (
+            _preview(source, kind, options, view) if options.preview else _store(catalog, name, source, options, view)
+        )

@@ -42,7 +42,9 @@ def _check_fits(settings: DatasetSettings, roles: Roles) -> None:
             raise InvalidError("this dataset has categories; give features by name, not a vector")
     elif not settings.features:
         if categories := roles.having("category"):
-            raise InvalidError(f"categories: this dataset holds plain vectors, so {quoted(categories[0].name)} cannot be one")
+            raise InvalidError(
+                f"categories: this dataset holds plain vectors, so {quoted(categories[0].name)} cannot be one"
+            )
         if len(roles.features) != settings.dim:
             raise InvalidError(
                 f"got {len(roles.features)} feature columns, {quoted([column.name for column in roles.features])}; "

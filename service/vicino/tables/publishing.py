@@ -75,6 +75,8 @@ def publish(
         )
         count = table.count + staging.rows - len(replaced)
         categories = merge_categories(view.definition.categories, conversion.categories)
-        definition = refitting.on_import(view.definition.replaced(settings=settings, categories=categories), head, count)
+        definition = refitting.on_import(
+            view.definition.replaced(settings=settings, categories=categories), head, count
+        )
         writer.record(head, definition, edit=Edit.deleting(table.seqs.values[replaced]))
     return Published(head.name, count, writer.version, settings)

@@ -108,7 +108,9 @@ class Roles:
             column = headerless[at] if by_position else self._named(feature.name, as_feature=True)
             if column is None:
                 free = [column.name for column in self._free()] or [column.name for column in self._source.columns]
-                raise InvalidError(f"the dataset's features need a column each: {unknown_name(feature.name, free, 'column')}")
+                raise InvalidError(
+                    f"the dataset's features need a column each: {unknown_name(feature.name, free, 'column')}"
+                )
             role: Role = "category" if feature.type == "category" else "feature"
             if self.of.get(column, role) not in (role, "feature"):
                 raise InvalidError(
@@ -155,7 +157,9 @@ class Roles:
         self._follow_names(dataset)
         if vector := self.single("vector"):
             if self.having(*FEATURE_ROLES):
-                raise InvalidError(f"give features or a vector, not both; ignore={vector.name[:60]} leaves the vector out")
+                raise InvalidError(
+                    f"give features or a vector, not both; ignore={vector.name[:60]} leaves the vector out"
+                )
             self.of |= dict.fromkeys(self._free(), "metadata")
         elif dataset and dataset.features:
             self._match_features(dataset.features, listed)

@@ -1,12 +1,14 @@
 """Importing and exporting files."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import IO, Annotated
 
 from fastapi import Path, Query, Request
 from fastapi.responses import StreamingResponse
 
+from vicino.api.bodies import file_chunks
 from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, replying, router, while_caller_waits
 from vicino.errors import ContentTypeError
 from vicino.messages.tables import MEDIA_TYPES, ExportFormat, Imported, ImportOptions, ImportPreview
@@ -40,14 +42,14 @@ _EXPORTED = {
 }
 
 
-async def _save_body(request: Request, file: IO[bytes]) -> None:
+async def _save(pieces: AsyncIterator[bytes], file: IO[bytes]) -> None:
     pending = bytearray()
-    async for piece in request.stream():
+    async for piece in pieces:
         pending += piece
-        if len(pending) >= _WRITE_BYTES or not piece:
+        if len(pending) >= _WRITE_BYTES:
             await asyncio.to_thread(file.write, pending)
             pending.clear()
-    await asyncio.to_thread(file.flush)
+    await asyncio.to_thread(file.write, pending)
 
 
 @routes.post(
@@ -67,8 +69,9 @@ async def import_table(
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type.startswith("multipart/"):
         raise ContentTypeError("Content-Type: got a form; send the file itself as the body, as curl --data-binary does")
+    pieces = file_chunks(server, request)
     with scratch_file(server.catalog.folder.root, int(request.headers.get("content-length", 0))) as file:
-        await _save_body(request, file)
+        await _save(pieces, file)
         work = partial(import_file, server.catalog, name, file, media_type, options)
         return await while_caller_waits(server, request, work)
 
