@@ -7,11 +7,13 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints, frozen, row_slices
 from vicino.indexes.brute import BruteIndex
-from vicino.indexes.calibration import Calibration, calibrate, hits
+from vicino.indexes.calibration import calibrate, hits
 from vicino.indexes.coding import in_geometry, sample_of
 from vicino.indexes.contract import Progress
+from vicino.indexes.cores import on_all_cores
 from vicino.indexes.hnsw import HnswIndex
 from vicino.indexes.hnswlib_graph import GraphBuilder
+from vicino.indexes.sketching import NO_SKETCH, choose_projection, make_sketch
 from vicino.kernels.bits import Mask
 from vicino.kernels.distances import COSINE, DOT, EUCLIDEAN, MINKOWSKI
 from vicino.kernels.hashing import earlier_equal_rows
@@ -31,10 +33,10 @@ class _Rows(NamedTuple):
     mask: Mask = Mask(np.empty(0, np.uint64), np.empty(0, np.int32))
 
 
-def _conditioned(flat: BruteIndex) -> tuple[Floats, float]:
-    """The vectors as hnswlib can take them: float32, centred unless by dot, and scaled by the returned power of two."""
+def _conditioned(flat: BruteIndex) -> tuple[Floats, Floats, float]:
+    """The vectors as hnswlib can take them, float32 `(vector - center) * scale`, with that center and scale."""
     sample = in_geometry(sample_of(flat.vectors, 1_000), flat.measure)
-    center = 0.0 if flat.measure.kind == DOT else np.median(sample, axis=0)
+    center = np.zeros(sample.shape[1]) if flat.measure.kind == DOT else np.median(sample, axis=0)
     spreads = np.abs(sample - center).max(axis=1)
     typical = float(np.median(spreads)) or float(spreads.max())
     scale = 2.0 ** -np.round(np.log2(typical)) if typical > 1e-150 else 1.0
@@ -46,7 +48,20 @@ def _conditioned(flat: BruteIndex) -> tuple[Floats, float]:
         points[rows] = values.clip(-_FARTHEST_POINT, _FARTHEST_POINT, out=values)
         # Adding zero turns -0.0 into 0.0, so that equal rows have equal bytes.
         points[rows] += 0
-    return points, float(scale)
+    return points, center, float(scale)
+
+
+def _invert(points: Floats) -> None:
+    """Replace each x by x / |x|^2, so that a Euclidean graph serves searches by dot.
+
+    The rows with a product above any bound then fill a ball, which is what such a graph finds well. hnswlib's own
+    inner-product graph links almost only to the longest rows, and loses the others at large k or under a filter.
+    """
+    for rows in row_slices(len(points), points.shape[-1]):
+        values = points[rows].astype(np.float64)
+        squares = np.einsum("ij,ij->i", values, values)[:, None]
+        inverted = np.divide(values, squares, out=np.full_like(values, np.inf), where=squares > 0)
+        points[rows] = inverted.clip(-_FARTHEST_POINT, _FARTHEST_POINT)
 
 
 def _copies(points: Floats) -> Ints:
@@ -63,34 +78,41 @@ def _first_copies(next_copy: Ints) -> Ints:
     return np.flatnonzero(is_first).astype(np.int32)
 
 
-def _codes_keep_recall(index: HnswIndex, queries: Floats, truth: Floats) -> bool:
-    def recall(on_codes: bool) -> float:
-        trial = HnswIndex(index, index.graph._replace(on_codes=on_codes))
-        _, found = trial.search(queries, truth.shape[1], None, Effort(*[_CODE_CHECK_EF] * 3))
+def _quickest_sound_walk(index: HnswIndex, queries: Floats, truth: Floats) -> HnswIndex:
+    """The index walking on its sketch, its codes or its floats: the first of these that loses no recall."""
+
+    def recall(trial: HnswIndex, ef: int) -> float:
+        _, found = trial.search(queries, truth.shape[1], None, Effort(ef, ef, ef))
         return float(hits(found, truth).mean() / truth.shape[1])
 
-    return index.measure.kind != MINKOWSKI and recall(True) >= recall(False) - _CODE_RECALL_LOSS
+    on_floats = HnswIndex(index, index.graph._replace(on_codes=False), NO_SKETCH)
+    if index.measure.kind == MINKOWSKI:
+        return on_floats
+    enough, graph = recall(on_floats, _CODE_CHECK_EF) - _CODE_RECALL_LOSS, index.graph._replace(on_codes=True)
+    on_sketch, on_codes = HnswIndex(index, graph, index.sketch), HnswIndex(index, graph, NO_SKETCH)
+    # A sketch is at most half as wide, so it may take twice the steps.
+    if index.sketch is not NO_SKETCH and recall(on_sketch, 2 * _CODE_CHECK_EF) >= enough:
+        return on_sketch
+    return on_codes if recall(on_codes, _CODE_CHECK_EF) >= enough else on_floats
 
 
-def _calibrated(index: HnswIndex, held_out: Ints) -> tuple[bool, Calibration]:
-    """Whether to walk on codes, and the recall of that walk, judged by rows that the graph has not seen."""
+def _calibrated(index: HnswIndex, held_out: Ints) -> HnswIndex:
+    """The index with its way of walking chosen and measured, by rows that the graph has not seen."""
     queries = index.vectors[held_out].astype(np.float64)
     in_graph = _Rows(np.delete(np.arange(len(index.vectors), dtype=np.int32), held_out))
     # Deep searches of a Euclidean graph only get easier; under other metrics they have to be measured.
     depth = min(100 if index.measure.kind in (EUCLIDEAN, COSINE) else 1_000, len(in_graph.rows) // 4)
-    _, truth = index.scan(queries, depth, in_graph)
-    on_codes = _codes_keep_recall(index, queries[:_CODE_CHECK_QUERIES], truth[:_CODE_CHECK_QUERIES, :10])
-    index = HnswIndex(index, index.graph._replace(on_codes=on_codes))
+    _, truth = on_all_cores(lambda run: index.scan(run, depth, in_graph), queries)
+    index = _quickest_sound_walk(index, queries[:_CODE_CHECK_QUERIES], truth[:_CODE_CHECK_QUERIES, :10])
     started = time.thread_time()
     for query in queries[:5]:
         index.scan(query[None], 10, None)
     scan_seconds = (time.thread_time() - started) / 5
-    return on_codes, calibrate(
-        lambda count, k, ef: index.search(queries[:count], k, None, Effort(ef, ef, ef))[1],
-        truth,
-        len(index.vectors),
-        scan_seconds,
-    )
+
+    def walk(count: int, k: int, ef: int) -> Floats:
+        return index.search(queries[:count], k, None, Effort(ef, ef, ef))[1]
+
+    return HnswIndex(index, index.graph, index.sketch, calibrate(walk, truth, len(index.vectors), scan_seconds))
 
 
 def _still_calibrated(base: HnswIndex, rows: int) -> bool:
@@ -99,7 +121,7 @@ def _still_calibrated(base: HnswIndex, rows: int) -> bool:
 
 def build_hnsw(flat: BruteIndex, spec: HnswSpec, progress: Progress, base: HnswIndex | None = None) -> HnswIndex:
     """Index `flat`'s rows. `base` is the index of its first rows, to extend instead of starting anew."""
-    points, scale = _conditioned(flat)
+    points, center, scale = _conditioned(flat)
     next_copy, known = _copies(points), 0
     if base is not None:
         # The old rows keep their groups, and a new copy of an old row starts a group of its own.
@@ -114,7 +136,16 @@ def build_hnsw(flat: BruteIndex, spec: HnswSpec, progress: Progress, base: HnswI
     if base is not None and not can_calibrate and not _still_calibrated(base, len(points)):
         return build_hnsw(flat, spec, progress)
 
-    builder = GraphBuilder(points, "ip" if flat.measure.kind == DOT else "l2", spec, len(nodes))
+    sketch = NO_SKETCH
+    wants_sketch = flat.measure.kind in (EUCLIDEAN, COSINE) and (can_calibrate or (base and len(base.sketch.rows)))
+    if wants_sketch and (projection := choose_projection(points)):
+        # The graph is linked by the same components that guide its walks, which also makes the build much quicker.
+        points = projection(points)
+        sketch = make_sketch(projection, points, flat.codes, center, scale)
+        points[:, -1] = 0
+    if flat.measure.kind == DOT:
+        _invert(points)
+    builder = GraphBuilder(points, spec, len(nodes))
     if base is not None:
         builder.resume(base.graph, nodes[nodes < known])
     unit = 1.0 if flat.measure.kind == COSINE else scale**2 if flat.measure.kind == DOT else scale
@@ -124,12 +155,12 @@ def build_hnsw(flat: BruteIndex, spec: HnswSpec, progress: Progress, base: HnswI
         link_orphans(graph.links, points, members, graph.entry)
         return graph._replace(links=frozen(graph.links), next_copy=frozen(next_copy), unit=unit, on_codes=on_codes)
 
-    on_codes, calibration = (base.graph.on_codes, base.calibration) if base else (False, None)
-    if can_calibrate:
-        builder.add(new[~np.isin(new, held_out)], lambda share: progress(0.95 * share))
-        trial = HnswIndex(flat, exported(nodes[~np.isin(nodes, held_out)], on_codes))
-        on_codes, calibration = _calibrated(trial, held_out)
-        builder.add(held_out, lambda share: progress(0.95 + 0.05 * share))
-    else:
+    if not can_calibrate:
         builder.add(new, progress)
-    return HnswIndex(flat, exported(nodes, on_codes), calibration)
+        return HnswIndex(
+            flat, exported(nodes, bool(base and base.graph.on_codes)), sketch, base.calibration if base else None
+        )
+    builder.add(new[~np.isin(new, held_out)], lambda share: progress(0.95 * share))
+    trial = _calibrated(HnswIndex(flat, exported(nodes[~np.isin(nodes, held_out)], False), sketch), held_out)
+    builder.add(held_out, lambda share: progress(0.95 + 0.05 * share))
+    return HnswIndex(flat, exported(nodes, trial.graph.on_codes), trial.sketch, trial.calibration)

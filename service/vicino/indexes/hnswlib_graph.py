@@ -29,11 +29,11 @@ def _pack(links: Ints, node_of_row: Ints) -> Array:
 
 
 class GraphBuilder:
-    """Links rows of `points`, which are float32 and of moderate size."""
+    """Links rows of `points` by Euclidean distance; they are float32 and of moderate size."""
 
-    def __init__(self, points: Floats, space: str, spec: HnswSpec, capacity: int) -> None:
+    def __init__(self, points: Floats, spec: HnswSpec, capacity: int) -> None:
         self._points, self._capacity = points, capacity
-        self._index = hnswlib.Index(space, points.shape[1])
+        self._index = hnswlib.Index("l2", points.shape[1])
         self._index.init_index(capacity, M=spec.m, ef_construction=spec.ef_construction)
 
     def add(self, rows: Ints, progress: Progress) -> None:

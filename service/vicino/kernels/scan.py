@@ -30,7 +30,8 @@ def _score_tile(
     if measure.kind in (EUCLIDEAN, COSINE) and query + QUERY_GROUP <= len(coded):
         for at in range(count):
             group = code_squares_of_group(coded, query, rows, _row_at(chosen, start + at))
-            scores[0, at], scores[1, at], scores[2, at], scores[3, at] = group
+            scores[0, at], scores[1, at], scores[2, at], scores[3, at] = group[:4]
+            scores[4, at], scores[5, at], scores[6, at], scores[7, at] = group[4:]
         return QUERY_GROUP
     for at in range(count):
         ahead = start + at + _PREFETCH_ROWS

@@ -10,7 +10,8 @@ from numba.core import cgutils
 from vicino.kernels.machine import I8, I16, I32, I64, call, instruction, load_lanes, pick_lanes, row_of
 
 CODE_LANES = 32
-QUERY_GROUP = 4
+# Enough independent sums to keep the multipliers busy while each waits for its last result.
+QUERY_GROUP = 8
 _F64 = ir.DoubleType()
 _Term = Callable[[Any, Any, Any], Any]
 

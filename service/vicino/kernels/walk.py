@@ -13,6 +13,7 @@ from vicino.kernels.compiler import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.distances import COSINE, DOT, EUCLIDEAN, MEASURE, Measure, distance, geometric_reach
 from vicino.kernels.machine import ordered_bits, prefetch
 from vicino.kernels.nearest import VACANT, offer, sort_heaps
+from vicino.kernels.sketches import SKETCH, Sketch, sketch_query
 
 # A pool entry is one integer, so that keeping the pool sorted moves one array: score, node, then these two flags.
 _ALLOWED, _EXPANDED, _NODE_SHIFT, _SCORE_SHIFT = 1, 2, 2, 32
@@ -180,6 +181,20 @@ def _fill_pool(
 
 
 @inlined
+def _rank_again(probe: _Probe, pool: Ints, size: int) -> int:
+    """Cut the pool to its allowed nodes, and sort those by this probe. Returns how many there are."""
+    count = 0
+    for position in range(size):
+        if pool[position] & _ALLOWED:
+            pool[count] = pool[position]
+            _prefetch_row(probe.codes, _node_of(pool[count]))
+            count += 1
+    for position in range(count):
+        _insert(pool, position, _entry_for(probe, _node_of(pool[position])) | _ALLOWED)
+    return count
+
+
+@inlined
 def _rescore(
     probe: _Probe,
     graph: Graph,
@@ -197,7 +212,7 @@ def _rescore(
     # Whole-numbered data, such as pixels, is coded without loss, and its floats need not be read.
     lossless = squared and measure.kind == EUCLIDEAN and query_error == 0
     if not lossless:
-        for position in range(min(size, k + 2)):
+        for position in range(min(size, k + 2) if squared else size):
             if pool[position] & _ALLOWED:
                 _prefetch_row(probe.vectors, _node_of(pool[position]))
     offered = 0
@@ -209,7 +224,7 @@ def _rescore(
             limit = geometric_reach(measure, distances[query, 0]) / codes.step + _ROUNDING_STEPS
             if score > limit * limit + 2 * query_error * query_error:
                 break
-        elif offered >= (max(2 * k + 8, size // 2) if probe.on_codes else k + 4):
+        elif not probe.on_codes and offered >= k + 4:
             break
         copies = 0
         while row >= 0 and copies < k:
@@ -224,11 +239,14 @@ def _rescore(
         offered += 1
 
 
-@kernel(*[(MEASURE, vectors, CODES, GRAPH, MASK, QUERIES, types.int64, EFFORT, ROWS) for vectors in VECTOR_TYPES])
+@kernel(
+    *[(MEASURE, vectors, CODES, SKETCH, GRAPH, MASK, QUERIES, types.int64, EFFORT, ROWS) for vectors in VECTOR_TYPES]
+)
 def walk(
     measure: Measure,
     vectors: Floats,
     codes: Codes,
+    sketch: Sketch,
     graph: Graph,
     mask: Mask,
     queries: Floats,
@@ -239,6 +257,7 @@ def walk(
     """Each query's k nearest allowed rows, or fewer. Query i may not pass through node `hidden[i]`, if given."""
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
     coded, terms = np.zeros((len(queries), codes.rows.shape[1]), np.int16), np.zeros((len(queries), TERMS))
+    sketched = np.empty((len(queries), sketch.rows.shape[1]), np.int16)
     work, pool = np.empty((2, queries.shape[1])), np.empty(effort.max_pool + 1, np.int64)
     visited, fresh = np.empty((len(vectors) + 63) >> 6, np.uint64), np.empty(graph.links.shape[1] + 1, np.int64)
     for query in range(len(queries)):
@@ -249,7 +268,13 @@ def walk(
             on_codes = measure.kind == DOT or terms[query, ERROR] <= queries.shape[1]
         probe = _Probe(measure, vectors, codes.rows, queries, coded, query, graph.unit, on_codes)
         visited.fill(0)
-        size = _fill_pool(probe, graph, mask, effort, hidden[query] if len(hidden) else -1, pool, visited, fresh)
+        guide, by_sketch = probe, on_codes and len(sketch.rows) > 0
+        if by_sketch:
+            sketch_query(sketch, coded, query, sketched)
+            guide = _Probe(measure, vectors, sketch.rows, queries, sketched, query, graph.unit, on_codes)
+        size = _fill_pool(guide, graph, mask, effort, hidden[query] if len(hidden) else -1, pool, visited, fresh)
+        if by_sketch:
+            size = _rank_again(probe, pool, size)
         _rescore(probe, graph, codes, mask, pool, size, terms[query, ERROR], rows, distances)
     sort_heaps(rows, distances)
     return rows, distances
