@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: run install test lint
+.PHONY: run install test test-bounds proof lint
 
 run: install
 	$(BIN)/vicino serve --demo $(ARGS)
@@ -12,6 +12,13 @@ install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest $(ARGS)
+
+# Numba checks no index unless asked, so the suites that drive the kernels run once more with the checks on.
+test-bounds: $(VENV)/.installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/indexes tests/queries/test_neighbors.py tests/datasets/test_planner.py
+
+proof: test-bounds
+	VICINO_PROOF=long $(BIN)/pytest -s tests/proofs $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

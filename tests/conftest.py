@@ -2,8 +2,14 @@ import itertools
 import os
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from tests.servers import Server
+
+
+def pytest_configure():
+    # Idle BLAS threads spin, and take the cores from the server under test.
+    threadpool_limits(1)
 
 
 def needs(program, what):

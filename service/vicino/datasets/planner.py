@@ -10,7 +10,7 @@ from vicino.kernels.walk import Effort
 from vicino.spec import Strategy
 
 # One slot of a walk's pool costs about as much as scanning this many selected rows.
-_ROWS_PER_SLOT = 40
+_ROWS_PER_SLOT = 64
 # What a filter passes may lie in a corner of the graph that no calibration saw, so a target takes more effort there.
 _FILTER_CAUTION = 1.5
 # Keeping a pool sorted takes time by the square of its size.
@@ -74,7 +74,7 @@ def _plan_walk(shape: Shape, k: int, ef: int) -> Plan:
         return Plan("walk", "hnsw", _walk_nanoseconds(shape, pool), Effort(ef, ef, ef), expected)
     # Few allowed rows spread the pool over many nodes, which by itself raises recall, so fewer need to be kept.
     share = shape.allowed / shape.size
-    keep = min(ef, max(2 * k + 8, math.ceil(ef * math.sqrt(share))), shape.allowed)
+    keep = min(ef, max(2 * k + 8, math.ceil(ef * share**0.7)), shape.allowed)
     pool = math.ceil(max(ef, keep / share))
     if shape.narrowed and shape.allowed <= _ROWS_PER_SLOT * pool:
         return Plan("scan_few", "brute", scan_nanoseconds(shape, k))
