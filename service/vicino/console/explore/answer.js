@@ -1,0 +1,60 @@
+// An answer: the prediction, the vote behind it, and the neighbours.
+
+import { h } from "../lib/dom.js";
+import { INDEX_NAMES, milliseconds, number, percent } from "../lib/format.js";
+import { named } from "../lib/palette.js";
+import { button, empty, muted, notice, table, tiles } from "../lib/widgets.js";
+
+const VOTES_SHOWN = 8;
+
+function classification({ label, probabilities, tied }, task, stored) {
+  // An object puts integer keys in their own order, whatever the reply's was.
+  const votes = Object.entries(probabilities).sort(([, one], [, other]) => other - one).slice(0, VOTES_SHOWN);
+  return [
+    tiles(
+      ["Predicted label", String(label), tied && "The vote is tied"],
+      stored?.label != null && ["Its own label", String(stored.label)]),
+    h("div", { class: "votes", role: "group", "aria-label": "Vote" }, votes.map(([name, share]) => {
+      const mark = task.markOf({ label: name });
+      return [named(mark, name), h("div", { class: "bar", vars: { share, color: mark.color } }), h("span", {}, percent(share))];
+    })),
+  ];
+}
+
+function regression({ value, std, extrapolating }, stored) {
+  return [
+    tiles(
+      ["Predicted value", number(value), `± ${number(std)} among neighbours`],
+      stored?.target != null && ["Its own target", number(stored.target)]),
+    extrapolating && notice("caution", "The query lies outside the data's range, so the prediction may be poor."),
+  ];
+}
+
+function howFound({ strategy, exact, ef_search, expected_recall, took_ms }) {
+  const recall = expected_recall == null ? "approximate" : `expected recall ${percent(expected_recall)}`;
+  const facts = [INDEX_NAMES[strategy], ef_search && `ef_search ${ef_search}`, !exact && recall, milliseconds(took_ms)];
+  return muted(facts.filter(Boolean).join(" · "));
+}
+
+/** `stored` is the point that was asked about, if it was one. `pick` is given a neighbour's id. */
+export function answerOf(answer, task, stored, pick) {
+  const { neighbors } = answer;
+  if (!neighbors.length) return empty("No neighbours", "No other point qualifies.");
+  const some = (name) => neighbors.some((neighbor) => neighbor[name] != null);
+  return [
+    muted(stored ? `For point ${stored.id}, left out of its own answer` : "For your query"),
+    task.route === "classify" && classification(answer, task, stored),
+    task.route === "regress" && regression(answer, stored),
+    table("Neighbours", [
+      { title: "Neighbour", cell: ({ id }) => button(String(id), () => pick(id), "link") },
+      some("label") && { title: "Label", cell: (point) => point.label != null && named(task.markOf(point), String(point.label)) },
+      some("target") && { title: "Target", numeric: true, cell: ({ target }) => target != null && number(target) },
+      { title: "Distance", numeric: true, cell: ({ distance }) => number(distance) },
+      some("metadata") && {
+        title: "Metadata",
+        cell: ({ metadata }) => metadata && h("code", { title: JSON.stringify(metadata) }, JSON.stringify(metadata)),
+      },
+    ], neighbors),
+    howFound(answer.search),
+  ];
+}

@@ -1,0 +1,65 @@
+// A form for one query: an input for each named feature, or a box for a vector.
+
+import { h } from "../lib/dom.js";
+import { button, field, form, row, select, submitButton } from "../lib/widgets.js";
+import { queryOf, valuesOf } from "./features.js";
+
+function numberInput({ missing }) {
+  const imputes = missing === "median";
+  const control = h("input", { type: "number", step: "any", required: !imputes, placeholder: imputes && "median" });
+  return {
+    control,
+    read: () => (control.value === "" ? null : control.valueAsNumber),
+    write: (value) => (control.value = value ?? ""),
+  };
+}
+
+function categoryInput({ fitted, missing }, name) {
+  const known = (fitted?.categories?.[name] ?? []).filter((value) => value != null);
+  const values = missing === "median" ? [...known, null] : known;
+  const control = select(values.map((value, position) => [position, String(value ?? "(missing)")]));
+  return {
+    control,
+    read: () => values[control.selectedIndex] ?? null,
+    write: (value) => (control.selectedIndex = values.indexOf(value)),
+  };
+}
+
+function namedInputs(dataset) {
+  const inputs = dataset.features.map(({ name, type }) =>
+    ({ name, ...(type === "category" ? categoryInput(dataset, name) : numberInput(dataset)) }));
+  return {
+    element: h("div", { class: "fields" }, inputs.map(({ name, control }) => field(name, control))),
+    read: () => inputs.map((input) => input.read()),
+    write: (values) => inputs.forEach((input, position) => input.write(values[position])),
+  };
+}
+
+function vectorInput({ dim }) {
+  const box = h("textarea", { rows: 3, required: true, spellcheck: "false", oninput: check });
+  const read = () => box.value.split(/[\s,[\]]+/).filter(Boolean).map(Number);
+
+  function check() {
+    const values = read();
+    const fault = values.every(Number.isFinite) ? values.length !== dim && `got ${values.length}` : "got other text";
+    box.setCustomValidity(fault ? `Expected ${dim} numbers, ${fault}.` : "");
+  }
+
+  function write(values) {
+    box.value = values.join(", ");
+    check();
+  }
+
+  return { element: field(`Vector of ${dim} numbers`, box), read, write };
+}
+
+/** `ask` is given the query's part of a request. `write` takes a point or a query. */
+export function queryForm(dataset, ask, askAtRandom) {
+  const inputs = dataset.features ? namedInputs(dataset) : vectorInput(dataset);
+  return {
+    element: form("stack", () => ask(queryOf(dataset, inputs.read())),
+      inputs.element,
+      row(submitButton("Find neighbours"), button("Try a random point", askAtRandom))),
+    write: (point) => inputs.write(valuesOf(dataset, point)),
+  };
+}

@@ -1,0 +1,76 @@
+// Live latency percentiles and live recall.
+
+import { onDataset } from "../lib/api.js";
+import { axis, Plot, series } from "../lib/charts.js";
+import { fill, h } from "../lib/dom.js";
+import { bytes, count, milliseconds, percent } from "../lib/format.js";
+import { legend, markAt, named } from "../lib/palette.js";
+import { Panel } from "../lib/panel.js";
+import { card, empty, muted, notice, stack, table, tiles } from "../lib/widgets.js";
+
+const REFRESH_MS = 2000;
+const PERCENTILES = ["p50", "p95", "p99"];
+
+function recallFigure(live, dataset) {
+  if (live) {
+    const interval = live.recall_ci.map(percent).join(" – ");
+    return ["Live recall", percent(live.recall), `${interval}, from ${count(live.queries)} replayed`];
+  }
+  const isExact = dataset.index_in_use.kind !== "hnsw";
+  return ["Live recall", isExact ? "Exact" : "–", isExact ? "The index misses nothing" : "No query replayed yet"];
+}
+
+function latencyChart(plot, timed) {
+  const bars = PERCENTILES.map((name, position) =>
+    series(markAt(position), timed.map(({ latency_ms }) => latency_ms[name]),
+      { type: "bar", label: name, borderWidth: 0, borderRadius: 3, maxBarThickness: 36 }));
+  const label = ({ dataset, raw }) => `${dataset.label}: ${milliseconds(raw)}`;
+  return plot.draw(bars, {
+    scales: {
+      x: axis(null, { type: "category", offset: true, labels: timed.map(({ name }) => name), grid: { display: false } }),
+      y: axis("Latency (ms)", { beginAtZero: true }),
+    },
+    plugins: { tooltip: { callbacks: { label } } },
+  });
+}
+
+const operationsTable = (operations) =>
+  table("Requests", [
+    { title: "Operation", cell: ({ name }) => name },
+    { title: "Requests", numeric: true, cell: (operation) => count(operation.count) },
+    { title: "Errors", numeric: true, cell: ({ errors }) => count(errors) },
+    ...PERCENTILES.map((title) =>
+      ({ title, numeric: true, cell: ({ latency_ms }) => (latency_ms ? milliseconds(latency_ms[title]) : "–") })),
+  ], operations);
+
+export function trafficCard(dataset, signal) {
+  const panel = new Panel(signal);
+  const plot = new Plot("Latency percentiles by operation; the table below has the figures", signal);
+  const [figures, latencies] = [stack(), stack()];
+  let drawn;
+
+  function showLatencies(operations) {
+    const used = Object.entries(operations).map(([name, stats]) => ({ name, ...stats })).filter((each) => each.count || each.errors);
+    const timed = used.filter(({ latency_ms }) => latency_ms);
+    if (!used.length) {
+      const explore = h("a", { href: `#/explore/${dataset.name}` }, "Ask it something");
+      return fill(latencies, empty("No requests yet", explore, ", and its latencies will show here."));
+    }
+    fill(latencies,
+      timed.length > 0 && [latencyChart(plot, timed), legend(PERCENTILES.map((name, at) => named({ ...markAt(at), shape: "rect" }, name)))],
+      operationsTable(used),
+      muted("Counts are since the server started, and percentiles are of recent requests. The console's own are included."));
+  }
+
+  function render({ operations, live_recall: live, memory_bytes, disk_bytes }, { fresh }) {
+    fill(figures,
+      tiles(recallFigure(live, dataset), ["Memory", bytes(memory_bytes)], ["Disk", bytes(disk_bytes)]),
+      live?.effort_factor > 1 && notice("caution",
+        `To hold ${percent(live.target_recall)} recall on real queries, the search effort was raised ${live.effort_factor} times.`));
+    if (drawn !== (drawn = JSON.stringify(operations))) showLatencies(operations);
+    return fresh && [figures, latencies];
+  }
+
+  panel.watch(onDataset("GET", dataset.name, "stats"), render, REFRESH_MS);
+  return card("Live traffic", "Refreshed every two seconds.", panel.parts);
+}

@@ -1,0 +1,24 @@
+// Numbers as people read them.
+
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const rounded = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+
+export const count = formatter();
+export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const number = (value) =>
+  value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e9) ? value.toExponential(2) : rounded(value);
+export const milliseconds = (value) => `${number(value)} ms`;
+export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log10(size || 1) / 3));
+  return `${number(size / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+export const INDEX_NAMES = {
+  auto: "Automatic",
+  brute: "Exact scan",
+  kd_tree: "k-d tree",
+  ball_tree: "Ball tree",
+  hnsw: "HNSW",
+};
