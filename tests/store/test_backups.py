@@ -1,0 +1,163 @@
+import itertools
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from tests.postgres import flags_for
+from tests.servers import eventually
+from tests.store.filling import everything, fill, segment_files
+from vicino.datasets import lifecycle
+from vicino.errors import ConflictError, InvalidError, NotFoundError, StartupError, StoreUnavailableError
+from vicino.spec import DatasetSettings
+from vicino.store import backups
+from vicino.store.database import Database
+from vicino.store.folder import DataFolder
+from vicino.store.reader import Reader
+
+
+def vicino(*arguments):
+    result = subprocess.run([sys.executable, "-m", "vicino", *map(str, arguments)], capture_output=True, text=True)
+    return result.returncode, result.stdout + result.stderr
+
+
+def succeeds(*arguments):
+    status, output = vicino(*arguments)
+    assert status == 0, output
+    return output
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def uid_of(data_dir, url=None):
+    with closing(Database(DataFolder(data_dir), url)) as database, database.snapshot() as connection:
+        return Reader(connection).stamp.uid
+
+
+def test_a_restored_backup_gives_the_same_answers(launch, database_url, tmp_path, request):
+    original = launch(*flags_for(database_url))
+    fill(original)
+    before, backup = everything(original), tmp_path / "backups" / "monday"
+
+    output = succeeds("backup", backup, "--data-dir", original.data_dir, *flags_for(database_url))
+    original.dataset("graph").drop()
+    saved, new_url = contents(backup), database_url and request.getfixturevalue("postgres").new_database()
+    succeeds("restore", backup, "--data-dir", tmp_path / "restored", *flags_for(new_url))
+
+    assert "Backed up 3 datasets" in output
+    restored = launch(*flags_for(new_url), data_dir=tmp_path / "restored")
+    assert everything(restored) == before
+    assert uid_of(restored.data_dir, new_url) != uid_of(original.data_dir, database_url)
+    assert restored.dataset("empty").add([[1.0]])["version"] == before["empty"][0]["version"] + 1
+    assert contents(backup) == saved
+
+
+def test_a_backup_under_writes_holds_one_moment(launch, database_url, tmp_path):
+    server, stop, versions = launch(*flags_for(database_url)), threading.Event(), {}
+    dataset = server.create("d")
+
+    def replace_all_points():
+        for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
+            versions[dataset.add(np.full((500, 8), float(number)), id=range(500))["version"]] = number
+
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(replace_all_points)
+        try:
+            eventually(lambda: len(versions) > 10 or writing.done())
+            copied = backups.back_up(server.data_dir, database_url, tmp_path / "backup")
+        finally:
+            stop.set()
+    writing.result()
+    backups.restore(tmp_path / "backup", tmp_path / "restored", None)
+
+    points = launch(data_dir=tmp_path / "restored").dataset("d").all_points()
+    assert [point["id"] for point in points] == list(range(500))
+    assert {value for point in points for value in point["vector"]} == {versions[copied.version]}
+
+
+def test_nothing_is_overwritten(open_catalog, database_url, tmp_path):
+    catalog, backup = open_catalog(), tmp_path / "backup"
+    lifecycle.create(catalog, "kept", DatasetSettings(), [{"vector": [1.0]}])
+    data_dir, stamp = catalog.folder.root, catalog.state.stamp
+    backups.back_up(data_dir, database_url, backup)
+
+    with pytest.raises(ConflictError, match="exists already"):
+        backups.back_up(data_dir, database_url, backup)
+    with pytest.raises(ConflictError, match=r"already has the datasets \['kept'\]"):
+        backups.restore(backup, data_dir, database_url)
+    with pytest.raises(ConflictError, match="the backup itself"):
+        backups.restore(backup, backup, None)
+
+    catalog.refresh()
+    assert catalog.state.stamp == stamp
+
+
+def test_a_server_whose_datasets_were_dropped_follows_a_restore(open_catalog, database_url, tmp_path):
+    catalog = open_catalog()
+    lifecycle.create(catalog, "d", DatasetSettings(), [{"vector": [1.0]}])
+    backups.back_up(catalog.folder.root, database_url, tmp_path / "backup")
+    lifecycle.drop(catalog, "d")
+    version = catalog.state.stamp.version
+
+    backups.restore(tmp_path / "backup", catalog.folder.root, database_url)
+
+    catalog.catch_up()
+    assert catalog.state.view("d").table.count == 1
+    assert catalog.state.stamp.version == version
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_damaged_or_missing_source_is_refused(open_catalog, tmp_path):
+    backup, new = tmp_path / "backup", tmp_path / "new"
+    backups.back_up(open_catalog().folder.root, None, backup)
+    content = bytearray((backup / "store.db").read_bytes())
+    content[-100] ^= 1
+    (backup / "store.db").write_bytes(content)
+
+    with pytest.raises(InvalidError, match="does not match its checksum"):
+        backups.restore(backup, new, None)
+    shutil.rmtree(backup)
+    with pytest.raises(NotFoundError, match="not a folder that `vicino backup` made"):
+        backups.restore(backup, new, None)
+    status, output = vicino("backup", backup, "--data-dir", new)
+
+    assert (status, output) == (1, f"error: {new} holds no store.db; name the server's folder with --data-dir\n")
+    assert not new.exists()
+    assert not backup.exists()
+
+
+def test_a_backup_that_fails_leaves_nothing(postgres, tmp_path):
+    with pytest.raises(StartupError, match="holds no Vicino store"):
+        backups.back_up(tmp_path / "cache", postgres.new_database(), tmp_path / "backup")
+    with pytest.raises(StoreUnavailableError, match='"absent" does not exist'):
+        backups.back_up(tmp_path / "cache", postgres.url("absent"), tmp_path / "backup")
+
+    assert not list(tmp_path.iterdir())
+
+
+def test_migrate_moves_a_stopped_folder_into_postgres_with_its_indexes(launch, postgres):
+    server, url = launch(), postgres.new_database()
+    fill(server)
+    before, files = everything(server), segment_files(server)
+    command = ("migrate", "--data-dir", server.data_dir, "--database-url", url)
+
+    with pytest.raises(ConflictError, match="stop it first"):
+        backups.move_to_postgres(server.data_dir, url)
+    server.stop()
+    assert "Moved 3 datasets" in succeeds(*command)
+    with pytest.raises(ConflictError, match="already has the datasets"):
+        backups.move_to_postgres(server.data_dir, url)
+
+    assert uid_of(server.data_dir, url) != uid_of(server.data_dir)
+    (server.data_dir / "store.db").unlink()
+    replica = launch(*flags_for(url), data_dir=server.data_dir)
+    assert everything(replica) == before
+    eventually(lambda: len(list(server.data_dir.glob("cache/*"))) <= 3)
+    assert segment_files(replica).keys() == files.keys()

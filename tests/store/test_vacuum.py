@@ -1,0 +1,193 @@
+"""Vacuum against a dictionary. These run in process, since the order of two followers' steps is the point."""
+
+import numpy as np
+import orjson
+import pytest
+from sqlalchemy import func, select
+
+from tests.servers import eventually
+from vicino.datasets import following, lifecycle, writes
+from vicino.messages.points import DeletePoints
+from vicino.spec import DatasetSettings
+from vicino.store import schema, vacuum, writer
+from vicino.store.reader import Reader
+
+
+@pytest.fixture(autouse=True)
+def tiny_blocks(monkeypatch):
+    """So that a few hundred points make many blocks, and a vacuum takes many steps."""
+    for module in (writer, vacuum):
+        monkeypatch.setattr(module, "BLOCK_BYTES", 4_096)
+
+
+class Model:
+    """Makes random changes to the dataset `d`, and remembers what it must hold, in write order."""
+
+    def __init__(self, catalog):
+        self.catalog, self.points, self.random = catalog, {}, np.random.default_rng(0)
+        lifecycle.create(catalog, "d", DatasetSettings())
+
+    def _some(self, count):
+        known = list(self.points)
+        return [known[at] for at in self.random.permutation(len(known))[:count]]
+
+    def upsert(self, count):
+        ids = [int(n) if n % 2 else f"p{n}" for n in self.random.permutation(400)[:count]]
+        points = [{"id": id_, "vector": self.random.normal(size=3).tolist(), "label": "new"} for id_ in ids]
+        writes.upsert(self.catalog, "d", points)
+        for point in points:
+            self.points.pop(point["id"], None)
+            self.points[point["id"]] = (point["vector"], "new", None)
+
+    def patch(self, count):
+        mark, ids = int(self.random.integers(10**9)), self._some(count)
+        writes.patch(self.catalog, "d", [{"id": id_, "label": f"l{mark}", "metadata": {"m": mark}} for id_ in ids])
+        self.points |= {id_: (self.points[id_][0], f"l{mark}", {"m": mark}) for id_ in ids}
+
+    def delete(self, count):
+        ids = self._some(count)
+        writes.delete(self.catalog, "d", DeletePoints(ids=ids))
+        for id_ in ids:
+            del self.points[id_]
+
+    def churn(self, rounds=1):
+        for _ in range(rounds):
+            self.upsert(int(self.random.integers(1, 60)))
+            self.patch(20)
+            self.delete(int(self.random.integers(1, 15)))
+
+    def check(self, catalog):
+        catalog.refresh()
+        view = catalog.state.view("d")
+        rows = view.table.rows_in(view.table.live)
+        attributes = view.table.attributes(rows)
+        metadata = [text and orjson.loads(text) for text in attributes.metadata]
+        values = zip(view.layout.raw(rows).tolist(), attributes.labels, metadata, strict=True)
+        assert list(zip(view.table.ids.of_rows(rows), values, strict=True)) == list(self.points.items())
+
+
+def head_of(catalog):
+    with catalog.database.snapshot() as connection:
+        return Reader(connection).heads()[0]
+
+
+def total(catalog, expression):
+    with catalog.database.snapshot() as connection:
+        return connection.scalar(select(expression))
+
+
+def test_vacuum_keeps_every_point_and_patch_and_nothing_else(open_catalog):
+    model = Model(open_catalog())
+    model.churn(12)
+    version = model.catalog.state.stamp.version
+
+    vacuum.vacuum(model.catalog.database, head_of(model.catalog))
+
+    fresh = open_catalog()
+    model.check(fresh)
+    assert fresh.state.stamp.version == version
+    assert total(fresh, func.sum(schema.blocks.c.rows)) == len(model.points)
+    assert total(fresh, func.count(schema.edits.c.version)) == 0
+
+
+def test_writes_and_readers_between_the_steps_of_a_vacuum_are_right(open_catalog, monkeypatch):
+    model, follower, steps = Model(open_catalog()), open_catalog(), []
+    model.churn(8)
+    older_head = head_of(model.catalog)
+    model.churn(2)
+
+    def between_steps(_seconds):
+        steps.append(1)
+        model.churn()
+        model.check(follower if len(steps) % 3 else open_catalog())
+
+    with monkeypatch.context() as patched:
+        patched.setattr(vacuum, "time", type("Clock", (), {"sleep": between_steps}))
+        vacuum.vacuum(model.catalog.database, older_head)
+
+    assert len(steps) > 2
+    assert head_of(follower).purged_version == older_head.version
+    model.check(open_catalog())
+
+
+def test_a_vacuum_that_was_cut_short_is_finished_by_the_next(open_catalog):
+    model = Model(open_catalog())
+    model.churn(10)
+    answers = iter([False, False, True])
+
+    vacuum.vacuum(model.catalog.database, head_of(model.catalog), lambda: next(answers))
+    assert head_of(model.catalog).purged_version == 0
+    model.check(open_catalog())
+    model.churn()
+    vacuum.vacuum(model.catalog.database, head_of(model.catalog))
+
+    model.check(open_catalog())
+    assert total(model.catalog, func.sum(schema.blocks.c.rows)) == len(model.points)
+
+
+@pytest.mark.parametrize("by_writing", [False, True])
+def test_a_follower_that_missed_purged_edits_catches_up(open_catalog, by_writing):
+    model = Model(open_catalog())
+    model.churn(3)
+    absent = open_catalog()
+    model.churn(3)
+    vacuum.vacuum(model.catalog.database, head_of(model.catalog))
+    assert head_of(absent).purged_version > absent.state.stamp.version
+
+    if by_writing:
+        model.catalog = absent
+        model.churn()
+
+    model.check(absent)
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_second_replica_does_not_take_a_running_vacuum_over(open_catalog):
+    model, rival = Model(open_catalog()), open_catalog()
+    model.churn(6)
+    head = head_of(rival)
+
+    with model.catalog.database.turn_to_vacuum() as granted:
+        assert granted
+        vacuum.vacuum(rival.database, head)
+        assert head_of(rival).purged_version == 0
+    eventually(lambda: vacuum.vacuum(rival.database, head) or head_of(rival).purged_version == head.version)
+
+    model.check(open_catalog())
+
+
+def test_a_reload_goes_on_from_writes_that_came_while_it_read(open_catalog, monkeypatch):
+    model = Model(open_catalog())
+    model.churn(2)
+    load = following.load
+
+    def slow_load(*arguments):
+        view = load(*arguments)
+        # This would wait for ever if the load held a lock that writes need.
+        model.churn()
+        return view
+
+    monkeypatch.setattr(following, "load", slow_load)
+    model.catalog.reload(head_of(model.catalog).uid)
+
+    model.check(model.catalog)
+    model.churn()
+    model.check(model.catalog)
+
+
+def test_a_large_change_is_read_without_the_write_lock(open_catalog, monkeypatch):
+    model, behind = Model(open_catalog()), open_catalog()
+    monkeypatch.setattr("vicino.datasets.catalog._ROWS_READ_UNDER_LOCK", 100)
+    model.upsert(300)
+    advance, readers = following.advance, []
+
+    def noting_the_reader(view, reader, head):
+        readers.append(type(reader))
+        return advance(view, reader, head)
+
+    monkeypatch.setattr(following, "advance", noting_the_reader)
+    model.catalog = behind
+    model.churn()
+
+    assert readers == [Reader]
+    model.check(behind)
