@@ -1,0 +1,85 @@
+"""What a second worker gives and costs, and the sizing formula against measurement: python -m loadtest.bench_workers"""
+
+import argparse
+import os
+import statistics
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from loadtest import sets, upload, wrk
+from loadtest.servers import Vicino
+from loadtest.targets import Target, show
+
+_POINTS, _M, _CONNECTIONS = 500_000, 16, 32
+# A walk of over a millisecond would go to a thread, and one worker would then use every core by itself.
+_EF_SEARCH = 512
+_PATH, _MB = "/v1/datasets/sift", 1e6
+# The constants of the formula in docs/deployment.md.
+_PROCESS_BYTES, _PRIVATE_BYTES_PER_POINT, _STORED_BYTES_PER_POINT = 200e6, 100, 10
+
+
+class _Served(NamedTuple):
+    load: wrk.WrkResult
+    pss_bytes: int
+
+
+def _segment_bytes(points: int, dim: int) -> int:
+    """For float32 vectors with no scaler: vectors, codes, links, and 24 bytes of bookkeeping."""
+    return points * (4 * dim + -(-dim // 32) * 32 + 8 * _M + 24)
+
+
+def _serve(data_dir: Path, workers: int, bodies: list[Any], seconds: int, rounds: int) -> _Served:
+    with Vicino(data_dir, workers=workers) as server:
+        url = f"{server.url}{_PATH}/neighbors"
+        # Until every worker is up and has touched its pages.
+        wrk.run(url, bodies, seconds, _CONNECTIONS)
+        runs = [wrk.run(url, bodies, seconds, _CONNECTIONS) for _ in range(rounds)]
+        if errors := sum(run.errors for run in runs):
+            raise RuntimeError(f"{errors} requests failed with {workers} workers")
+        middle = statistics.median_low(run.per_second for run in runs)
+        return _Served(next(run for run in runs if run.per_second == middle), server.pss_bytes())
+
+
+def _described(served: _Served) -> str:
+    share = served.load.cpu_share / len(os.sched_getaffinity(0))
+    return f"{served.load.per_second:,.0f} a second (wrk took {share:.1%} of all cores)"
+
+
+def _against_formula(what: str, measured: float, predicted: float) -> Target:
+    detail = f"measured {measured / _MB:,.0f} MB, formula {predicted / _MB:,.0f} MB"
+    return Target.at_most(f"error of the formula for {what}", abs(predicted / measured - 1), 0.2, detail=detail)
+
+
+def measure(points: int, seconds: int, rounds: int) -> Iterator[Target]:
+    data = sets.load("sift", size=points, queries=1_000)
+    (points, dim), cores = data.points.shape, len(os.sched_getaffinity(0))
+    bodies = [{"vector": upload.base64_of(query), "k": 10, "ef_search": _EF_SEARCH} for query in data.queries]
+    with tempfile.TemporaryDirectory(prefix="vicino-bench-") as scratch:
+        data_dir = Path(scratch)
+        with Vicino(data_dir) as server:
+            upload.create(server.http, "sift", index={"kind": "hnsw", "m": _M})
+            upload.upload(server.http, "sift", data.points)
+            upload.build(server.http, "sift")
+        disk = sum(path.stat().st_size for path in data_dir.rglob("*") if path.is_file())
+        one, two = (_serve(data_dir, workers, bodies, seconds, rounds) for workers in (1, 2))
+    speeds = f"{points:,} x {dim}, ef {_EF_SEARCH}, {cores} cores; one: {_described(one)}; two: {_described(two)}"
+    yield Target.at_least("two workers", two.load.per_second / one.load.per_second, 1.5, "x one worker", speeds)
+    sizes = f"PSS {one.pss_bytes / _MB:,.0f} MB, then {two.pss_bytes / _MB:,.0f} MB with the supervisor"
+    yield Target.at_most("memory of the second worker", two.pss_bytes / one.pss_bytes - 1, 0.35, "x the first", sizes)
+    segments = _segment_bytes(points, dim)
+    for workers, served in enumerate((one, two), 1):
+        private = workers * (_PROCESS_BYTES + points * _PRIVATE_BYTES_PER_POINT)
+        yield _against_formula(f"memory with {workers} workers", served.pss_bytes, segments + private)
+    yield _against_formula("disk", disk, segments + points * (4 * dim + _STORED_BYTES_PER_POINT))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="10,000 points and short runs")
+    show(measure(10_000, 2, 1) if parser.parse_args().quick else measure(_POINTS, 4, 3))
+
+
+if __name__ == "__main__":
+    main()
