@@ -43,6 +43,7 @@ class ServerSettings(BaseSettings):
     allow_open: bool = False
     allowed_hosts: str = ""
     access_log: bool = False
+    drain_seconds: int = Field(30, ge=1)
     max_body_mb: int = Field(256, ge=1)
     max_import_mb: int = Field(16_384, ge=1)
     # The last quarter is left to builds, replies and the interpreter.

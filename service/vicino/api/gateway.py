@@ -1,5 +1,6 @@
 """The outermost ASGI layer: it admits and logs requests, serves queries itself, and hands the rest to FastAPI."""
 
+import asyncio
 import itertools
 import logging
 import re
@@ -17,7 +18,7 @@ from vicino.api.logs import REQUEST_ID
 from vicino.api.problems import problem
 from vicino.api.routes.queries import QUERY_ROUTES, QueryRoute, reply_to
 from vicino.api.runtime import Runtime
-from vicino.errors import ForbiddenError, OverloadedError, VicinoError
+from vicino.errors import ForbiddenError, OverloadedError, UnavailableError, VicinoError
 
 _log = logging.getLogger(__name__)
 _JSON_HEADER = (b"content-type", JSON_TYPE)
@@ -85,6 +86,11 @@ class Gateway:
                 await self._pass_on(scope, receive, send, no_writes, started)
         except ClientDisconnect:
             _log_request(scope, _CALLER_LEFT, started)
+        except asyncio.CancelledError:
+            if not draining.has_begun():
+                raise
+            stopped = UnavailableError("the server stopped before this request ended; a write may yet have been stored")
+            await self._refuse(stopped, scope, receive, send, started)
         except Exception as error:
             await self._refuse(error, scope, receive, send, started)
         finally:

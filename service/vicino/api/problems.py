@@ -91,6 +91,11 @@ def refusal(failures: Sequence[Any]) -> VicinoError:
     kind = failures[0]["type"]
     if kind == "missing":
         return InvalidError(f"{where}: is required")
+    if kind == "union_tag_not_found":
+        return InvalidError(f"{where}.kind: is required")
+    if kind == "union_tag_invalid":
+        context = failures[0]["ctx"]
+        return InvalidError(f"{where}.kind: got {quoted(context['tag'])}; expected {context['expected_tags']}")
     if kind == "extra_forbidden":
         return InvalidError(f"{where}: is not a known field")
     if kind == "value_error":

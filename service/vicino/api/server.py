@@ -26,7 +26,6 @@ from vicino.store.upgrade import upgrade
 
 # A thread that is busy in Python holds up the event loop this long at a time; the default is 5 ms.
 _SWITCH_SECONDS = 0.0002
-_DRAIN_SECONDS = 30
 # The first start compiles the kernels, during which a worker may not answer its supervisor.
 _WORKER_SILENCE_SECONDS = 120
 
@@ -105,6 +104,6 @@ def serve(settings: ServerSettings) -> None:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_graceful_shutdown=settings.drain_seconds,
         timeout_worker_healthcheck=_WORKER_SILENCE_SECONDS,
     )
