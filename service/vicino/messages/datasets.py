@@ -82,7 +82,7 @@ class SegmentSummary(BaseModel):
     kind: Strategy
     rows: int
     dead_rows: int
-    walks_on: Literal["codes", "floats"] | None = None
+    walks_on: Literal["sketch", "codes", "floats"] | None = None
 
 
 class IndexInUse(BaseModel):
