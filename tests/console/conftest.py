@@ -1,0 +1,62 @@
+import re
+import shutil
+
+import pytest
+
+from tests.conftest import needs
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+PATIENCE_MS = 90_000
+
+
+@pytest.fixture(scope="package")
+def browser():
+    chromium = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Opens a page. An error in the browser's log, a policy violation or a request elsewhere fails the test.
+
+    Chromium logs every refused request as an error, so `refusals` lists the statuses that a test provokes.
+    """
+    contexts, faults = [], []
+
+    def open_page(path, on=server, refusals=(), **options):
+        def check_message(message):
+            status = re.search(r"responded with a status of (\d+)", message.text)
+            if message.type == "error" and not (status and int(status[1]) in refusals):
+                faults.append(message.text)
+
+        def check_request(route):
+            faults.append(f"a request left the server: {route.request.url}")
+            route.abort()
+
+        contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 900}} | options))
+        contexts[-1].route(re.compile(f"^(?!{re.escape(on.url)}/)"), check_request)
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        page.add_init_script("addEventListener('securitypolicyviolation', (e) => console.error(e.violatedDirective))")
+        page.on("console", check_message)
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.goto(on.url + path)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
