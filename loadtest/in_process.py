@@ -1,21 +1,42 @@
 """Vicino's indexes, called without the server."""
 
 import numpy as np
+import orjson
 
 from loadtest.curves import Search
-from loadtest.sets import VectorSet
-from vicino.arrays import frozen
-from vicino.indexes.contract import Index
-from vicino.indexes.kinds import build_index
+from loadtest.sets import VectorSet, cache_folder, fingerprint, written_whole
+from vicino.arrays import Array, aligned_empty, frozen
+from vicino.indexes.contract import Index, Saved
+from vicino.indexes.kinds import build_index, load_index
 from vicino.kernels.distances import Measure
 from vicino.kernels.walk import Effort
-from vicino.spec import IndexSpec
+from vicino.spec import HnswSpec, IndexSpec
 
 EUCLIDEAN = Measure.named("euclidean")
 
 
 def index_of(vectors: VectorSet, spec: IndexSpec) -> Index:
     return build_index(frozen(vectors.points), EUCLIDEAN, spec, lambda share: None)
+
+
+def graph_of(vectors: VectorSet, reuse: bool) -> Index:
+    """A graph at the default settings: a new one, or with `reuse` the last one built, to time a change of the walk."""
+    path = cache_folder("graphs") / f"{vectors.name}-{fingerprint(vectors.points)}.npz"
+    if reuse and path.exists():
+        with np.load(path) as kept:
+            arrays = {name: _aligned(kept[name]) for name in kept if name != "facts"}
+            return load_index(frozen(vectors.points), EUCLIDEAN, Saved(arrays, orjson.loads(kept["facts"].item())))
+    index = index_of(vectors, HnswSpec(kind="hnsw"))
+    saved = index.save()
+    with written_whole(path) as draft:
+        np.savez(draft, allow_pickle=False, facts=orjson.dumps(saved.facts), **saved.arrays)
+    return index
+
+
+def _aligned(array: Array) -> Array:
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return frozen(copy)
 
 
 def search_of(index: Index) -> Search:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -115,21 +115,24 @@ class Server:
         root = psutil.Process(self.process.pid)
         return [root, *root.children(recursive=True)]
 
-    def pss_bytes(self) -> int:
-        """The proportional memory of all its processes, in which a shared page counts once."""
-        total = 0
-        for process in self.processes():
-            with suppress(psutil.NoSuchProcess):
-                total += process.memory_full_info().pss
-        return total
-
-    def cpu_seconds(self) -> float:
-        """The CPU time of all its processes so far, ended ones included."""
+    def _summed(self, read: Callable[[psutil.Process], float]) -> float:
         total = 0.0
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])
+                total += read(process)
         return total
+
+    def pss_bytes(self) -> int:
+        """The proportional memory of all its processes, in which a shared page counts once."""
+        return int(self._summed(lambda process: process.memory_full_info().pss))
+
+    def rss_bytes(self) -> int:
+        """The resident memory of all its processes. Unlike PSS, it does not shrink when others map the same library."""
+        return int(self._summed(lambda process: process.memory_info().rss))
+
+    def cpu_seconds(self) -> float:
+        """The CPU time of all its processes so far, ended ones included."""
+        return self._summed(lambda process: sum(process.cpu_times()[:4]))
 
     def move_to(self, cores: Collection[int]) -> None:
         """Put every thread of the running server on these cores, such as one after a build on all."""

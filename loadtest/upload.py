@@ -15,7 +15,7 @@ from vicino.arrays import Array, row_slices
 
 _VALUES_PER_REQUEST, _POINTS_PER_REQUEST = 1_000_000, 10_000
 # The next request is encoded and parsed while the last is being stored.
-_REQUESTS_IN_FLIGHT = 2
+REQUESTS_IN_FLIGHT = 2
 _WAIT_SECONDS = 3_600
 
 
@@ -46,7 +46,7 @@ def upload(http: httpx.Client, name: str, vectors: Array, **columns: Sequence[An
 
     width = vectors.shape[1]
     batches = row_slices(len(vectors), width, min(_VALUES_PER_REQUEST, _POINTS_PER_REQUEST * width))
-    with progress_bar() as bar, ThreadPoolExecutor(_REQUESTS_IN_FLIGHT) as senders:
+    with progress_bar() as bar, ThreadPoolExecutor(REQUESTS_IN_FLIGHT) as senders:
         task = bar.add_task(f"Uploading {len(vectors):,} x {width} to {name}", total=len(vectors))
         for sent in senders.map(send, batches):
             bar.advance(task, sent)

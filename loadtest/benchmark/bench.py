@@ -1,0 +1,106 @@
+"""What the sections of one run share: its settings, the sets, and servers that are filled only once."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from loadtest import sets, upload
+from loadtest.generator import Outcome, Pace, Traffic, generate
+from loadtest.peers import chroma
+from loadtest.servers import Server, Vicino, pinned, split_cores
+from loadtest.sets import VectorSet
+
+K, CONNECTIONS = 10, 16
+BUCKETS = 10
+_FEWEST_POINTS, _FEWEST_QUERIES = 500, 100
+
+
+class Served(NamedTuple):
+    """A set in a server of its own, indexed by hnsw."""
+
+    server: Vicino
+    path: str
+    vectors: VectorSet
+    upload_seconds: float
+    build_seconds: float
+
+
+def buckets(vectors: VectorSet) -> list[dict[str, Any]]:
+    """Metadata by which a filter passes a random tenth of the points."""
+    return [{"bucket": row % BUCKETS} for row in range(len(vectors.points))]
+
+
+def fill(server: Vicino, vectors: VectorSet, **columns: Any) -> Served:
+    started = time.perf_counter()
+    path = upload.create(server.http, vectors.name, index={"kind": "hnsw"})
+    upload.upload(server.http, vectors.name, vectors.points, **columns)
+    uploaded = time.perf_counter()
+    upload.build(server.http, vectors.name)
+    return Served(server, path, vectors, uploaded - started, time.perf_counter() - uploaded)
+
+
+@dataclass
+class Bench:
+    """`notes` are those of the section that is running."""
+
+    scale: float
+    seconds: float
+    rounds: int
+    set_names: list[str]
+    optional_peers: bool = True
+    reuse: bool = False
+    notes: list[str] = field(default_factory=list)
+    servers: ExitStack = field(default_factory=ExitStack)
+    _served: dict[str, Served] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.all_cores = sorted(os.sched_getaffinity(0))
+        self.one_core, self.client_cores = split_cores()
+
+    def load(self, name: str, size: int | None = None) -> VectorSet:
+        whole = sets.load(name, size)
+        points = max(_FEWEST_POINTS, round(self.scale * len(whole.points)))
+        queries = max(_FEWEST_QUERIES, round(self.scale * len(whole.queries)))
+        return VectorSet(name, whole.points[:points], whole.queries[:queries])
+
+    def has(self, peer: str, package: str) -> bool:
+        """Whether an optional peer takes part. Its absence is noted."""
+        present = self.optional_peers and (chroma.installed() if package == "chroma" else find_spec(package))
+        if not present and (note := f"{peer} was skipped: {self._why_skipped(package)}") not in self.notes:
+            self.notes.append(note)
+        return bool(present)
+
+    def _why_skipped(self, package: str) -> str:
+        return f"{package} is not installed" if self.optional_peers else "optional peers were turned off"
+
+    def served(self, name: str) -> Served:
+        """The set in a server that was filled on all cores, and is now on one."""
+        if name not in self._served:
+            vectors = self.load(name)
+            self._served[name] = fill(self.servers.enter_context(Vicino()), vectors, metadata=buckets(vectors))
+        self._served[name].server.move_to(self.one_core)
+        return self._served[name]
+
+    def stop_servers(self) -> None:
+        self._served.clear()
+        self.servers.close()
+
+    def drive(self, server: Server, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
+        """Send load from the client's cores, and insist that all of it is answered."""
+        with pinned(self.client_cores):
+            outcome = generate(server.http, [traffic], pace, kept_replies)
+        outcome.tallies[0].flawless_latency_ms()
+        return outcome
+
+    def throughput(self, server: Server, traffic: Traffic, connections: int = CONNECTIONS) -> Callable[[], float]:
+        """A trial that gives requests a second in a closed loop."""
+
+        def trial() -> float:
+            outcome = self.drive(server, traffic, Pace(self.seconds, connections=connections))
+            return outcome.tallies[0].answered / outcome.seconds
+
+        return trial

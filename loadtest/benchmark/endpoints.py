@@ -1,0 +1,59 @@
+"""Asking each server for neighbours in its own words, and finding the least effort that reaches a recall."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import orjson
+
+from loadtest.benchmark.bench import CONNECTIONS, Bench, K
+from loadtest.curves import least_ef
+from loadtest.generator import Pace, Traffic
+from loadtest.peers.chroma import Chroma
+from loadtest.servers import Server
+from loadtest.sets import Truth
+from vicino.arrays import Floats
+
+_LONGEST_SECONDS = 300
+
+
+class Endpoint(NamedTuple):
+    """`ask` readies the server for an ef, and gives one request a query. `rows` reads the neighbours of a reply."""
+
+    server: Server
+    ask: Callable[[int], Traffic]
+    rows: Callable[[Any], list[int]]
+
+    def recall(self, bench: Bench, truth: Truth, ef: int) -> float:
+        traffic = self.ask(ef)
+        pace = Pace(_LONGEST_SECONDS, len(traffic.bodies), connections=CONNECTIONS)
+        replies = sorted(bench.drive(self.server, traffic, pace, pace.requests).tallies[0].replies)
+        found = [self.rows(orjson.loads(reply)) for _, reply in replies]
+        return truth.recall([rows + [-1] * (K - len(rows)) for rows in found])
+
+    def tuned(self, bench: Bench, truth: Truth, recall: float) -> tuple[int, float]:
+        return least_ef(lambda ef: self.recall(bench, truth, ef), recall, K)
+
+
+def neighbor_ids(answer: Any) -> list[int]:
+    return [neighbor["id"] for neighbor in answer["neighbors"]]
+
+
+def neighbors_endpoint(server: Server, path: str, queries: Floats, **options: Any) -> Endpoint:
+    """Vicino's route, or the plain FastAPI one, which takes the same request."""
+
+    def ask(ef: int) -> Traffic:
+        bodies = [{"vector": query, "k": K, "ef_search": ef, **options} for query in queries]
+        return Traffic("neighbors", f"{path}/neighbors", bodies)
+
+    return Endpoint(server, ask, neighbor_ids)
+
+
+def chroma_endpoint(server: Chroma, queries: Floats, where: dict[str, Any] | None) -> Endpoint:
+    def ask(ef: int) -> Traffic:
+        server.set_ef(ef)
+        # Without `include`, it would also fetch documents and metadata.
+        options = {"n_results": K, "include": ["distances"], "where": where}
+        bodies = [{"query_embeddings": [query], **options} for query in queries]
+        return Traffic("query", f"{server.collection()}/query", bodies)
+
+    return Endpoint(server, ask, lambda reply: list(map(int, reply["ids"][0])))

@@ -1,0 +1,169 @@
+"""Queries over HTTP on minilm, with each server on one core: single, filtered, and in batches."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any, ClassVar
+
+import numpy as np
+import orjson
+
+from loadtest import wrk
+from loadtest.benchmark.bench import BUCKETS, CONNECTIONS, Bench, K, buckets
+from loadtest.benchmark.endpoints import Endpoint, chroma_endpoint, neighbor_ids, neighbors_endpoint
+from loadtest.benchmark.results import SPEED_COLUMNS, Result, Speeds, Table
+from loadtest.curves import in_turns, least_ef, seconds_of
+from loadtest.generator import Pace, Traffic
+from loadtest.peers import chroma
+from loadtest.peers.graphs import hnswlib_search
+from loadtest.peers.plain import PlainFastApi
+from loadtest.servers import pinned
+from loadtest.sets import Truth, VectorSet
+from loadtest.targets import Target
+from loadtest.upload import base64_of
+from vicino.arrays import row_slices
+
+SET, RECALL = "minilm", 0.98
+_BATCH, _BATCH_CONNECTIONS = 100, 4
+# Chroma answers only tens of filtered queries a second.
+_FILTERED_QUERIES = 300
+
+Effort = tuple[int, float]
+"""An ef, and the recall that it gave."""
+
+
+class Race(Result):
+    work: ClassVar[str]
+    floors: ClassVar[dict[str, float]]
+
+    efforts: dict[str, Effort]
+    speeds: Speeds
+
+    def targets(self) -> Iterator[Target]:
+        return self.speeds.targets(self.work, self.floors)
+
+    def tables(self) -> Iterator[Table]:
+        rows: list[list[str | float]] = [
+            [name, *effort, *self.speeds.cells(name)] for name, effort in self.efforts.items()
+        ]
+        yield Table(self.work, ["", "ef", "recall", *SPEED_COLUMNS], rows)
+
+
+class Single(Race):
+    work = f"HTTP, one query a request, JSON lists, {SET}, recall {RECALL}, one core"
+    floors: ClassVar[dict[str, float]] = {"plain FastAPI": 3, "Chroma": 4.5}
+
+
+class Filtered(Race):
+    work = f"HTTP, one query a request, a filter that passes 10%, {SET}, recall {RECALL}, one core"
+    floors: ClassVar[dict[str, float]] = {"Chroma": 30}
+
+
+class Batches(Race):
+    work = f"HTTP, batches of {_BATCH}, base64, {SET}, recall {RECALL}, one core"
+    floors: ClassVar[dict[str, float]] = {"hnswlib in process": 1.5}
+
+
+def _tuned_chroma(
+    bench: Bench, stack: ExitStack, truth: Truth, where: dict[str, Any] | None
+) -> tuple[Endpoint, Effort]:
+    """Finding Chroma's ef takes a restart for each try, so it is kept beside the index that it holds for."""
+    folder = chroma.filled(truth.vectors, buckets(truth.vectors)).path
+    endpoint = chroma_endpoint(stack.enter_context(chroma.Chroma(folder, bench.one_core)), truth.vectors.queries, where)
+    kept = folder.with_name(f"ef-{RECALL}-{len(truth.vectors.queries)}-{'filtered' if where else 'all'}.json")
+    if not kept.exists():
+        kept.write_bytes(orjson.dumps(endpoint.tuned(bench, truth, RECALL)))
+    ef, recall = orjson.loads(kept.read_bytes())
+    return endpoint, (ef, recall)
+
+
+def _race(bench: Bench, entries: dict[str, tuple[Endpoint, Effort]]) -> dict[str, Any]:
+    trials = {}
+    for name, (endpoint, (ef, _)) in entries.items():
+        traffic = endpoint.ask(ef)
+        # One pass loads the index, and warms the server.
+        bench.drive(endpoint.server, traffic, Pace(bench.seconds, len(traffic.bodies)))
+        trials[name] = bench.throughput(endpoint.server, traffic)
+    efforts = {name: effort for name, (_, effort) in entries.items()}
+    return {"efforts": efforts, "speeds": Speeds(rounds=in_turns(trials, bench.rounds))}
+
+
+def single(bench: Bench) -> Single:
+    served = bench.served(SET)
+    vectors, truth = served.vectors, served.vectors.truth(K)
+    with ExitStack() as stack:
+        plain = stack.enter_context(PlainFastApi(vectors, bench.one_core))
+        ours = neighbors_endpoint(served.server, served.path, vectors.queries)
+        in_threads, on_loop = (neighbors_endpoint(plain, path, vectors.queries) for path in ("/sync", "/async"))
+        plain_effort = on_loop.tuned(bench, truth, RECALL)
+        entries = {
+            "Vicino": (ours, ours.tuned(bench, truth, RECALL)),
+            "plain FastAPI": (in_threads, plain_effort),
+            "plain FastAPI, async route": (on_loop, plain_effort),
+        }
+        if bench.has("Chroma", "chroma"):
+            entries["Chroma"] = _tuned_chroma(bench, stack, truth, None)
+        return Single(**_race(bench, entries))
+
+
+def filtered(bench: Bench) -> Filtered:
+    served, condition = bench.served(SET), {"bucket": 0}
+    vectors = VectorSet(SET, served.vectors.points, served.vectors.queries[:_FILTERED_QUERIES])
+    truth = vectors.truth(K, np.arange(len(vectors.points)) % BUCKETS == 0)
+    ours = neighbors_endpoint(served.server, served.path, vectors.queries, filter=condition)
+    with ExitStack() as stack:
+        entries = {"Vicino": (ours, ours.tuned(bench, truth, RECALL))}
+        if bench.has("Chroma", "chroma"):
+            entries["Chroma"] = _tuned_chroma(bench, stack, truth, condition)
+        return Filtered(**_race(bench, entries))
+
+
+def batches(bench: Bench) -> Batches:
+    served = bench.served(SET)
+    truth, queries, library = served.vectors.truth(K), served.vectors.queries, hnswlib_search(served.vectors)
+    groups = [queries[rows] for rows in row_slices(len(queries), 1, _BATCH) if len(queries[rows]) == _BATCH]
+
+    def ask(ef: int) -> Traffic:
+        bodies = [{"vectors": list(map(base64_of, group)), "k": K, "ef_search": ef} for group in groups]
+        return Traffic("batch", f"{served.path}/neighbors/batch", bodies)
+
+    def served_recall(ef: int) -> float:
+        traffic = ask(ef)
+        replies = [served.server.call("POST", traffic.path, body) for body in traffic.bodies]
+        return truth.recall([neighbor_ids(answer) for reply in replies for answer in reply["results"]])
+
+    ours = least_ef(served_recall, RECALL, K)
+    theirs = least_ef(lambda ef: truth.recall(library(queries, K, ef)), RECALL, K)
+    requests_a_second = bench.throughput(served.server, ask(ours[0]), _BATCH_CONNECTIONS)
+
+    def in_process() -> float:
+        with pinned(bench.one_core):
+            return 3 * len(queries) / seconds_of(lambda: [library(queries, K, theirs[0]) for _ in range(3)])
+
+    trials = {"Vicino": lambda: _BATCH * requests_a_second(), "hnswlib in process": in_process}
+    efforts = dict(zip(trials, (ours, theirs), strict=True))
+    return Batches(efforts=efforts, speeds=Speeds(rounds=in_turns(trials, bench.rounds)))
+
+
+class Client(Result):
+    """The same server under our generator, here called Vicino, and under wrk."""
+
+    speeds: Speeds
+
+    def targets(self) -> Iterator[Target]:
+        return self.speeds.targets("the load generator, on the server's cheapest queries", {"wrk": 0.95})
+
+    def tables(self) -> list[Table]:
+        return []
+
+
+def client(bench: Bench) -> Client:
+    served = bench.served(SET)
+    bodies = [{"vector": base64_of(query), "k": K, "ef_search": K} for query in served.vectors.queries]
+    traffic = Traffic("neighbors", f"{served.path}/neighbors", bodies)
+    trials: dict[str, Callable[[], float]] = {"Vicino": bench.throughput(served.server, traffic)}
+    if wrk.installed():
+        url, seconds = served.server.url + traffic.path, max(1, round(bench.seconds))
+        trials["wrk"] = lambda: wrk.run(url, bodies, seconds, CONNECTIONS, bench.client_cores).per_second
+    else:
+        bench.notes.append("the generator was not checked: wrk is not installed")
+    return Client(speeds=Speeds(rounds=in_turns(trials, bench.rounds)))
