@@ -22,6 +22,8 @@ SAME_TABLE = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "title": "Homes for sale, May\n\n" + CLEAN,
+    "notes above tabs": "# Exported: May\n# Source: survey\n" + CLEAN.replace(",", "\t"),
+    "padded title with decimal commas": "Homes, May;;;;\n" + CLEAN.replace(",", ";").replace(".", ","),
     "padded title": "Homes for sale,,,,\nRows,3,,,\n,,,,\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("house\n", "house\n\n,,,,\n  \n") + ",,,,\n\n",
     "NA": CLEAN.replace(",,", ",NA,"),
@@ -50,6 +52,8 @@ def test_files_as_people_save_them_give_the_clean_result(fresh, content):
         ('a,b\n1,x\n2,"y\n3,z\n4,w\n', {}, ["line 3", "quote"]),
         ("a;b\n1,234;1\n2,500;2\n", {}, ["line 2", "'a'", "'1,234'", "decimal="]),
         ("a;b\n1,5;1.234\n2,25;2.500\n", {}, ["line 2", "'b'", "'1.234'", "decimal"]),
+        ("1,5;2,5\n1,25;3,5\n", {}, ["line 1", "delimiter"]),
+        ("a,b\n1,2\n".encode("utf-16-le"), {}, ["line 1", "encoding="]),
         ("id,a\n7,1\n8,2\n7,3\n", {}, ["line 4", "line 2", "same id"]),
         ("id,a\n7,1\n,2\n", {}, ["line 3", "'id'", "no value"]),
         ("a,b\n1,2\n3,\n", {"missing": "reject"}, ["line 3", "'b'", "median"]),
@@ -70,6 +74,17 @@ def test_a_wrong_or_ambiguous_file_is_refused_by_line_and_column(fresh, content,
     detail = refused(response, response.status_code)
     assert [word for word in words if word not in detail] == [], detail
     refused(fresh.http.get(fresh.path), 404)
+
+
+@pytest.mark.parametrize("text", ["\u22121.5", "55 ℃, 3 µm", "Тапу", "疽沪", "✅", "\x1b[1mé", "coding: cp1252 é"])
+def test_utf_8_is_never_taken_for_another_encoding(fresh, text):
+    ok(send(fresh, f'x,label\n1,"{text}"\n'))
+    assert fresh.get()["classes"] == [text]
+
+
+def test_a_row_of_totals_is_kept_with_a_warning(fresh):
+    reply = ok(send(fresh, "id,x\na,1\nb,2\nTotal,3\n"))
+    assert (reply["imported"], "'Total'" in reply["warnings"][0]) == (3, True)
 
 
 def test_a_fault_far_down_the_file_is_found(fresh):
@@ -101,7 +116,8 @@ def test_numbers_can_be_column_names(fresh):
 
 
 def test_metadata_keeps_its_types_and_codes_stay_text(fresh):
-    content = 'x,zip,n,price,sold,note,big,label\n1,00501,3,2.5,TRUE,"a, ""b""\nc",9223372036854775808,1\n2,10115,,3,false,,1,2\n'
+    content = "x,zip,n,price,sold,note,big,label\n"
+    content += '1,00501,3,2.5,TRUE,"a, ""b""\nc",9223372036854775808,1\n2,10115,,3,false,,1,2\n'
     ok(send(fresh, content, metadata=["zip,n", "price,sold,note,big"]))
     first, second = fresh.all_points()
     note, big = 'a, "b"\nc', "9223372036854775808"

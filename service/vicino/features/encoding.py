@@ -44,9 +44,9 @@ def _encode_value(feature: Feature, value: object, settings: DatasetSettings, wh
             return math.nan
         raise InvalidError(f"{where}: {quoted(feature.name)} has no value; give one, or set missing to median")
     if feature.type == "category":
-        if isinstance(value, str | int):
+        if isinstance(value, str) or (isinstance(value, int) and limits.MIN_INTEGER <= value <= limits.MAX_INTEGER):
             return category_code(value)
-        expected = "a category: a string, an integer or a boolean"
+        expected = "a category: a string, a 64-bit integer or a boolean"
     elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= limits.MAX_MAGNITUDE:
         return float(np.float32(value) if settings.dtype == "float32" else value)
     else:

@@ -11,7 +11,7 @@ from vicino.tables.scratch import path_of
 
 _SAMPLE_BYTES = 1 << 20
 _MAX_LINE_CHARACTERS = 4 << 20
-_EXPECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_EXPECTED = ["utf_8", "utf_16", "cp1252"]
 _REMEDY = "name the file's encoding, as in encoding=cp1252"
 
 
@@ -21,12 +21,15 @@ def encoding_of(file: IO[bytes], warnings: list[str]) -> str:
     if len(sample) == _SAMPLE_BYTES:
         # An even offset beside a line feed splits no character in any of the encodings.
         sample = sample[: (sample.rfind(b"\n") + 1) & ~1 or None]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_EXPECTED, threshold=10).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_EXPECTED, threshold=10, preemptive_behaviour=False)
+    # The library's own ranking can put Windows-1252 ahead of sound UTF-8.
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    encoding = next((name for name in _EXPECTED if name in fitting), None)
+    if encoding is None:
         raise UnreadableError(f"the file is not text in UTF-8, UTF-16 or Windows-1252; {_REMEDY}, or its format")
-    if match.encoding == "cp1252" and not sample.isascii():
+    if encoding == "cp1252":
         warnings.append("the text was read as Windows-1252; if its letters look wrong, give the option encoding")
-    return "utf_8" if sample.isascii() and match.encoding == "cp1252" else match.encoding
+    return encoding
 
 
 def lines_of(file: IO[bytes], encoding: str) -> Iterator[str]:
@@ -42,6 +45,8 @@ def lines_of(file: IO[bytes], encoding: str) -> Iterator[str]:
             while line := text.readline(_MAX_LINE_CHARACTERS):
                 if len(line) == _MAX_LINE_CHARACTERS:
                     raise InvalidError(f"line {number}: is longer than {_MAX_LINE_CHARACTERS} characters")
+                if number == 1 and "\0" in line[:2]:
+                    raise UnreadableError("line 1: holds zero bytes; give encoding=utf-16-le, or the file's format")
                 if not line.isascii():
                     line.encode()
                     line = line.removeprefix("\ufeff")

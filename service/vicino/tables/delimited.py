@@ -1,6 +1,7 @@
 """CSV and TSV. DuckDB finds the dialect and splits the rows; every cell comes as text and is typed by its column."""
 
 import csv
+import secrets
 import unicodedata
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -12,6 +13,7 @@ from typing import IO, Any
 import duckdb
 import numpy as np
 import orjson
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicino.arrays import Floats
@@ -32,8 +34,11 @@ _DUCKDB: dict[str, Any] = {
     "temp_directory": "",
     "threads": 1,
 }
-_SNIFF = """SELECT Delimiter FROM sniff_csv(
-    ?, header = false, quote = '"', comment = '', compression = 'none', all_varchar = true, ignore_errors = true)"""
+# The first mode goes by the first line, which tells semicolons from decimal commas. The second looks below a title.
+_SNIFF_MODES = ("ignore_errors", "null_padding")
+_SNIFF = """SELECT Delimiter, len(Columns)
+    FROM sniff_csv(?, header = false, quote = '"', comment = '', compression = 'none', all_varchar = true, {} = true)"""
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 _READING: dict[str, Any] = {
     "auto_detect": False,
     "header": False,
@@ -98,9 +103,14 @@ class DelimitedSource(Source):
         self._delimiter = "\t" if given in ("tab", "\\t") else given or self._sniff(folder, options.skip or 0)
         records = list(islice(self._records(options.skip or 0), _SAMPLE_ROWS))
         self._heading = find_heading(records, options, self.warnings)
+        if not given:
+            self._check_delimiter(records)
         # DuckDB wants UTF-8 and one kind of line end.
         self._data = resources.enter_context(scratch_file(folder))
         self._data.writelines(line.encode() for line in self._lines(self._heading.lines_above_data))
+        # DuckDB can drop all that follows an unclosed quote without a word, so a last row shows that it got through.
+        self._end = secrets.token_hex(16)
+        self._data.write(f'\n"{self._end}"{self._delimiter * (len(self._heading.names) - 1)}\n'.encode())
         self._survey(options.decimal)
 
     def _lines(self, skipped: int) -> Iterator[str]:
@@ -110,11 +120,23 @@ class DelimitedSource(Source):
     def _sniff(self, folder: Path, skipped: int) -> str:
         with scratch_file(folder) as sample:
             sample.writelines(line.encode() for line in islice(self._lines(skipped), _SAMPLE_ROWS))
-            try:
-                return str(self._duckdb.execute(_SNIFF, [path_of(sample)]).fetchall()[0][0])
-            except duckdb.Error:
-                # With the usual delimiter, reading names the line that is at fault.
-                return ","
+            for mode in _SNIFF_MODES:
+                with suppress(duckdb.Error):
+                    delimiter, width = self._duckdb.execute(_SNIFF.format(mode), [path_of(sample)]).fetchall()[0]
+                    if width > 1:
+                        return str(delimiter)
+        # With the usual delimiter, reading names any line that is at fault.
+        return ","
+
+    def _check_delimiter(self, records: list[Record]) -> None:
+        """In a file of `1,5;2,5` either mark makes even rows."""
+        table = [record for record in records if record.line >= self._heading.lines_above_data]
+        for rival in ";\t":
+            if table and all(rival in "".join(record.cells) for record in table):
+                raise InvalidError(
+                    f"line {table[0].line}: its cells may be separated by {self._delimiter!r} or by {rival!r}; "
+                    "give the option delimiter"
+                )
 
     def _records(self, skipped: int, strict: bool = False) -> Iterator[Record]:
         """The rows that are not empty, with their line numbers, which DuckDB does not give."""
@@ -148,26 +170,36 @@ class DelimitedSource(Source):
                 self._checkpoint()
                 cells = [pc.utf8_trim_whitespace(column).fill_null("") for column in batch.columns]
                 filled = reduce(pc.or_, (pc.not_equal(column, "") for column in cells))
+                is_end = pc.equal(cells[0], self._end)
+                filled = pc.and_not(filled, is_end)
                 if filled.true_count:
                     yield _Rows(self, start, [column.filter(filled) for column in cells])
                     start += filled.true_count
-        except (duckdb.Error, OSError) as error:
-            for record in self._records(self._heading.lines_above_data, strict=True):
-                if len(record.cells) != width:
-                    raise self._ragged(record, width) from None
+                if is_end.true_count:
+                    return
+            reason = "a quote is not closed"
+        except (duckdb.Error, OSError, pa.ArrowException) as error:
             reason = " ".join(str(error).partition("Possible")[0].split())[:300]
-            raise UnreadableError(f"the rows below the header cannot be read: {reason}") from None
+        for record in self._records(self._heading.lines_above_data, strict=True):
+            if len(record.cells) != width:
+                raise self._ragged(record, width)
+        raise UnreadableError(f"the rows below the header cannot be read: {reason}")
 
     def _survey(self, decimal: str | None) -> None:
         heading = self._heading
         surveys, self.rows = [Survey() for _ in heading.names], 0
         first_cells: list[Any] = [None] * len(surveys)
+        last_row_start = ""
         for rows in self._batches():
             for at, survey in enumerate(surveys):
                 survey.add(cells := rows.present(at), rows.start)
                 if first_cells[at] is None and survey.present:
                     first_cells[at] = _json_or_text(cells.drop_null()[0].as_py())
-            self.rows += rows.size
+            self.rows, last_row_start = self.rows + rows.size, rows.present(0)[-1].as_py() or ""
+        if last_row_start.casefold().rstrip(":") in _TOTALS:
+            self.warnings.append(
+                f"the last row starts with {quoted(last_row_start)}; remove it if it sums up the others"
+            )
         if any(survey.present for survey in surveys[heading.named :]):
             raise self._ragged(next(self._records(heading.lines_above_data)), heading.named)
         names = [name or f"column{at + 1}" for at, name in enumerate(heading.names)]
