@@ -5,45 +5,54 @@ A patch appends a record, so a filter's mask is brought up to date by looking at
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from vicino.arrays import Bits, Growing, Ints
+from vicino import limits
+from vicino.arrays import Bits, Bools, Growing, Ints
 from vicino.datasets.budget import UNLIMITED, Budget
-from vicino.datasets.columns import Column
+from vicino.datasets.columns import Column, read_step
 from vicino.datasets.filters import ParsedFilter
-from vicino.kernels.bits import NO_BITS, with_bits
+from vicino.kernels.bits import NO_BITS, from_bools, with_bits
 from vicino.store.records import Attributes
 
-_KEPT_COLUMNS, _KEPT_FILTERS = 64, 128
-_READ_NANOSECONDS, _MATCH_NANOSECONDS = 2_000, 2
+# One filter's columns must all fit, or each write would have it read them afresh.
+_KEPT_COLUMNS = limits.MAX_FILTER_CONDITIONS + 64
+_KEPT_FILTERS, _FILTER_BYTES_PER_SLOT = 128, 1 << 16
+_READ_NANOSECONDS, _PARSE_NANOSECONDS, _FILTER_BYTE_NANOSECONDS, _MATCH_NANOSECONDS = 2_000, 8, 150, 2
 _KeyT = TypeVar("_KeyT")
 _ValueT = TypeVar("_ValueT")
 
 
 class _Recent(Generic[_KeyT, _ValueT]):
-    """The most recently used values, shared between threads."""
+    """The most recently used values, shared between threads. A large key can take several of the slots."""
 
-    def __init__(self, size: int) -> None:
-        self._size, self._lock = size, threading.Lock()
+    def __init__(self, slots: int, slots_of: Callable[[_KeyT], int] = lambda _: 1) -> None:
+        self._free, self._slots_of, self._lock = slots, slots_of, threading.Lock()
         self._values: OrderedDict[_KeyT, _ValueT] = OrderedDict()
 
     def get(self, key: _KeyT, make: Callable[[], _ValueT]) -> _ValueT:
         value = self._values.get(key) or make()
         with self._lock:
+            if key not in self._values:
+                self._free -= self._slots_of(key)
             value = self._values.setdefault(key, value)
             self._values.move_to_end(key)
-            if len(self._values) > self._size:
-                self._values.popitem(last=False)
+            while self._free < 0:
+                self._free += self._slots_of(self._values.popitem(last=False)[0])
         return value
 
     def values(self) -> list[_ValueT]:
         with self._lock:
             return list(self._values.values())
+
+
+def _slots_of_filter(key: bytes) -> int:
+    return 1 + len(key) // _FILTER_BYTES_PER_SLOT
 
 
 @dataclass
@@ -65,9 +74,11 @@ class AttributeLog:
     earlier: Growing = field(default_factory=lambda: Growing.empty(np.int32))
     newest: Growing = field(default_factory=lambda: Growing.empty(np.int32))
     columns: _Recent[str, Column] = field(default_factory=lambda: _Recent(_KEPT_COLUMNS))
-    filters: _Recent[bytes, _KnownFilter] = field(default_factory=lambda: _Recent(_KEPT_FILTERS))
+    filters: _Recent[bytes, _KnownFilter] = field(default_factory=lambda: _Recent(_KEPT_FILTERS, _slots_of_filter))
     # One item, shared by the logs: how many records the last of them has.
     latest_size: list[int] = field(default_factory=lambda: [0])
+    # Up to here, record n is row n's, so a filter's answers are its mask as they stand.
+    in_row_order: int = 0
 
     def __len__(self) -> int:
         return len(self.rows.values)
@@ -85,6 +96,9 @@ class AttributeLog:
             newest = newest.copied()
         self.latest_size[0] = len(earlier.values)
         newest.values[rows] = np.arange(len(self), len(earlier.values))
+        in_row_order = self.in_row_order
+        if in_row_order == len(self):
+            in_row_order += int(np.logical_and.accumulate(rows == np.arange(len(self), len(earlier.values))).sum())
         return AttributeLog(
             self.labels.appended(attributes.labels),
             self.targets.appended(attributes.targets),
@@ -95,6 +109,7 @@ class AttributeLog:
             self.columns,
             self.filters,
             self.latest_size,
+            in_row_order,
         )
 
     def records_of(self, rows: Ints) -> Ints:
@@ -115,22 +130,47 @@ class AttributeLog:
             log.columns.get(column.path, partial(column.renumbered, new_number))
         return log
 
+    def column_as_it_is(self, path: str) -> Column:
+        """It may have yet to read some of the records."""
+        return self.columns.get(path, lambda: Column(path))
+
+    def _columns_of(self, paths: Iterable[str], budget: Budget) -> dict[str, Column]:
+        columns = {path: self.column_as_it_is(path) for path in paths}
+        if behind := [column for column in columns.values() if column.covered < len(self)]:
+            records, start = self.records, min(column.covered for column in behind)
+            budget.spend((len(self) - start) * len(behind) * _READ_NANOSECONDS)
+            if budget is not UNLIMITED:
+                budget.spend(sum(len(text or b"") for text in records.metadata[start:]) * _PARSE_NANOSECONDS)
+            while read_step(behind, records):
+                pass
+        return columns
+
     def column(self, path: str, budget: Budget = UNLIMITED) -> Column:
-        column = self.columns.get(path, lambda: Column(path))
-        if column.covered < len(self):
-            budget.spend((len(self) - column.covered) * _READ_NANOSECONDS)
-            column.cover(self.records)
-        return column
+        return self._columns_of([path], budget)[path]
+
+    def _assigned(self, bits: Bits, start: int, matches: Bools) -> Bits:
+        """`bits` with the answers of the records from `start` on."""
+        if start == 0:
+            bits, matches, start = (
+                from_bools(matches[: self.in_row_order]),
+                matches[self.in_row_order :],
+                self.in_row_order,
+            )
+        return with_bits(bits, len(self.newest.values), self.rows.values[start:], matches)
 
     def matching(self, key: bytes, document: object, budget: Budget) -> Bits:
         """The rows, dead or live, whose current record passes the filter. `key` is the filter's JSON."""
-        known = self.filters.get(key, lambda: _KnownFilter(ParsedFilter(document)))
+
+        def parse() -> _KnownFilter:
+            budget.spend(len(key) * _FILTER_BYTE_NANOSECONDS)
+            return _KnownFilter(ParsedFilter(document))
+
+        known = self.filters.get(key, parse)
         start, bits = next((mask for mask in known.masks if mask[0] <= len(self)), (0, NO_BITS))
         if start == len(self):
             return bits
-        columns = {path: self.column(path, budget) for path in known.parsed.paths}
-        budget.spend((len(self) - start + 5_000) * known.parsed.size * _MATCH_NANOSECONDS)
-        matches = known.parsed.condition.matches(columns, start, len(self))
-        bits = with_bits(bits, len(self.newest.values), self.rows.values[start:], matches)
+        columns = self._columns_of(known.parsed.paths, budget)
+        budget.spend((len(self) - start + 2_000) * known.parsed.size * _MATCH_NANOSECONDS)
+        bits = self._assigned(bits, start, known.parsed.condition.matches(columns, start, len(self)))
         known.masks = sorted([*known.masks, (len(self), bits)], key=lambda mask: -mask[0])[:2]
         return bits

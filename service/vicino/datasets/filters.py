@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,9 +12,15 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import Array, Bools
 from vicino.datasets.columns import Column, Kind
+from vicino.datasets.fields import LABEL, TARGET
+from vicino.datasets.words import Words
 from vicino.errors import InvalidError, quoted
 
 Columns = Mapping[str, Column]
+Test = Callable[[Array], Bools]
+_FEW_OPTIONS = 8
+# An order among strings, or a search among many options, costs up to this many plain comparisons.
+_SLOW = 25
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _FIELD_OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$exists", "$not")
 
@@ -23,38 +30,46 @@ class Condition(Protocol):
         """One answer for each record from `start` up to `stop`."""
 
 
-def _where(column: Column, tests: Mapping[Kind, Callable[[Array], Bools]], start: int, stop: int) -> Bools:
-    matches = np.zeros(stop - start, bool)
-    for kind, test in tests.items():
-        if len(column.entries[kind].records.values):
-            records, values = column.entries[kind].between(start, stop)
-            matches[records[test(values)]] = True
-    return matches
+def _where(column: Column, tests: Mapping[Kind, Test], start: int, stop: int) -> Bools:
+    passing = [column.entries[kind].passing(test, start, stop) for kind, test in tests.items() if column.has(kind)]
+    return reduce(np.logical_or, passing) if passing else np.zeros(stop - start, bool)
 
 
-def _among(wanted: list[Any], dtype: Any) -> Callable[[Array], Bools]:
-    options = np.array(wanted, dtype)
-    return (lambda values: values == options[0]) if len(wanted) == 1 else (lambda values: np.isin(values, options))
+def _among(options: Array, values: Array) -> Bools:
+    """`options` is ascending and not empty."""
+    if len(options) <= _FEW_OPTIONS:
+        return np.asarray(reduce(np.logical_or, (values == option for option in options)))
+    if values.dtype.kind == "i" and len(values) > len(options) and int(options[-1]) - int(options[0]) < len(values):
+        return np.isin(values, options, kind="table")
+    return np.asarray(options.take(options.searchsorted(values), mode="clip") == values)
 
 
-@dataclass(frozen=True)
 class _OneOf:
-    path: str
-    options: list[Any]
-
-    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
-        column, options = columns[self.path], self.options
+    def __init__(self, path: str, options: list[Any]) -> None:
         numbers = [option for option in options if type(option) in (int, float)]
         whole = [int(number) for number in numbers if number == int(number)]
-        words = [column.code_of_word.get(option) for option in options if isinstance(option, str)]
-        by_kind: dict[Kind, tuple[list[Any], Any]] = {
-            "int": ([number for number in whole if limits.MIN_INTEGER <= number <= limits.MAX_INTEGER], np.int64),
-            "float": ([number for number in numbers if float(number) == number], np.float64),
-            "str": ([code for code in words if code is not None], np.int32),
-            "bool": ([option for option in options if isinstance(option, bool)], np.bool_),
-            "null": ([False] * (None in options), np.bool_),
+        by_kind: dict[Kind, Array] = {
+            "int": np.array([each for each in whole if limits.MIN_INTEGER <= each <= limits.MAX_INTEGER], np.int64),
+            "float": np.array([number for number in numbers if float(number) == number], np.float64),
+            "bool": np.array([option for option in options if isinstance(option, bool)], np.bool_),
+            "null": np.zeros(int(None in options), np.bool_),
         }
-        return _where(column, {kind: _among(*wanted) for kind, wanted in by_kind.items() if wanted[0]}, start, stop)
+        self._path, self._words = path, {option for option in options if isinstance(option, str)}
+        self._tests: dict[Kind, Test] = {
+            kind: partial(_among, np.unique(wanted)) for kind, wanted in by_kind.items() if len(wanted)
+        }
+
+    def _among_words(self, words: Words, codes: Array) -> Bools:
+        if len(codes) < len(self._words):
+            return np.array([word in self._words for word in words.texts(codes).tolist()], bool)
+        wanted = sorted(words.code_of[word] for word in self._words if word in words.code_of)
+        return _among(np.array(wanted, np.int32), codes) if wanted else np.zeros(len(codes), bool)
+
+    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
+        column, tests = columns[self._path], self._tests
+        if self._words:
+            tests = tests | {"str": partial(self._among_words, column.words)}
+        return _where(column, tests, start, stop)
 
 
 @dataclass(frozen=True)
@@ -64,22 +79,19 @@ class _Ordered:
     bound: float | str
 
     def matches(self, columns: Columns, start: int, stop: int) -> Bools:
-        column, bound = columns[self.path], self.bound
-        if not isinstance(bound, str):
-            # Integers are compared with an integer, since beyond 2**53 a float cannot tell them apart.
-            whole = math.floor(bound) if self.compare in (operator.gt, operator.le) else math.ceil(bound)
-            tests: dict[Kind, Callable[[Array], Bools]] = {
-                "int": lambda values: self.compare(values, whole),
-                "float": lambda values: self.compare(values, bound),
-            }
-            return _where(column, tests, start, stop)
-
-        def test(codes: Array) -> Bools:
-            words, text = column.words.values, np.array(bound, object)
-            few = len(codes) < len(words)
-            return np.asarray(self.compare(words[codes], text) if few else self.compare(words, text)[codes])
-
-        return _where(column, {"str": test}, start, stop)
+        column, compare, bound = columns[self.path], self.compare, self.bound
+        if isinstance(bound, str):
+            return _where(column, {"str": lambda codes: column.words.compared(codes, compare, bound)}, start, stop)
+        # Beyond 2**53 neither type holds all of the other's values, so each gets the bound of its own that acts alike.
+        rounds_down = compare in (operator.gt, operator.le)
+        whole, real = math.floor(bound) if rounds_down else math.ceil(bound), float(bound)
+        if real > bound if rounds_down else real < bound:
+            real = math.nextafter(real, -math.inf if rounds_down else math.inf)
+        tests: dict[Kind, Test] = {
+            "int": lambda values: compare(values, whole),
+            "float": lambda values: compare(values, real),
+        }
+        return _where(column, tests, start, stop)
 
 
 @dataclass(frozen=True)
@@ -118,14 +130,21 @@ def _refuse(where: str, got: object, expected: str) -> InvalidError:
     return InvalidError(f"{where}: got {quoted(got)}; expected {expected}")
 
 
+def check_path(path: str, where: str, expected: str = "a field, $label or $target") -> None:
+    if path.startswith("$") and path not in (LABEL, TARGET):
+        raise _refuse(where, path, expected)
+    if len(path) > limits.MAX_TEXT:
+        raise _refuse(where, path, f"a path of up to {limits.MAX_TEXT} characters")
+
+
 class ParsedFilter:
-    """A checked filter: its `condition`, the `paths` that it reads, and its `size` in conditions and values."""
+    """A checked filter: its `condition`, the `paths` that it reads, and its `size` in plain comparisons."""
 
     def __init__(self, document: object) -> None:
         self.paths: set[str] = set()
-        self._conditions = self._values = 0
+        self._conditions = self._slow_conditions = self._values = 0
         self.condition = self._document(document, "filter", 1)
-        self.size = self._conditions + self._values // 100
+        self.size = self._conditions + self._slow_conditions * _SLOW
 
     def _enter(self, where: str, depth: int) -> None:
         self._conditions += 1
@@ -150,10 +169,7 @@ class ParsedFilter:
                 raise _refuse(where, value, "a list of filters")
             parts = [self._document(part, f"{where}[{at}]", depth + 1) for at, part in enumerate(value)]
             return _Combined(parts, needs_all=key == "$and")
-        if key.startswith("$") and key not in ("$label", "$target"):
-            raise _refuse(where, key, "a field, $label, $target, $and, $or or $not")
-        if len(key) > limits.MAX_TEXT:
-            raise _refuse(where, key, f"a path of up to {limits.MAX_TEXT} characters")
+        check_path(key, where, "a field, $label, $target, $and, $or or $not")
         self.paths.add(key)
         return self._operators(key, value, where, depth)
 
@@ -175,6 +191,7 @@ class ParsedFilter:
         if name in _ORDERINGS:
             if isinstance(operand, bool) or not isinstance(operand, int | float | str):
                 raise _refuse(where, operand, "a number or a string")
+            self._slow_conditions += isinstance(operand, str)
             return _Ordered(path, _ORDERINGS[name], self._scalar(operand, where))
         if name in ("$eq", "$ne"):
             options = [self._scalar(operand, where)]
@@ -182,6 +199,7 @@ class ParsedFilter:
             raise _refuse(where, name, f"one of {' '.join(_FIELD_OPERATORS)} (a nested field is written as a.b)")
         elif isinstance(operand, list):
             options = [self._scalar(option, where) for option in operand]
+            self._slow_conditions += len(options) > _FEW_OPTIONS
         else:
             raise _refuse(where, operand, "a list of values")
         return _Not(_OneOf(path, options)) if name in ("$ne", "$nin") else _OneOf(path, options)

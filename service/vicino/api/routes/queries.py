@@ -7,16 +7,18 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import Path, Response
 
 from vicino.api.bodies import json_reply, to_json
-from vicino.api.routing import DATASET, MinVersion, Server, latest, router
+from vicino.api.routing import DATASET, MinVersion, Server, latest, replying, router
 from vicino.api.runtime import Runtime
 from vicino.datasets.budget import INLINE_NANOSECONDS, UNLIMITED, Budget, OverBudgetError
 from vicino.datasets.catalog import State
 from vicino.datasets.reads import Rendered
 from vicino.messages import queries as messages
 from vicino.messages.common import Read
+from vicino.messages.recommend import RecommendAnswer, RecommendBatch, RecommendRequest
 from vicino.queries.answering import answer_many, answer_one
 from vicino.queries.classify import classify
 from vicino.queries.neighbors import neighbors
+from vicino.queries.recommend import recommend_many, recommend_one
 from vicino.queries.regress import regress
 
 routes = router("queries")
@@ -29,7 +31,15 @@ class QueryRoute(NamedTuple):
     answer: Callable[[State, str, Any, Budget], Rendered]
     summary: str
     example_dataset: str = "iris"
+    example_reply: Rendered | None = None
 
+
+_RECOMMENDED = {
+    "neighbors": [{"id": 91, "distance": 3.02, "label": "versicolor", "score": -3.02}],
+    "search": messages.SearchReport(
+        strategy="hnsw", exact=False, ef_search=200, expected_recall=0.99, version=41, took_ms=0.3
+    ),
+}
 
 QUERY_ROUTES = {
     route.operation.replace("_", "/"): route
@@ -78,6 +88,22 @@ QUERY_ROUTES = {
             "Values for many queries, at one version.",
             "diabetes",
         ),
+        QueryRoute(
+            "recommend",
+            RecommendRequest,
+            RecommendAnswer,
+            recommend_one,
+            "Points like the positive examples and unlike the negative ones, boosted, diversified and grouped.",
+            example_reply=_RECOMMENDED,
+        ),
+        QueryRoute(
+            "recommend_batch",
+            RecommendBatch,
+            messages.Results[RecommendAnswer],
+            recommend_many,
+            "Recommendations for many users, at one version.",
+            example_reply={"results": [_RECOMMENDED]},
+        ),
     )
 }
 
@@ -104,9 +130,13 @@ def _register(path: str, route: QueryRoute) -> None:
         return json_reply(await reply_to(server, route, name, body, min_version))
 
     endpoint.__annotations__ |= {"name": Annotated[str, Path(examples=[route.example_dataset])], "body": route.request}
-    routes.post(f"{DATASET}/{path}", name=route.operation, description=route.summary, response_model=route.reply)(
-        endpoint
-    )
+    routes.post(
+        f"{DATASET}/{path}",
+        name=route.operation,
+        description=route.summary,
+        response_model=route.reply,
+        responses=replying(route.example_reply) if route.example_reply else None,
+    )(endpoint)
 
 
 for _path, _route in QUERY_ROUTES.items():
