@@ -4,13 +4,15 @@ import sys
 
 import typer
 
-from vicino.cli import storage
+from vicino.cli import files, quality, query, storage
+from vicino.cli.output import printable
 from vicino.cli.serve import serve
 from vicino.errors import VicinoError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
-app.add_typer(storage.commands)
+for _group in (files, query, quality, storage):
+    app.add_typer(_group.commands)
 
 
 @app.callback()
@@ -22,4 +24,6 @@ def main() -> None:
     try:
         app(prog_name="vicino")
     except VicinoError as error:
-        sys.exit(f"error: {error.detail}")
+        sys.exit(f"error: {printable(error.detail)}")
+    except OSError as error:
+        sys.exit(f"error: {printable(error)}")

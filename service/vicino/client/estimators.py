@@ -1,0 +1,142 @@
+"""scikit-learn's neighbour estimators, with the points held and searched by a Vicino server."""
+
+import uuid
+import weakref
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from vicino.arrays import Array, Floats, Ints
+from vicino.client.clients import Client
+from vicino.errors import InvalidError, VicinoError
+
+_METRIC_NAMES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean", "infinity": "chebyshev"}
+_FLOATS = [np.float64, np.float32]
+
+
+def _drop(client: Client, name: str) -> None:
+    with client, suppress(VicinoError):
+        client.drop(name)
+
+
+class _Remote:
+    """A dataset that lasts as long as this object does."""
+
+    def __init__(self, client: Client, settings: dict[str, Any], points: Floats, columns: dict[str, Any]) -> None:
+        self.client, self.name = client, f"estimator-{uuid.uuid4().hex}"
+        weakref.finalize(self, _drop, client, self.name)
+        client.create(self.name, **settings)
+        # Every read names this version, since behind a proxy the next request may reach another replica.
+        self.version = client.upsert(self.name, points, ids=range(len(points)), **columns).version
+        if settings["index"]["kind"] != "brute":
+            client.build(self.name)
+
+
+class _Neighbors(BaseEstimator):  # type: ignore[misc]
+    """`algorithm` may also be `hnsw`, the only one that is approximate. `n_jobs` is the server's business."""
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: str | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        n_jobs: int | None = None,
+        ef_search: int | None = None,
+        url: str | None = None,
+    ) -> None:
+        self.n_neighbors, self.weights, self.algorithm, self.leaf_size = n_neighbors, weights, algorithm, leaf_size
+        self.p, self.metric, self.n_jobs, self.ef_search, self.url = p, metric, n_jobs, ef_search, url
+
+    def _settings(self) -> dict[str, Any]:
+        metric = _METRIC_NAMES.get(self.metric, self.metric)
+        if metric == "minkowski" and self.p == np.inf:
+            metric = "chebyshev"
+        index: dict[str, Any] = {"kind": "brute" if self.algorithm == "auto" else self.algorithm}
+        if self.algorithm.endswith("_tree"):
+            index["leaf_size"] = self.leaf_size
+        p = self.p if metric == "minkowski" else None
+        return {"metric": metric, "p": p, "index": index, "dtype": self._points.dtype.name}
+
+    def _hold(self, points: Floats, **columns: Any) -> Self:
+        self._points, self._columns, self.n_samples_fit_ = points, columns, len(points)
+        self._remote: _Remote | None = None
+        self._dataset()
+        return self
+
+    def _dataset(self) -> _Remote:
+        if self._remote is None:
+            try:
+                self._remote = _Remote(Client(self.url), self._settings(), self._points, self._columns)
+            except InvalidError as error:
+                raise ValueError(error.detail) from None
+        return self._remote
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy uploads the points again when it is first used, so it does not depend on this one staying alive.
+        state: dict[str, Any] = super().__getstate__()
+        return state | {"_remote": None} if "_remote" in state else state
+
+    def _ask(self, task: str, queries: Any, k: int | None = None, **options: Any) -> list[Any]:
+        """Without queries, each training point asks, and is left out of its own answer."""
+        check_is_fitted(self)
+        k, available = self.n_neighbors if k is None else k, self.n_samples_fit_ - (queries is None)
+        if not 0 < k <= available:
+            raise ValueError(f"Expected 0 < n_neighbors <= n_samples_fit, but n_neighbors = {k}, n_samples_fit = {available}")
+        if queries is None:
+            options["ids"] = range(self.n_samples_fit_)
+        else:
+            queries = validate_data(self, queries, dtype=_FLOATS, reset=False)
+        remote = self._dataset()
+        ask = getattr(remote.client, f"{task}_batch")
+        return list(ask(remote.name, queries, k=k, ef_search=self.ef_search, min_version=remote.version, **options))
+
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+    ) -> tuple[Floats, Ints] | Ints:
+        found = [answer["neighbors"] for answer in self._ask("neighbors", X, n_neighbors)]
+        distances, rows = (np.array([[each[field] for each in row] for row in found]) for field in ("distance", "id"))
+        return (distances, rows) if return_distance else rows
+
+
+class NearestNeighbors(_Neighbors):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self._hold(validate_data(self, X, dtype=_FLOATS))
+
+
+class KNeighborsClassifier(ClassifierMixin, _Neighbors):  # type: ignore[misc]
+    def fit(self, X: Any, y: Any) -> Self:
+        points, labels = validate_data(self, X, y, dtype=_FLOATS)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        return self._hold(points, labels=codes)
+
+    def predict(self, X: Any) -> Array:
+        codes = [answer["label"] for answer in self._ask("classify", X, weights=self.weights)]
+        return np.asarray(self.classes_[codes])
+
+    def predict_proba(self, X: Any) -> Floats:
+        answers = self._ask("classify", X, weights=self.weights)
+        probabilities = np.zeros((len(answers), len(self.classes_)))
+        for row, answer in zip(probabilities, answers, strict=True):
+            row[list(map(int, answer["probabilities"]))] = list(answer["probabilities"].values())
+        return probabilities
+
+
+class KNeighborsRegressor(RegressorMixin, _Neighbors):  # type: ignore[misc]
+    def fit(self, X: Any, y: Any) -> Self:
+        points, targets = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True)
+        return self._hold(points, targets=targets.astype(np.float64))
+
+    def predict(self, X: Any) -> Floats:
+        return np.array([answer["value"] for answer in self._ask("regress", X, weights=self.weights)])

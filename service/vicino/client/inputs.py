@@ -1,0 +1,95 @@
+"""Arrays, lists and data frames as the vectors and named features of a request."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pybase64
+
+from vicino.arrays import Floats, row_slices
+from vicino.errors import InvalidError
+from vicino.spec import Feature
+
+Rows = Floats | list[dict[str, Any]]
+"""A matrix to send as base64, or objects by feature name."""
+
+_CHUNK_VALUES, _CHUNK_ROWS = 1 << 20, 5_000
+
+
+def is_frame(data: object) -> bool:
+    return hasattr(data, "columns") and hasattr(data, "dtypes")
+
+
+def features_of(frame: Any) -> list[dict[str, str]]:
+    """A pandas frame's columns as the `features` of a new dataset: numbers as such, and the rest as categories."""
+    return [
+        {"name": str(name), "type": "number" if dtype.kind in "fiu" else "category"}
+        for name, dtype in frame.dtypes.items()
+    ]
+
+
+def matrix_of(data: Any) -> Floats:
+    """Little-endian, and float32 wherever that loses nothing. Checked here, so that no chunk is sent before a bad one."""
+    try:
+        matrix = np.asarray(data)
+        if matrix.dtype.kind not in "fiubO":
+            raise TypeError(f"got {matrix.dtype} values")
+        matrix = matrix.astype("<f4" if np.can_cast(matrix.dtype, np.float32) else "<f8", copy=False)
+    except (TypeError, ValueError) as error:
+        raise InvalidError(f"expected rows of numbers, all of one length: {error}") from None
+    if matrix.ndim != 2 and matrix.size:
+        raise InvalidError(f"got an array of shape {matrix.shape}; expected (rows, dimensions)")
+    if matrix.size and not (np.isfinite(matrix.min()) and np.isfinite(matrix.max())):
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise InvalidError(f"row {row}, column {column}: got {matrix[row, column]}; expected a finite number")
+    return matrix
+
+
+def _named(values: Mapping[Any, Any], categories: set[str]) -> dict[str, Any]:
+    named = {}
+    for name, value in values.items():
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, float) and np.isinf(value):
+            raise InvalidError(f"{name!r}: got {value}; expected a finite number")
+        # pandas turns a column of integers into floats once it has a hole.
+        whole = isinstance(value, float) and value.is_integer() and str(name) in categories
+        named[str(name)] = int(value) if whole else value
+    return named
+
+
+def rows_of(data: Any, features: Sequence[Feature] | None = None) -> Rows:
+    """A frame goes by column name when the dataset has `features`, whatever the order of its columns."""
+    if is_frame(data) and features:
+        frame, names = data.rename(columns=str), [feature.name for feature in features]
+        categories = {feature.name for feature in features if feature.type == "category"}
+        numeric = not categories and all(dtype.kind in "fiu" for dtype in frame.dtypes)
+        if numeric and sorted(frame.columns) == sorted(names) and not frame.isna().any(axis=None):
+            return matrix_of(frame[names])
+        return [_named(row, categories) for row in frame.astype(object).where(frame.notna(), None).to_dict("records")]
+    if isinstance(data, Sequence) and data and isinstance(data[0], Mapping):
+        return [_named(row, set()) for row in data]
+    return matrix_of(data)
+
+
+def written(rows: Rows) -> list[Any]:
+    if isinstance(rows, list):
+        return rows
+    prefix = "" if rows.itemsize == 4 else "f64:"
+    return [prefix + pybase64.b64encode_as_string(row.tobytes()) for row in rows]
+
+
+def chunks(rows: Rows, most_rows: int = _CHUNK_ROWS) -> Iterator[tuple[slice, list[Any]]]:
+    """Requests' worth of rows, some megabytes each."""
+    width = len(rows[0]) if len(rows) else 1
+    for run in row_slices(len(rows), max(width, _CHUNK_VALUES // min(most_rows, _CHUNK_ROWS)), _CHUNK_VALUES):
+        yield run, written(rows[run])
+
+
+def column_of(values: Any, name: str, count: int) -> list[Any]:
+    """One plain value for each of `count` rows, with None for pandas' missing values."""
+    if hasattr(values, "notna"):
+        values = values.astype(object).where(values.notna(), None)
+    listed: list[Any] = values.to_dict("records") if is_frame(values) else list(getattr(values, "tolist", values.__iter__)())
+    if len(listed) != count:
+        raise InvalidError(f"{name}: got {len(listed)} values for {count} rows")
+    return listed

@@ -1,0 +1,84 @@
+"""The client's operations on points."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from vicino import limits
+from vicino.client.datasets import rows_for
+from vicino.client.inputs import chunks, column_of
+from vicino.client.operations import Steps, operation, path_of
+from vicino.client.options import Ids
+from vicino.client.transport import Call
+from vicino.errors import InvalidError, VicinoError, quoted
+from vicino.messages.points import Deleted, Point, PointPatch, Written
+
+
+def renumbered(error: VicinoError, start: int, remark: str = "") -> VicinoError:
+    """A chunk's error, with its item numbered as in the caller's whole array."""
+    item = re.compile(r"^(points|vectors|features|ids|queries)\[(\d+)]")
+    return type(error)(item.sub(lambda found: f"{found[1]}[{int(found[2]) + start}]", error.detail) + remark)
+
+
+def _check_distinct(ids: list[Any]) -> None:
+    for point_id, uses in Counter(str(point_id) for point_id in ids if point_id is not None).most_common(1):
+        if uses > 1:
+            raise InvalidError(f"ids: {quoted(point_id)} is given {uses} times")
+
+
+class PointOperations:
+    @operation
+    def upsert(
+        self,
+        name: str,
+        data: Any,
+        *,
+        ids: Ids | None = None,
+        labels: Any = None,
+        targets: Any = None,
+        metadata: Any = None,
+        mode: Literal["upsert", "insert"] = "upsert",
+    ) -> Steps[Written]:
+        """Store the rows of an array, a data frame or a list. Each chunk of some megabytes is all or nothing."""
+        rows = yield from rows_for(name, data)
+        given = {"id": ids, "label": labels, "target": targets, "metadata": metadata}
+        columns = {field: column_of(values, field, len(rows)) for field, values in given.items() if values is not None}
+        _check_distinct(columns.get("id", []))
+        repeatable = mode == "upsert" and None not in columns.get("id", [None])
+        fields, stored = ["features" if isinstance(rows, list) else "vector", *columns], []
+        for run, values in chunks(rows) if len(rows) else [(slice(0, 0), [])]:
+            cells = zip(values, *(column[run] for column in columns.values()), strict=True)
+            body = {"points": [dict(zip(fields, point, strict=True)) for point in cells], "mode": mode}
+            try:
+                reply = yield Call("POST", path_of(name, "points"), body, repeatable=repeatable)
+            except VicinoError as error:
+                remark = f" (the first {run.start} rows were stored)" if run.start else ""
+                raise renumbered(error, run.start, remark) from None
+            stored += reply["ids"]
+        return Written.model_construct(ids=stored, count=reply["count"], version=reply["version"])
+
+    @operation
+    def patch(self, name: str, patches: Sequence[PointPatch]) -> Steps[Written]:
+        """Merge changes into labels, targets and metadata; None removes a field."""
+        return Written.model_validate((yield Call("PATCH", path_of(name, "points"), {"points": patches})))
+
+    @operation
+    def get(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Steps[list[Point]]:
+        """The points with these ids, or all that pass the filter, as they were written."""
+        points: list[Point] = []
+        body: dict[str, Any] = {"limit": limits.MAX_PAGE // 10} if ids is None else {"ids": ids}
+        if filter is not None:
+            body["filter"] = filter
+        while True:
+            page = yield Call("POST", path_of(name, "points/get"), body)
+            points += page["points"]
+            if page["next"] is None:
+                return points
+            body = body | {"cursor": page["next"]}
+
+    @operation
+    def delete(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Steps[Deleted]:
+        # Run again, a filter could take points that were written in between.
+        call = Call("POST", path_of(name, "points/delete"), {"ids": ids, "filter": filter}, repeatable=filter is None)
+        return Deleted.model_validate((yield call))

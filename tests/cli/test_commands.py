@@ -1,0 +1,70 @@
+"""The commands that talk to a server, run as a user runs them."""
+
+import json
+import os
+import subprocess
+import sys
+import uuid
+
+import numpy as np
+import pytest
+
+from tests.servers import free_port
+
+
+@pytest.fixture
+def vicino(server):
+    def run(*arguments, succeeds=True):
+        command = [sys.executable, "-m", "vicino", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"VICINO_URL": server.url})
+        assert (done.returncode == 0) == succeeds, done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout if succeeds else done.stderr
+
+    return run
+
+
+@pytest.fixture
+def name(server):
+    chosen = f"t{uuid.uuid4().hex}"
+    yield chosen
+    server.http.delete(f"/v1/datasets/{chosen}")
+
+
+def test_from_a_table_to_a_score_to_a_prediction(vicino, name, tmp_path):
+    rows = [f"{'north' if row < 20 else 'south'},{row - 20},{'[red]cold' if row < 20 else 'warm'}" for row in range(40)]
+    (table := tmp_path / "weather.csv").write_text("\n".join(["side,degrees,feel", *rows]))
+    assert "Imported 40 rows" in vicino("import", name, table, "--label", "feel")
+    assert "accuracy 1.0000 against a baseline of 0.5000" in vicino("evaluate", name, "--k", "1,3", "--apply")
+    assert vicino("query", name, "side=north", "degrees=-7").startswith("[red]cold  ([red]cold 100%)")
+    assert json.loads(vicino("query", name, "south,12", "--json"))["label"] == "warm"
+    assert "did you mean 'degrees'" in vicino("query", name, "side=north", "degres=1", succeeds=False)
+    vicino("export", name, tmp_path / "back.jsonl")
+    assert len((tmp_path / "back.jsonl").read_text().splitlines()) == 40
+
+
+def test_embeddings_are_searched_and_their_recall_measured(vicino, name, tmp_path):
+    np.save(vectors := tmp_path / "vectors.npy", -np.arange(40.0).reshape(20, 2))
+    assert json.loads(vicino("import", name, vectors, "--json"))["count"] == 20
+    assert json.loads(vicino("query", name, "-4,-5", "-k", 1, "--json"))["neighbors"] == [{"id": 2, "distance": 0}]
+    assert "over 20 given queries" in vicino("recall", name, "--queries", vectors, "--ef-search", "8,16")
+
+
+def test_targets_are_regressed_and_findings_listed(vicino, server):
+    expected = server.dataset("diabetes").call("regress", id=0)["value"]
+    assert vicino("query", "diabetes", "--id", 0).startswith(f"{expected:g}  (spread")
+    assert "constant_feature: " in vicino("diagnose", "digits")
+
+
+def test_a_label_cannot_drive_the_terminal(vicino, create):
+    dataset = create()
+    dataset.add(np.zeros((1, 1)), label=["\x1b[2Jgone"])
+    shown = vicino("query", dataset.name, "0")
+    assert "\x1b" not in shown
+    assert "\\x1b[2Jgone" in shown
+
+
+def test_a_failure_exits_with_its_cause(vicino):
+    assert "no dataset is named 'nowhere'" in vicino("diagnose", "nowhere", succeeds=False)
+    assert "no such file" in vicino("import", "d", "absent.csv", succeeds=False)
+    assert "vicino serve" in vicino("diagnose", "iris", "--url", f"http://127.0.0.1:{free_port()}", succeeds=False)
