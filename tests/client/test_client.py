@@ -34,7 +34,9 @@ def connect(request):
     with asyncio.Runner() as runner:
 
         def make(url, **options):
-            made.append(Client(url, **options) if request.param == "sync" else Awaiting(AsyncClient(url, **options), runner))
+            made.append(
+                Client(url, **options) if request.param == "sync" else Awaiting(AsyncClient(url, **options), runner)
+            )
             return made[-1]
 
         yield make
@@ -55,7 +57,9 @@ def name(server):
 
 
 def test_importing_the_client_loads_nothing_heavy():
-    code = "import sys, vicino.client; print({'numba', 'fastapi', 'sqlalchemy', 'sklearn', 'hnswlib'} & set(sys.modules))"
+    code = (
+        "import sys, vicino.client; print({'numba', 'fastapi', 'sqlalchemy', 'sklearn', 'hnswlib'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -79,7 +83,9 @@ def test_frames_go_by_column_name(client, name):
     client.create(name, features=features_of(frame), missing="median")
     metadata = pd.DataFrame({"stock": [1, 0, 1, 1]})
     client.upsert(name, frame, ids=pd.Series(list("abcd")), labels=pd.Series(["x", "x", None, "y"]), metadata=metadata)
-    assert client.get(name, ["c"]) == [{"id": "c", "features": {"size": None, "colour": "blue"}, "metadata": {"stock": 1}}]
+    assert client.get(name, ["c"]) == [
+        {"id": "c", "features": {"size": None, "colour": "blue"}, "metadata": {"stock": 1}}
+    ]
     results = client.neighbors_batch(name, frame[["colour", "size"]], k=1)
     assert oracle.ids_of(results).ravel().tolist() == list("abcd")
     assert client.classify(name, frame.iloc[3], k=1)["label"] == "y"

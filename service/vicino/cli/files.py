@@ -69,7 +69,10 @@ def import_file(
     options = given(**{name: value for name, value in locals().items() if name in ImportOptions.model_fields})
     size, console = file.stat().st_size if file.is_file() else None, Console(stderr=True)
     parts = (TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TimeElapsedColumn())
-    with Client(url) as client, Progress(*parts, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with (
+        Client(url) as client,
+        Progress(*parts, console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
         task = bar.add_task("Sending", total=size)
 
         def sent(count: int) -> None:

@@ -19,7 +19,7 @@ _ValueT = TypeVar("_ValueT")
 Dataset = Annotated[str, typer.Argument(help="The dataset's name, or an alias.", show_default=False)]
 Url = Annotated[str, typer.Option(envvar="VICINO_URL", help="The server. A key is taken from VICINO_API_KEY.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the server's reply as JSON.")]
-FilterJson = Annotated[str | None, typer.Option("--filter", help='A filter as JSON, such as \'{"year": 2007}\'.')]
+FilterJson = Annotated[str | None, typer.Option("--filter", help="A filter as JSON, such as '{\"year\": 2007}'.")]
 URL = DEFAULT_URL
 
 

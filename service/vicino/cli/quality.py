@@ -86,7 +86,8 @@ def _show_evaluation(evaluation: Evaluation) -> None:
     method = f"{cv.folds} folds x {cv.repeats}" if isinstance(cv, Folds) else "leave-one-out"
     say("")
     say(f"Best: k = {best.k}, {best.weights}, {best.metric}, scaler {best.scaler}{' (applied)' * evaluation.applied}")
-    say(f"{scoring} {best.score:.4f} against a baseline of {evaluation.baseline:.4f}; {method}, {evaluation.points:,} points")
+    say(f"{scoring} {best.score:.4f} against a baseline of {evaluation.baseline:.4f}")
+    say(f"by {method} over {evaluation.points:,} points")
     if best.mae is not None and best.rmse is not None:
         say(f"MAE {best.mae:.4g}, RMSE {best.rmse:.4g}")
     warn(evaluation.warnings)

@@ -5,7 +5,19 @@ from typing import Annotated, Any, Literal
 import orjson
 import typer
 
-from vicino.cli.output import URL, AsJson, Dataset, FilterJson, Url, given, parsed_filter, say, show_json, show_table, warn
+from vicino.cli.output import (
+    URL,
+    AsJson,
+    Dataset,
+    FilterJson,
+    Url,
+    given,
+    parsed_filter,
+    say,
+    show_json,
+    show_table,
+    warn,
+)
 from vicino.client import Client
 from vicino.errors import InvalidError, quoted
 from vicino.messages.datasets import DatasetInfo
@@ -35,7 +47,9 @@ def _query_of(values: list[str], info: DatasetInfo) -> list[float] | dict[str, A
         if not types:
             return [_number(text, f"value {at}") for at, text in enumerate(texts, 1)]
         if len(texts) != len(types):
-            raise InvalidError(f"got {len(texts)} values; expected {len(types)}, or name=value for {quoted(list(types))}")
+            raise InvalidError(
+                f"got {len(texts)} values; expected {len(types)}, or name=value for {quoted(list(types))}"
+            )
         cells = list(zip(types, texts, strict=True))
     return {
         name: None if text in _NO_VALUE else _number(text, name) if types.get(name) == "number" else text
@@ -51,9 +65,13 @@ def _show(answer: dict[str, Any]) -> None:
         value = answer["value"]
         say("No point with a target qualifies." if value is None else f"{value:.6g}  (spread {answer['std']:.3g})")
     neighbors = answer["neighbors"]
-    fields = [field for field in ("id", "distance", "label", "target", "metadata") if any(field in each for each in neighbors)]
+    fields = [
+        field for field in ("id", "distance", "label", "target", "metadata") if any(field in each for each in neighbors)
+    ]
     cells = [[each.get(field) for field in fields] for each in neighbors]
-    show_table(fields, [[orjson.dumps(cell).decode() if isinstance(cell, dict) else cell for cell in row] for row in cells])
+    show_table(
+        fields, [[orjson.dumps(cell).decode() if isinstance(cell, dict) else cell for cell in row] for row in cells]
+    )
     search = answer["search"]
     expected = f", expected recall {search['expected_recall']:.3f}" if search["expected_recall"] else ""
     how = "exact" if search["exact"] else f"ef_search {search['ef_search']}{expected}"
@@ -88,14 +106,18 @@ def query(
         raise InvalidError(f"{quoted(unknown[0])} is not an option of this command; --help lists them")
     if bool(values) == (id is not None):
         raise InvalidError("give either the query's values or --id")
-    options = given(k=k, radius=radius, filter=parsed_filter(conditions), ef_search=ef_search, target_recall=target_recall)
+    options = given(
+        k=k, radius=radius, filter=parsed_filter(conditions), ef_search=ef_search, target_recall=target_recall
+    )
     with Client(url) as client:
         info = client.describe(dataset)
         asked = _query_of(values, info) if values else None
 
         def ask(route: str) -> Any:
             weighting = given(weights=weights) if route != "neighbors" else {}
-            return getattr(client, route)(dataset, asked, id=id, exact=exact, include=["metadata"], **options, **weighting)
+            return getattr(client, route)(
+                dataset, asked, id=id, exact=exact, include=["metadata"], **options, **weighting
+            )
 
         answer = ask(task or ("classify" if info.classes else "regress"))
         if task is None and not info.classes and answer["value"] is None:

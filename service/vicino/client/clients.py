@@ -50,7 +50,9 @@ class Client(_Operations):
 
     _http: httpx.Client
 
-    def __init__(self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3) -> None:
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3
+    ) -> None:
         self._http, self._retries = httpx.Client(**_connection(url, api_key, timeout)), retries
 
     def _send(self, call: Call) -> httpx.Response | httpx.TransportError:
@@ -104,7 +106,9 @@ class AsyncClient(_Operations):
 
     _http: httpx.AsyncClient
 
-    def __init__(self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3) -> None:
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3
+    ) -> None:
         self._http, self._retries = httpx.AsyncClient(**_connection(url, api_key, timeout)), retries
 
     async def _send(self, call: Call) -> httpx.Response | httpx.TransportError:

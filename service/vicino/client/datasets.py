@@ -26,7 +26,9 @@ def rows_for(name: str, data: Any) -> Steps[Rows]:
 class DatasetOperations:
     @operation
     def create(self, name: str, **settings: Unpack[Settings]) -> Steps[DatasetInfo]:
-        return DatasetInfo.model_validate((yield Call("POST", "/v1/datasets", {"name": name, **settings}, repeatable=False)))
+        return DatasetInfo.model_validate(
+            (yield Call("POST", "/v1/datasets", {"name": name, **settings}, repeatable=False))
+        )
 
     @operation
     def datasets(self) -> Steps[list[DatasetInfo]]:
@@ -63,7 +65,7 @@ class DatasetOperations:
 
     @operation
     def import_file(
-        self, name: str, file: str | PathLike[str], *, progress: Callable[[int], object] = int, **options: Any
+        self, /, name: str, file: str | PathLike[str], *, progress: Callable[[int], object] = int, **options: Any
     ) -> Steps[Imported]:
         """Store a table or an array, all or nothing. `progress` is told the size of each piece that is sent."""
         path = Path(file)
@@ -90,13 +92,13 @@ class DatasetOperations:
             partial.unlink(missing_ok=True)
 
     @operation
-    def recall(self, name: str, queries: Any = None, **options: Any) -> Steps[RecallReport]:
+    def recall(self, /, name: str, queries: Any = None, **options: Any) -> Steps[RecallReport]:
         if queries is not None:
             options["queries"] = written((yield from rows_for(name, queries)))
         return RecallReport.model_validate((yield Call("POST", path_of(name, "recall"), options, slow=True)))
 
     @operation
-    def evaluate(self, name: str, **options: Any) -> Steps[Evaluation]:
+    def evaluate(self, /, name: str, **options: Any) -> Steps[Evaluation]:
         return Evaluation.model_validate((yield Call("POST", path_of(name, "evaluate"), options, slow=True)))
 
     @operation

@@ -89,7 +89,9 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         k, available = self.n_neighbors if k is None else k, self.n_samples_fit_ - (queries is None)
         if not 0 < k <= available:
-            raise ValueError(f"Expected 0 < n_neighbors <= n_samples_fit, but n_neighbors = {k}, n_samples_fit = {available}")
+            raise ValueError(
+                f"Expected 0 < n_neighbors <= n_samples_fit, but n_neighbors = {k}, n_samples_fit = {available}"
+            )
         if queries is None:
             options["ids"] = range(self.n_samples_fit_)
         else:

@@ -29,7 +29,7 @@ def features_of(frame: Any) -> list[dict[str, str]]:
 
 
 def matrix_of(data: Any) -> Floats:
-    """Little-endian, and float32 wherever that loses nothing. Checked here, so that no chunk is sent before a bad one."""
+    """Little-endian, and float32 wherever that loses nothing. Checked whole, before any chunk is sent."""
     try:
         matrix = np.asarray(data)
         if matrix.dtype.kind not in "fiubO":
@@ -89,7 +89,9 @@ def column_of(values: Any, name: str, count: int) -> list[Any]:
     """One plain value for each of `count` rows, with None for pandas' missing values."""
     if hasattr(values, "notna"):
         values = values.astype(object).where(values.notna(), None)
-    listed: list[Any] = values.to_dict("records") if is_frame(values) else list(getattr(values, "tolist", values.__iter__)())
+    listed: list[Any] = (
+        values.to_dict("records") if is_frame(values) else list(getattr(values, "tolist", values.__iter__)())
+    )
     if len(listed) != count:
         raise InvalidError(f"{name}: got {len(listed)} values for {count} rows")
     return listed

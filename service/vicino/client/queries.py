@@ -1,4 +1,4 @@
-"""The client's queries. A query is a vector, an object by feature name, a frame's row, or the `id` of a stored point."""
+"""The client's queries. A query is a vector, an object by feature name, a frame's row, or a stored point's `id`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack, cast
@@ -45,7 +45,9 @@ def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[
     results = []
     for run, items in runs:
         try:
-            results += (yield Call("POST", path_of(name, f"{task}/batch"), {field: items, **options}, slow=True))["results"]
+            results += (yield Call("POST", path_of(name, f"{task}/batch"), {field: items, **options}, slow=True))[
+                "results"
+            ]
         except VicinoError as error:
             raise renumbered(error, run.start) from None
     return results

@@ -51,7 +51,7 @@ class Upload:
 
 @dataclass(frozen=True)
 class Call:
-    """`repeatable` means that doing it twice leaves what doing it once does. `slow` lifts the time limit on the reply."""
+    """`repeatable` means that doing it twice leaves what doing it once does. `slow` lifts the reply's time limit."""
 
     method: str
     path: str
@@ -77,7 +77,9 @@ class Call:
                 raise InvalidError(f"the request cannot be written as JSON: {error}") from None
         params = {name: value for name, value in self.params.items() if value is not None}
         timeout = httpx.Timeout(http.timeout.connect, read=None) if self.slow else http.timeout
-        return http.build_request(self.method, self.path, content=content, headers=headers, params=params, timeout=timeout)
+        return http.build_request(
+            self.method, self.path, content=content, headers=headers, params=params, timeout=timeout
+        )
 
     def pause_before_retry(self, failure: httpx.Response | httpx.TransportError, attempt: int) -> float | None:
         """None when the call must not be made again."""
@@ -108,7 +110,7 @@ def error_of(failure: httpx.Response | httpx.TransportError, url: httpx.URL) -> 
     # A code from a newer server falls back on the most general type with its status.
     known = [kind for kind in _error_types() if kind.code == problem["code"]]
     similar = [kind for kind in _error_types() if kind.status == failure.status_code]
-    return (*known, *similar, VicinoError)[0](problem["detail"])
+    return [*known, *similar, VicinoError][0](problem["detail"])
 
 
 def content_of(response: httpx.Response) -> Any:
