@@ -22,7 +22,9 @@ def test_the_form_classifies_as_scikit_learn_does(visit):
     answer, chart = card(page, "Answer"), card(page, "Map")
     expect(chart).to_contain_text("Every point is shown")
     page.get_by_label("sepal_length", exact=True).focus()
-    page.keyboard.type("\t".join(map(str, flower)) + "\n")
+    for value, key in zip(flower, ["Tab", "Tab", "Tab", "Enter"], strict=True):
+        page.keyboard.type(str(value))
+        page.keyboard.press(key)
 
     expect(figure(answer, "Predicted label")).to_have_text(model.predict(query)[0])
     expect(answer.get_by_role("group", name="Vote")).to_contain_text(f"{model.predict_proba(query).max():.0%}")

@@ -56,5 +56,6 @@ def test_the_api_reference_works_offline(visit):
     page = visit("/docs")
     page.get_by_text("/v1/datasets/{name}/classify", exact=True).click()
     page.get_by_role("button", name="Try it out").click()
+    page.get_by_placeholder("name", exact=True).fill("iris")
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text("setosa")

@@ -120,6 +120,5 @@ export function exploreView(dataset, signal) {
   explorer.answerPanel.body.ariaLive = "polite";
   return h("div", { class: "columns with-sidebar" },
     card("Map", null, explorer.controls.element, explorer.mapPanel.parts),
-    card("Answer", null, explorer.answerPanel.parts),
-    card("Query", null, explorer.form.element));
+    stack(card("Answer", null, explorer.answerPanel.parts), card("Query", null, explorer.form.element)));
 }
