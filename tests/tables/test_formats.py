@@ -73,6 +73,7 @@ def test_flat_records_become_named_features(fresh, content):
         pytest.param(parquet(v=[[1.0], [1.0, 2.0]]), 422, "row 2, column 'v': got 2 values", id="ragged"),
         pytest.param(parquet(v=[[1.0], None]), 422, "row 2, column 'v': has no value", id="null vector"),
         pytest.param(parquet(x=[1.0], label=[0.5]), 422, "target", id="fractional label"),
+        pytest.param(parquet(v=[[1.0]], size=[np.inf]), 422, "row 1.metadata", id="infinite metadata"),
         pytest.param(b"PK\x03\x04sheet", 415, ".xlsx", id="workbook"),
         ('{"vector": [1]}\n\n{"vector": [1,]}', 400, "line 3"),
         ('{"vector": [1]}\n{"vector": [true]}', 422, "line 2, column 'vector'"),
@@ -112,6 +113,11 @@ def test_parquet_keeps_the_shape_that_its_values_cannot_show(create, unborn):
         copy = unborn()
         ok(send(copy, exported(original, "parquet")))
         assert (copy.get()["features"], copy.all_points()) == (original.get()["features"], original.all_points())
+
+
+def test_a_preview_cuts_long_and_deep_values_short(fresh):
+    reply = ok(send(fresh, f'{{"vector": {list(range(50))}, "deep": {"[" * 900 + "]" * 900}}}', preview=True))
+    assert (reply["rows"][0][0], "nested" in reply["problem"]) == (list(range(8)), True)
 
 
 def test_float32_survives_json_lines(create, fresh):

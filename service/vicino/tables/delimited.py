@@ -25,7 +25,7 @@ from vicino.tables.heading import Record, find_heading
 from vicino.tables.scratch import path_of, scratch_file
 from vicino.tables.source import NUMBER_TYPES, Checkpoint, Chunk, Column, Source, rows_per_chunk
 
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS, _MAX_ROW_BYTES = 100, 4 << 20
 _DUCKDB: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -46,9 +46,10 @@ _READING: dict[str, Any] = {
     "escapechar": '"',
     "compression": "none",
     "strict_mode": True,
-    "max_line_size": 4 << 20,
-    "buffer_size": 8 << 20,
+    "max_line_size": _MAX_ROW_BYTES,
+    "buffer_size": 2 * _MAX_ROW_BYTES,
 }
+csv.field_size_limit(_MAX_ROW_BYTES)
 
 
 def _json_or_text(text: str | None) -> Any:

@@ -4,6 +4,7 @@ import math
 from contextlib import ExitStack
 from typing import IO, Any
 
+from vicino import limits
 from vicino.datasets import admission, capacity, refitting, writes
 from vicino.datasets.catalog import Catalog
 from vicino.datasets.table import Table
@@ -37,11 +38,13 @@ def _conversion(source: Source, roles: Roles, options: ImportOptions, view: View
     return Conversion(source, roles, settings, staying)
 
 
-def _shortened(value: Any) -> Any:
+def _shortened(value: Any, depth: int = 0) -> Any:
+    if depth > limits.MAX_METADATA_DEPTH:
+        return "..."
     if isinstance(value, list):
-        return [_shortened(element) for element in value[:_PREVIEW_ELEMENTS]]
+        return [_shortened(element, depth + 1) for element in value[:_PREVIEW_ELEMENTS]]
     if isinstance(value, dict):
-        return {key: _shortened(element) for key, element in value.items()}
+        return {key: _shortened(element, depth + 1) for key, element in value.items()}
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 

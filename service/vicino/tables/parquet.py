@@ -1,5 +1,6 @@
 """Parquet files, whose columns carry their own types."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
@@ -71,11 +72,11 @@ class _Batch(Chunk):
             if isinstance(cells.type, pa.JsonType):
                 return [text and orjson.loads(text) for text in cells.to_pylist()]
             if column.type == "number":
-                cells = cells.cast(pa.float64())
+                return [None if math.isnan(number) else number for number in self.numbers(column).tolist()]
             values: list[Any] = cells.to_pylist(maps_as_pydicts="lossy")
         if column.type == "integer":
             return values
-        # This makes dates ISO text, and NaN a missing value.
+        # This makes dates ISO text, at any depth.
         return list(orjson.loads(orjson.dumps(values, _as_text, orjson.OPT_NON_STR_KEYS)))
 
     def numbers(self, column: Column) -> Floats:
