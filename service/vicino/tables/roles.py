@@ -12,7 +12,13 @@ from vicino.spec import DatasetSettings, Feature
 from vicino.tables.source import NUMBER_TYPES, Column, Source
 
 _SINGLE_ROLES: tuple[Role, ...] = ("id", "label", "target", "vector")
-FEATURE_ROLES = ("feature", "category")
+_LIST_ROLES: dict[str, Role] = {
+    "categories": "category",
+    "metadata": "metadata",
+    "ignore": "ignored",
+    "features": "feature",
+}
+_FEATURE_ROLES = ("feature", "category")
 
 
 def _loose(name: str) -> str:
@@ -74,12 +80,10 @@ class Roles:
         for role in _SINGLE_ROLES:
             if name := getattr(options, role):
                 self._give(self._find(name, role), role, role)
-        lists: dict[str, Role] = {"categories": "category", "metadata": "metadata", "ignore": "ignored"}
-        for option, role in (lists | {"features": "feature"}).items():
-            listed = list(dict.fromkeys(self._listed(getattr(options, option), option)))
-            for column in listed:
+        for option, role in _LIST_ROLES.items():
+            for column in self._listed(getattr(options, option), option):
                 self._give(column, role, option)
-        return listed
+        return list(dict.fromkeys(self._listed(options.features, "features")))
 
     def _follow_names(self, dataset: DatasetSettings | None) -> None:
         """A point's own field names mean those fields, unless the dataset has a feature of that name."""
@@ -95,14 +99,14 @@ class Roles:
                 if name == role and not self.single(role) and (role != "vector" or column.type not in NUMBER_TYPES):
                     self.of[column] = role
         vectors = [column for column in self._free() if column.type == "vector"]
-        if vectors and not self.having("vector", *FEATURE_ROLES):
+        if vectors and not self.having("vector", *_FEATURE_ROLES):
             if len(vectors) > 1:
                 names = quoted([column.name for column in vectors])
                 raise InvalidError(f"the columns {names} all hold vectors; name one with the option vector")
             self.of[vectors[0]] = "vector"
 
     def _match_features(self, features: list[Feature], listed: list[Column]) -> None:
-        headerless = [column for column in self._source.columns if self.of.get(column, "feature") in FEATURE_ROLES]
+        headerless = [column for column in self._source.columns if self.of.get(column, "feature") in _FEATURE_ROLES]
         by_position = len(headerless) == len(features) and all(c.name == f"column{c.at + 1}" for c in headerless)
         for at, feature in enumerate(features):
             column = headerless[at] if by_position else self._named(feature.name, as_feature=True)
@@ -119,7 +123,7 @@ class Roles:
                 )
             self.of[column] = role
             self.features.append(column)
-        wanted = self.having(*FEATURE_ROLES) + ([] if listed else [c for c in self._free() if c.type != "empty"])
+        wanted = self.having(*_FEATURE_ROLES) + ([] if listed else [c for c in self._free() if c.type != "empty"])
         matched = set(self.features)
         if extra := next((column for column in wanted if column not in matched), None):
             raise InvalidError(
@@ -133,7 +137,7 @@ class Roles:
                 self._source.warnings.append(f"column {quoted(column.name)} has no values, and was left out")
             else:
                 self.of[column] = "feature"
-        self.features = list(dict.fromkeys(listed + self.having(*FEATURE_ROLES)))
+        self.features = list(dict.fromkeys(listed + self.having(*_FEATURE_ROLES)))
         if not self.features:
             raise InvalidError("no column is left for the features; check the options delimiter, features and vector")
         for column in self.features:
@@ -156,7 +160,7 @@ class Roles:
         listed = self._follow_options(options)
         self._follow_names(dataset)
         if vector := self.single("vector"):
-            if self.having(*FEATURE_ROLES):
+            if self.having(*_FEATURE_ROLES):
                 raise InvalidError(
                     f"give features or a vector, not both; ignore={vector.name[:60]} leaves the vector out"
                 )
