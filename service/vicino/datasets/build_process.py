@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from vicino.datasets.building import build_segment
 from vicino.datasets.schedule import Job
+from vicino.errors import VicinoError
 from vicino.store.database import Database
 from vicino.store.folder import DataFolder
 from vicino.store.manifest import SegmentInfo
@@ -42,6 +43,8 @@ class Report(BaseModel):
 def reason_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"the segment could not be written: {error.strerror}"
+    if isinstance(error, VicinoError):
+        return error.detail
     return f"{type(error).__name__}: {error}"
 
 

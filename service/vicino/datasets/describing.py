@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-from vicino.datasets import refitting, schedule
-from vicino.datasets.builder import attempt_key
+from vicino.datasets import build_state, refitting, schedule
 from vicino.datasets.parts import Part
 from vicino.datasets.view import View
 from vicino.features.encoding import category_code
 from vicino.indexes.hnsw import HnswIndex
 from vicino.indexes.kinds import AUTO_EXACT_BELOW
 from vicino.messages.datasets import DatasetInfo, Fitted, IndexInUse, SegmentSummary, Status
-from vicino.store.manifest import BuildState
 
 _TABLE_BYTES_PER_ROW = 80
 
@@ -30,15 +28,13 @@ def _changes_no_answer(view: View) -> bool:
 
 
 def build_status(view: View) -> BuildStatus:
-    job = schedule.next_job(view)
-    if job is None:
-        return BuildStatus("building", 0.0) if refitting.is_due(view) else BuildStatus("ready", 1.0)
-    state = view.cache.read(BuildState)
-    if state is None or state.job_key != attempt_key(view, job):
-        state = BuildState()
+    refit_due = refitting.is_due(view)
+    if not refit_due and schedule.next_job(view) is None:
+        return BuildStatus("ready", 1.0)
+    state = build_state.shown(view.cache, schedule.attempt_key(view))
     if state.error:
         return BuildStatus("failed", 0.0, state.error)
-    if not job.wished and not refitting.is_due(view) and _changes_no_answer(view):
+    if not refit_due and not schedule.is_wished(view) and _changes_no_answer(view):
         return BuildStatus("ready", 1.0)
     return BuildStatus("building", round(state.progress, 3))
 

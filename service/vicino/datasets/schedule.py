@@ -22,22 +22,28 @@ class Job(BaseModel):
     """Make one segment of the live points from `first_seq` up to `next_seq`, on top of `base`, to follow `kept`."""
 
     dataset: str
+    name: str
     reason: Literal["rebuild", "extend", "fold"]
     space: Space
     recipe: str
     spec: IndexSpec
     kept: list[SegmentInfo]
     base: SegmentInfo | None
-    first_seq: int
     next_seq: int
     rows: int
     planned_at: int
-    wished: bool
-    key: str
+
+    @property
+    def first_seq(self) -> int:
+        before = self.base or (self.kept[-1] if self.kept else None)
+        return before.next_seq if before else 0
 
     @property
     def values(self) -> int:
         return self.rows * (self.space.settings.dim or 0)
+
+    def without_base(self) -> "Job":
+        return self.model_copy(update={"base": None, "reason": "fold" if self.kept else "rebuild"})
 
 
 def live_rows(view: View, part: Part) -> int:
@@ -65,37 +71,46 @@ def is_wished(view: View) -> bool:
     manifest = view.layout.manifest
     if manifest is None:
         return view.wish.version >= 0
-    stale = view.wish.version == view.head.version and not is_current(view)
-    return stale or view.wish.version > manifest.segments[0].planned_at
+    if view.wish.version == view.head.version:
+        return not is_whole(view)
+    return view.wish.version > manifest.segments[0].planned_at
 
 
-def job_key(view: View) -> str:
-    """Names what a build is for. A running build whose key is no longer the view's is of no use."""
-    return f"{view.wanted_space.key} {recipe_of(view.settings.index)}"
+def attempt_key(view: View) -> str:
+    """Names the work that is due. Failures count against it until the settings change or someone asks again."""
+    return f"{view.definition.space.key} {recipe_of(view.settings.index)} {view.wish.token}"
 
 
-def _job(view: View, reason: Literal["rebuild", "extend", "fold"], wished: bool, base: Part | None = None) -> Job:
+def is_superseded(view: View, job: Job) -> bool:
+    """Whether the job's result would be of no use, or would list a segment that has been found damaged since."""
+    listed = view.layout.manifest.segments if view.layout.manifest else []
+    if job.recipe != recipe_of(view.settings.index) or job.kept != listed[: len(job.kept)]:
+        return True
+    # A lazy fit moves with every write. Such a build may finish, or a wish under steady writes would never be met.
+    if view.definition.fits_lazily and view.settings == job.space.settings:
+        return False
+    return job.space.key != view.wanted_space.key
+
+
+def _job(view: View, reason: Literal["rebuild", "extend", "fold"], base: Part | None = None) -> Job:
     spec, kept, rows = view.settings.index, list[SegmentInfo](), view.table.count
     if reason == "fold":
         main = view.layout.parts[0]
         kept, rows = [main.stored.segment] if main.stored.segment else [], rows - live_rows(view, main)
         if isinstance(spec, AutoSpec):
             spec = HnswSpec(kind="hnsw") if main.stored.index.kind == "hnsw" else TreeSpec(kind="kd_tree")
-    extended = base.stored.segment if base else None
     return Job(
         dataset=view.head.uid,
+        name=view.head.name,
         reason=reason,
         space=view.wanted_space,
         recipe=recipe_of(view.settings.index),
         spec=spec,
         kept=kept,
-        base=extended,
-        first_seq=extended.next_seq if extended else kept[-1].next_seq if kept else 0,
+        base=base.stored.segment if base else None,
         next_seq=view.head.next_seq,
         rows=rows,
         planned_at=view.head.version,
-        wished=wished,
-        key=job_key(view),
     )
 
 
@@ -109,16 +124,16 @@ def next_job(view: View) -> Job | None:
     if not count:
         return None
     if not is_current(view):
-        return _job(view, "rebuild", wished)
+        return _job(view, "rebuild")
     main, *recent = view.layout.segments
     size, indexed = len(main.stored.seqs), live_rows(view, main)
     outgrown = isinstance(view.settings.index, AutoSpec) and (count < AUTO_EXACT_BELOW) != (size < AUTO_EXACT_BELOW)
     if outgrown or size - indexed > (0 if wished else _DEAD_SHARE * size):
-        return _job(view, "rebuild", wished)
+        return _job(view, "rebuild")
     newer = count - indexed
     if newer > (0 if wished else _NEWER_SHARE * size):
-        return _job(view, "extend", wished, main) if _can_extend(view, main, newer) else _job(view, "rebuild", wished)
+        return _job(view, "extend", main) if _can_extend(view, main, newer) else _job(view, "rebuild")
     tail = newer - sum(live_rows(view, part) for part in recent)
     if main.stored.index.kind != "brute" and tail * main.stored.index.codes.rows.shape[1] > _TAIL_VALUES:
-        return _job(view, "fold", wished, recent[0] if recent and _can_extend(view, recent[0], tail) else None)
+        return _job(view, "fold", recent[0] if recent and _can_extend(view, recent[0], tail) else None)
     return None

@@ -27,7 +27,8 @@ async def _described(server: Runtime, state: State, name: str) -> DatasetInfo:
 
 
 async def _once_built(server: Runtime, name: str, wait: float, request: Request, response: Response) -> DatasetInfo:
-    started = time.monotonic()
+    # An alias may move during the wait.
+    started, name = time.monotonic(), server.catalog.state.view(name).head.name
     while not await asyncio.to_thread(is_built, (state := await server.state()).view(name)):
         waited = time.monotonic() - started
         if waited >= wait or await request.is_disconnected():
