@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from itertools import pairwise
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, settings
@@ -13,6 +14,7 @@ from tests import oracle
 from tests.proofs.forms import LONG, report
 from tests.proofs.watching import once, segments_of
 from tests.servers import eventually, ok
+from vicino.store import schema
 
 LAZY_VALUES, WIDE, IDS = 500_000, 1024, 900
 SEEDS = st.integers(0, 2**32)
@@ -42,7 +44,9 @@ class Machine(RuleBasedStateMachine):
         self.server, self.counts, self.dataset = server, counts, None
         self.points, self.fit_sources, self.just_upserted = {}, [], False
 
-    @initialize(dim=st.sampled_from([6, 6, WIDE]), refit=st.sampled_from(["auto", "manual"]), kind=KINDS, scaler=SCALERS)
+    @initialize(
+        dim=st.sampled_from([6, 6, WIDE]), refit=st.sampled_from(["auto", "manual"]), kind=KINDS, scaler=SCALERS
+    )
     def create(self, dim, refit, kind, scaler):
         self.dim, self.refit_rule, self.scaler, self.metric = dim, refit, scaler, "euclidean"
         self.dataset = self.server.create(dim=dim, dtype="float64", refit=refit, scaler=scaler, index={"kind": kind})
@@ -116,7 +120,7 @@ class Machine(RuleBasedStateMachine):
         for step in range(4200 // len(self.points) + 3):
             self.patch(seed + step, 1.0)
             sights.append((self.dataset.get("stats")["memory_bytes"], self.dataset.get()["index_in_use"]))
-        pairs = zip(sights, sights[1:], strict=False)
+        pairs = pairwise(sights)
         self.counts["compactions"] += any(after[0] < before[0] and after[1] == before[1] for before, after in pairs)
         if seed % 2:
             eventually(lambda: self.purged_version() > purged)
@@ -124,7 +128,8 @@ class Machine(RuleBasedStateMachine):
 
     def purged_version(self):
         with closing(sqlite3.connect(f"file:{self.server.data_dir / 'store.db'}?mode=ro", uri=True)) as store:
-            return store.execute("SELECT purged_version FROM datasets WHERE name = ?", [self.name]).fetchone()[0]
+            select = f"SELECT purged_version FROM {schema.datasets.name} WHERE name = ?"
+            return store.execute(select, [self.name]).fetchone()[0]
 
     @rule(kind=KINDS)
     def switch_index(self, kind):
@@ -201,7 +206,9 @@ class Machine(RuleBasedStateMachine):
             return
         center, scale = self.checked_fit(info["fitted"])
         vectors = (np.array([point["vector"] for point in allowed.values()]) - center) / scale
-        for result, row in zip(results, oracle.distances((queries - center) / scale, vectors, self.metric), strict=True):
+        for result, row in zip(
+            results, oracle.distances((queries - center) / scale, vectors, self.metric), strict=True
+        ):
             true, found = dict(zip(allowed, row, strict=True)), result["neighbors"]
             distances = [neighbor["distance"] for neighbor in found]
             assert len({neighbor["id"] for neighbor in found}) == len(found) == min(k, len(allowed))

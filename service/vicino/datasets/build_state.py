@@ -23,7 +23,7 @@ def show(cache: Cache, key: str = "", progress: float = 0.0, error: str | None =
     state = BuildState(key=key, progress=progress, error=error and error[:_ERROR_CHARACTERS])
     with suppress(OSError):
         cache.path.mkdir(exist_ok=True)
-        with open(os.open(cache.path / _FILE, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        with os.fdopen(os.open(cache.path / _FILE, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
             file.write(state.model_dump_json().encode().ljust(_BYTES))
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import Body, Query, Request, Response
 
 from vicino import limits
+from vicino.api import draining
 from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, router
 from vicino.api.runtime import Runtime
 from vicino.datasets import lifecycle
@@ -31,7 +32,7 @@ async def _once_built(server: Runtime, name: str, wait: float, request: Request,
     started, name = time.monotonic(), server.catalog.state.view(name).head.name
     while not await asyncio.to_thread(is_built, (state := await server.state()).view(name)):
         waited = time.monotonic() - started
-        if waited >= wait or await request.is_disconnected():
+        if waited >= wait or draining.has_begun() or await request.is_disconnected():
             response.status_code = 202
             break
         await asyncio.sleep(min(_POLL_SECONDS + waited / 50, 0.2, wait - waited))
