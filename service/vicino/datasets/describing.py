@@ -67,7 +67,7 @@ def _summary(view: View, part: Part) -> SegmentSummary:
     index, rows = part.stored.index, len(part.stored.seqs)
     summary = SegmentSummary(kind=index.kind, rows=rows, dead_rows=rows - schedule.live_rows(view, part))
     if isinstance(index, HnswIndex):
-        summary.walks_on = "codes" if index.graph.on_codes else "floats"
+        summary.walks_on = "sketch" if len(index.sketch.rows) else "codes" if index.graph.on_codes else "floats"
     return summary
 
 
