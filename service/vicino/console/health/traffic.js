@@ -3,7 +3,7 @@
 import { onDataset } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
 import { fill, h } from "../lib/dom.js";
-import { bytes, count, milliseconds, percent } from "../lib/format.js";
+import { bytes, count, finePercent, milliseconds, percent } from "../lib/format.js";
 import { legend, markAt, named } from "../lib/palette.js";
 import { Panel } from "../lib/panel.js";
 import { card, empty, muted, notice, stack, table, tiles } from "../lib/widgets.js";
@@ -14,7 +14,7 @@ const PERCENTILES = ["p50", "p95", "p99"];
 function recallFigure(live, dataset) {
   if (live) {
     const interval = live.recall_ci.map(percent).join(" – ");
-    return ["Live recall", percent(live.recall), `${interval}, from ${count(live.queries)} replayed`];
+    return ["Live recall", finePercent(live.recall), `${interval}, from ${count(live.queries)} replayed`];
   }
   const isExact = dataset.index_in_use.kind !== "hnsw";
   return ["Live recall", isExact ? "Exact" : "–", isExact ? "The index misses nothing" : "No query replayed yet"];

@@ -5,6 +5,9 @@ const rounded = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 
 
 export const count = formatter();
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+/** With a further digit, since one miss in 2,000 must not read as 100%. */
+export const finePercent = formatter({ style: "percent", maximumFractionDigits: 2 });
+export const spread = formatter({ maximumSignificantDigits: 2 });
 export const number = (value) =>
   value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e9) ? value.toExponential(2) : rounded(value);
 export const milliseconds = (value) => `${number(value)} ms`;

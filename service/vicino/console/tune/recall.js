@@ -3,12 +3,13 @@
 import { onDataset } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
 import { h } from "../lib/dom.js";
-import { counted, INDEX_NAMES, milliseconds, number, percent } from "../lib/format.js";
+import { count, finePercent, INDEX_NAMES, milliseconds, number, percent } from "../lib/format.js";
 import { legend, markAt, named } from "../lib/palette.js";
 import { Panel } from "../lib/panel.js";
 import { badge, button, card, empty, field, form, muted, notice, submitButton, table } from "../lib/widgets.js";
 
 const EFFORTS = [10, 16, 32, 64, 128, 256];
+const SOURCES = { stored: "stored points", live: "recent real queries" };
 const INDEX_MARK = markAt(0);
 const EXACT_MARK = { ...markAt(1), shape: "rectRot" };
 
@@ -28,7 +29,7 @@ function chartOf(plot, { results, exact, k }) {
     ({ x: latency_ms.p50, y: recall, name: ef_search ? `ef_search ${ef_search}` : "The index" }));
   const lowest = Math.min(...points.map(({ y }) => y));
   const headroom = Math.max(1 - lowest, 0.02) / 8;
-  const label = ({ raw }) => `${raw.name}: ${percent(raw.y)} in ${milliseconds(raw.x)}`;
+  const label = ({ raw }) => `${raw.name}: ${finePercent(raw.y)} in ${milliseconds(raw.x)}`;
   return plot.draw(
     [
       series(INDEX_MARK, points, { showLine: true }),
@@ -60,10 +61,10 @@ function tableOf({ results, exact }, dataset, apply) {
   const interval = ({ recall_ci }) => recall_ci && recall_ci[0] < 1 && recall_ci.map(percent).join(" – ");
   return table("Recall and latency", [
     { title: "Search", cell: (run) => run.name ?? (run.ef_search ? `ef_search ${run.ef_search}` : INDEX_NAMES[run.strategy]) },
-    { title: "Recall", numeric: true, cell: ({ recall }) => percent(recall) },
+    { title: "Recall", numeric: true, cell: ({ recall }) => finePercent(recall) },
     isGraph(dataset) && { title: "95% interval", numeric: true, cell: interval },
     { title: "Median", numeric: true, cell: ({ latency_ms }) => milliseconds(latency_ms.p50) },
-    { title: "Speed-up", numeric: true, cell: ({ speedup }) => `${number(speedup)}×` },
+    { title: "Mean speed-up", numeric: true, cell: ({ speedup }) => `${number(speedup)}×` },
     isGraph(dataset) && { title: h("span", { class: "unseen" }, "Choice"), numeric: true, cell: (run) => run.ef_search && choice(run) },
   ], [...results, { ...exact, name: "Exact search", recall: 1, speedup: 1 }]);
 }
@@ -83,7 +84,7 @@ export function recallCard({ current, apply, signal }) {
       chartOf(plot, report),
       legend([named(INDEX_MARK, `Index: ${INDEX_NAMES[dataset.index_in_use.kind]}`), named(EXACT_MARK, "Exact search")]),
       tableOf(report, dataset, apply),
-      muted(`Measured on ${counted(report.queries, `${report.source} point`)}, inside the server. `, report.note),
+      muted(`Measured on ${count(report.queries)} ${SOURCES[report.source]}, inside the server. `, report.note),
     ];
   }
 
@@ -91,7 +92,7 @@ export function recallCard({ current, apply, signal }) {
     const dataset = current();
     const body = { k: k.valueAsNumber, ...(isGraph(dataset) && { ef_search: effortsFor(dataset, k.valueAsNumber) }) };
     started = true;
-    panel.load(onDataset("POST", dataset.name, "recall", { body }), render, { waiting: "Measuring…" });
+    return panel.load(onDataset("POST", dataset.name, "recall", { body }), render, { waiting: "Measuring…" });
   }
 
   panel.show(empty("Not measured yet", "Measuring runs a few hundred searches on the server."));
@@ -99,6 +100,6 @@ export function recallCard({ current, apply, signal }) {
     element: card("Recall against latency", "How many of the true neighbours the index finds, and how fast.",
       form("row", start, field("k", k), submitButton("Measure")), panel.parts),
     start,
-    settingsChanged: () => started && start(),
+    repeat: () => started && start(),
   };
 }

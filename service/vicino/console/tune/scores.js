@@ -3,7 +3,7 @@
 import { onDataset, send } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
 import { h } from "../lib/dom.js";
-import { counted, number } from "../lib/format.js";
+import { counted, number, spread } from "../lib/format.js";
 import { legend, markAt, named } from "../lib/palette.js";
 import { Panel } from "../lib/panel.js";
 import { button, card, empty, field, form, muted, notice, select, submitButton, table } from "../lib/widgets.js";
@@ -20,7 +20,7 @@ const BAND_OPACITY = "22";
 
 const changesFor = ({ k, weights, metric, scaler }) => ({ defaults: { k, weights }, metric, scaler });
 const inWords = ({ k, weights, metric, scaler }) => `k = ${k}, ${weights} weights, ${metric}, scaler ${scaler}`;
-const withSpread = ({ score, std }) => `${number(score)} ± ${number(std)}`;
+const withSpread = ({ score, std }) => `${number(score)} ± ${spread(std)}`;
 
 function chartOf(plot, groups, scoring, use) {
   const curve = (results, stds) => results.map((result) => ({ x: result.k, y: result.score + stds * result.std, result }));
@@ -106,7 +106,5 @@ export function scoresCard({ current, apply, signal }) {
   return {
     element: card("Score against k", "How well held-out points are predicted.", controls, panel.parts),
     start: async () => (await canEvaluate) && evaluate(),
-    // Each score names its own settings, so a change leaves them true.
-    settingsChanged() {},
   };
 }

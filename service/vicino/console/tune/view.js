@@ -15,19 +15,21 @@ export function tuneView(dataset, signal) {
   const changer = settingsChanger(dataset.name, signal, (changed) => {
     dataset = changed;
     showSettings();
-    for (const study of studies) study.settingsChanged();
+    // Each score names its own settings and stays true, but the recall was that of the old ones.
+    recall.repeat();
   });
   const context = { current: () => dataset, apply: changer.apply, signal };
-  const studies = [scoresCard(context), recallCard(context)];
+  const [scores, recall] = [scoresCard(context), recallCard(context)];
 
   function showSettings() {
     fill(summary, currentSettings(dataset), indexSwitch(dataset, changer.apply));
   }
 
   showSettings();
-  if (dataset.count * dataset.dim <= MEASURED_AT_ONCE_VALUES) studies.forEach((study) => study.start());
+  // One after the other, since an evaluation beside it would distort the timings.
+  if (dataset.count * dataset.dim <= MEASURED_AT_ONCE_VALUES) recall.start().then(scores.start);
   return [
     card("Settings in force", null, summary, changer.parts),
-    h("div", { class: "columns" }, studies.map((study) => study.element)),
+    h("div", { class: "columns" }, scores.element, recall.element),
   ];
 }
