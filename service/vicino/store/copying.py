@@ -20,6 +20,7 @@ _log = logging.getLogger(__name__)
 
 _ROWS_PER_STEP = 256
 _blocks, _contents = schema.blocks.c, schema.contents.c
+_CONTENTS = select(schema.contents).execution_options(returns_bytes=True)
 
 
 class Copied(NamedTuple):
@@ -42,7 +43,7 @@ def _copy_blocks(source: Connection, target: Connection) -> None:
         step.append(header._asdict())
         size += header.bytes
         if size >= BLOCK_BYTES or len(step) >= _ROWS_PER_STEP or header is headers[-1]:
-            contents = source.execute(select(schema.contents).where(_contents.block.in_([row["uid"] for row in step])))
+            contents = source.execute(_CONTENTS.where(_contents.block.in_([row["uid"] for row in step])))
             target.execute(insert(schema.blocks), step)
             target.execute(insert(schema.contents), [row._asdict() for row in contents])
             step, size = [], 0

@@ -16,6 +16,7 @@ _WRITE_WAIT_SECONDS = 30
 _POSTGRES_DISK_FULL = "53100"
 # A missing right, schema or table is the state of the database, and no fault in a statement.
 _POSTGRES_NOT_SET_UP = ("42501", "3F000", "42P01")
+_POSTGRES_BINARY = 1
 _POSTGRES_VACUUM_LOCK = 0x76616375756D
 _WAL_BYTES = 16 << 20
 _PAGES_PER_STEP = 2_048
@@ -75,6 +76,12 @@ def _postgres_engine(address: str) -> Engine:
     def configure(connection: Any, _record: Any) -> None:
         connection.execute(_POSTGRES_SESSION)
         connection.commit()
+
+    @event.listens_for(engine, "before_cursor_execute", named=True)
+    def choose_format(cursor: Any, context: Any, **_others: Any) -> None:
+        # As text, bytes travel in hexadecimal, and take three times as long to read.
+        if context.execution_options.get("returns_bytes"):
+            cursor.format = _POSTGRES_BINARY
 
     return engine
 

@@ -22,15 +22,19 @@ _BLOCK_SIZES = (
     .where(_blocks.owner == bindparam("uid"), _blocks.last_seq.between(bindparam("first"), bindparam("last")))
     .order_by(_blocks.last_seq)
 )
-_BLOCKS = _BLOCK_SIZES.with_only_columns(
-    _blocks.first_seq,
-    _blocks.first_id,
-    _blocks.rows,
-    _contents.offsets,
-    _contents.ids,
-    _contents.attributes,
-    case((_blocks.last_seq >= bindparam("vectors_from"), _contents.vectors), else_=null()).label("vectors"),
-).join_from(schema.blocks, schema.contents, _contents.block == _blocks.uid)
+_BLOCKS = (
+    _BLOCK_SIZES.execution_options(returns_bytes=True)
+    .with_only_columns(
+        _blocks.first_seq,
+        _blocks.first_id,
+        _blocks.rows,
+        _contents.offsets,
+        _contents.ids,
+        _contents.attributes,
+        case((_blocks.last_seq >= bindparam("vectors_from"), _contents.vectors), else_=null()).label("vectors"),
+    )
+    .join_from(schema.blocks, schema.contents, _contents.block == _blocks.uid)
+)
 _EDITS = (
     select(_edits.deleted, _edits.patched, _edits.attributes)
     .where(_edits.dataset == bindparam("uid"), _edits.version > bindparam("since"))
