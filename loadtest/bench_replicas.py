@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -22,10 +23,10 @@ _DATASET, _MOST_IN_FLIGHT = "/v1/datasets/lag", 64
 
 
 class _Run:
-    """Writes go to the replicas in turn. Each write's lag is how long a read of it then takes on the next replica."""
+    """The first `writers` replicas take writes in turn. A write's lag is how long its read then takes on another."""
 
-    def __init__(self, replicas: list[Vicino]) -> None:
-        self._replicas = replicas
+    def __init__(self, replicas: list[Vicino], writers: int) -> None:
+        self._replicas, self._writers = replicas, writers
         self._idle: list[list[Connection]] = [[] for _ in replicas]
         self._in_flight = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self.write_seconds: list[float] = []
@@ -42,11 +43,15 @@ class _Run:
 
     async def _write_and_read(self, number: int, vector: Floats) -> None:
         try:
-            started, point = time.perf_counter(), {"id": f"w{number}", "vector": upload.base64_of(vector)}
-            written = await self._post(number, "points", {"points": [point]})
+            started, point = (
+                time.perf_counter(),
+                {"id": f"{self._writers}-{number}", "vector": upload.base64_of(vector)},
+            )
+            writer = number % self._writers
+            written = await self._post(writer, "points", {"points": [point]})
             acknowledged = time.perf_counter()
             query = {"vector": point["vector"], "k": 1, "min_version": written["version"]}
-            found = await self._post(number + 1, "neighbors", query)
+            found = await self._post(writer + 1 + number % (_REPLICAS - 1), "neighbors", query)
             if found["neighbors"][0]["id"] != point["id"]:
                 raise RuntimeError(f"version {written['version']} was reached without its point")
             self.write_seconds.append(acknowledged - started)
@@ -71,28 +76,28 @@ def _percentiles(seconds: list[float]) -> str:
     return "p50 {:.1f} ms, p99 {:.1f} ms, most {:.1f} ms".format(*np.percentile(seconds, [50, 99, 100]) * 1e3)
 
 
-def measure(seconds: float) -> list[Target]:
+def measure(seconds: float) -> Iterator[Target]:
     programs = find_programs()
     if programs is None:
         raise SystemExit("PostgreSQL is not installed: run 'sudo apt install postgresql'")
-    vectors = np.random.default_rng(0).normal(size=(int(seconds * _WRITES_PER_SECOND), _DIM)).astype(np.float32)
+    random = np.random.default_rng(0)
     with ExitStack() as stack:
         env = {"VICINO_DATABASE_URL": stack.enter_context(closing(Cluster(programs))).start().new_database()}
         replicas = [stack.enter_context(Vicino(env=env)) for _ in range(_REPLICAS)]
         upload.create(replicas[0].http, "lag", dim=_DIM)
-        run = _Run(replicas)
-        rate = uvloop.run(run.drive(vectors, _WRITES_PER_SECOND))
-    lag, writes = float(np.percentile(run.lag_seconds, 99)) * 1e3, f"each took {_percentiles(run.write_seconds)}"
-    return [
-        Target.at_least(f"writes over {_REPLICAS} replicas", rate, 0.98 * _WRITES_PER_SECOND, "a second", writes),
-        Target.at_most("p99 lag, with the read itself", lag, _LAG_MS, "ms", _percentiles(run.lag_seconds)),
-    ]
+        for writers in (1, _REPLICAS):
+            run, case = _Run(replicas, writers), f"writing to {writers} of {_REPLICAS} replicas"
+            vectors = random.normal(size=(int(seconds * _WRITES_PER_SECOND), _DIM)).astype(np.float32)
+            rate = uvloop.run(run.drive(vectors, _WRITES_PER_SECOND))
+            lag, writes = float(np.percentile(run.lag_seconds, 99)), f"each took {_percentiles(run.write_seconds)}"
+            yield Target.at_least(f"{case}, the rate", rate, 0.98 * _WRITES_PER_SECOND, "a second", writes)
+            yield Target.at_most(f"{case}, p99 lag", lag * 1e3, _LAG_MS, "ms", _percentiles(run.lag_seconds))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="write for 2 seconds instead of 30")
-    show(measure(2 if parser.parse_args().quick else 30))
+    parser.add_argument("--quick", action="store_true", help="write for 2 seconds a case instead of 20")
+    show(measure(2 if parser.parse_args().quick else 20))
 
 
 if __name__ == "__main__":

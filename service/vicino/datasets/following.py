@@ -59,7 +59,8 @@ def advance(view: View, reader: Reader, head: Head) -> View:
     """The view with what the store has gained since."""
     definition = reader.definition(head.uid) if head.defined_at > view.head.version else None
     dtype = (definition or view.definition).settings.raw_dtype
-    blocks = reader.blocks(head.uid, dtype, view.head.next_seq) if head.next_seq > view.head.next_seq else ()
+    first, last = view.head.next_seq, head.next_seq - 1
+    blocks = reader.blocks(head.uid, dtype, first, last) if first <= last else ()
     return view.after(Change(head, definition, blocks, reader.edit(head.uid, view.head.version)))
 
 

@@ -17,6 +17,8 @@ from vicino.store.vacuum import sweep, vacuum
 _log = logging.getLogger(__name__)
 
 _TICK_SECONDS, _POLL_SECONDS, _SWEEP_SECONDS = 0.05, 0.5, 60.0
+# Reading several commits costs little more than reading one, so under steady writes they are left to gather.
+_GATHER_SECONDS = 0.03
 # A head is vacuumed one round after it was read, by when every healthy follower has passed its version.
 _VACUUM_ROUND_SECONDS = 2.0
 _GARBAGE_ROWS, _GARBAGE_SHARE, _GARBAGE_SECONDS = 1_000, 0.2, 600.0
@@ -28,6 +30,7 @@ class Upkeep:
         self._stopped, self._notified = threading.Event(), threading.Event()
         self._leadership, self._leads = catalog.folder.lock("builder"), False
         self._polled_at = self._swept_at = -_SWEEP_SECONDS
+        self._heard_version = -1
         self._garbage: dict[str, tuple[Head, float]] = {}
         self._threads: list[threading.Thread] = []
 
@@ -39,7 +42,7 @@ class Upkeep:
         loops = [self._follow, self._build, self._reclaim]
         self._threads = [threading.Thread(target=self._repeat, args=(step,), daemon=True) for step in loops]
         if not self._catalog.database.embedded:
-            arguments = (self._catalog.database, self._notified.set, self._stopped)
+            arguments = (self._catalog.database, self._hear, self._stopped)
             self._threads.append(threading.Thread(target=listen, args=arguments, daemon=True))
         for thread in self._threads:
             thread.start()
@@ -64,15 +67,22 @@ class Upkeep:
                 last_problem = str(error)
                 self._stopped.wait(_POLL_SECONDS)
 
+    def _hear(self, version: int) -> None:
+        self._heard_version = version
+        self._notified.set()
+
     def _follow(self) -> None:
         catalog = self._catalog
-        notified = self._notified.wait(_TICK_SECONDS)
+        self._notified.wait(_TICK_SECONDS)
         self._notified.clear()
+        notified = self._heard_version > catalog.state.stamp.version
         polling = time.monotonic() - self._polled_at >= _POLL_SECONDS
         if not (notified or polling):
             catalog.catch_up()
             return
         catalog.refresh()
+        if notified:
+            self._stopped.wait(_GATHER_SECONDS)
         if polling:
             self._polled_at = time.monotonic()
             for view in catalog.state.views.values():

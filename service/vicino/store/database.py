@@ -112,8 +112,13 @@ class Database:
     def snapshot(self) -> Iterator[Connection]:
         """A transaction that sees the store at one moment."""
         with translated(), self.engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            if self.embedded:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
+            # It wrote nothing, but a rollback would make psycopg drop its prepared statements.
+            connection.commit()
 
     @contextmanager
     def exclusive(self) -> Iterator[Connection]:

@@ -11,8 +11,8 @@ _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 0.5
 
 
-def listen(database: Database, heard: Callable[[], None], stopped: threading.Event) -> None:
-    """Call `heard` after commits until stopped. A lost notice only delays a replica, since it also polls."""
+def listen(database: Database, heard: Callable[[int], None], stopped: threading.Event) -> None:
+    """Call `heard` with each commit's version until stopped. A lost notice only delays a replica, which also polls."""
     import psycopg
 
     arguments: Any = database.engine.dialect.create_connect_args(database.engine.url)[1]
@@ -20,10 +20,10 @@ def listen(database: Database, heard: Callable[[], None], stopped: threading.Eve
         try:
             with psycopg.connect(**arguments, autocommit=True) as connection:
                 connection.execute(f"LISTEN {CHANGES_CHANNEL}")
-                heard()
                 while not stopped.is_set():
-                    for _ in connection.notifies(timeout=_RETRY_SECONDS):
-                        heard()
+                    for notice in connection.notifies(timeout=_RETRY_SECONDS):
+                        if notice.payload.isdecimal():
+                            heard(int(notice.payload))
         except psycopg.Error as error:
             _log.debug("not listening for changes: %s", error)
             stopped.wait(_RETRY_SECONDS)

@@ -1,6 +1,7 @@
 """Reading the store within one transaction."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from vicino.store.records import Attributes, Block, Definition, Edit, Head, Stam
 
 _datasets, _blocks, _contents, _edits = schema.datasets.c, schema.blocks.c, schema.contents.c, schema.edits.c
 # Blocks are fetched some megabytes at a time, since a driver holds a whole result in memory.
-_FETCH_BYTES = 16 << 20
+_FETCH_BYTES, _FEW_ROWS = 16 << 20, 64
 
 STAMP = select(schema.store)
 _HEADS = select(*(_datasets[name] for name in Head._fields)).where(_datasets.version > bindparam("since"))
@@ -69,17 +70,30 @@ class Reader:
     def definition(self, uid: str) -> Definition:
         return Definition.model_validate_json(self.connection.execute(_DEFINITION, {"uid": uid}).scalar_one())
 
+    def _fetches(self, uid: str, first: int, last: int) -> Iterator[tuple[int, int]]:
+        """The seqs in ranges of some megabytes each."""
+        if last - first >= _FEW_ROWS:
+            pending = 0
+            for last_seq, size in self.connection.execute(
+                _BLOCK_SIZES, {"uid": uid, "first": first, "last": last}
+            ).all():
+                if pending >= _FETCH_BYTES:
+                    yield first, last_seq - 1
+                    first, pending = last_seq, 0
+                pending += size
+        yield first, last
+
     def blocks(self, uid: str, dtype: str, first: int = 0, last: int = LAST, vectors_from: int = 0) -> Iterator[Block]:
         """The points from seq `first` on, in the blocks that end by `last`, deleted ones included."""
-        where = {"uid": uid, "first": first, "last": last}
-        sizes, pending = self.connection.execute(_BLOCK_SIZES, where).all(), 0
-        for at, (last_seq, size) in enumerate(sizes):
-            pending += size
-            if pending >= _FETCH_BYTES or at == len(sizes) - 1:
-                rows = self.connection.execute(_BLOCKS, where | {"last": last_seq, "vectors_from": vectors_from}).all()
-                for block in (_block(row, dtype) for row in rows):
+        for start, end in self._fetches(uid, first, last):
+            rows = self.connection.execute(
+                _BLOCKS, {"uid": uid, "first": start, "last": end, "vectors_from": vectors_from}
+            )
+            # Single writes leave tiny blocks, which cost a follower as much each as they do together.
+            for (tiny, _), run in groupby(rows.all(), lambda row: (row.rows < _FEW_ROWS, row.vectors is None)):
+                blocks = (_block(row, dtype) for row in run)
+                for block in [Block.joined(list(blocks))] if tiny else blocks:
                     yield block if block.seqs[0] >= first else block[block.seqs >= first]
-                where["first"], pending = last_seq + 1, 0
 
     def edit(self, uid: str, since: int = -1, until: int = LAST) -> Edit | None:
         """The edits after version `since`, as one."""

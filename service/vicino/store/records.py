@@ -131,6 +131,19 @@ class Block:
     attributes: Attributes
     raw: Floats | None
 
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """Of blocks that all have their vectors, or all lack them."""
+        if len(blocks) == 1:
+            return blocks[0]
+        vectors = [block.raw for block in blocks if block.raw is not None]
+        return cls(
+            np.concatenate([block.seqs for block in blocks]),
+            [point_id for block in blocks for point_id in block.ids],
+            Attributes.joined([block.attributes for block in blocks]),
+            np.concatenate(vectors) if vectors else None,
+        )
+
     def __getitem__(self, which: Any) -> "Block":
         raw = None if self.raw is None else self.raw[which]
         return Block(self.seqs[which], objects(self.ids)[which].tolist(), self.attributes[which], raw)

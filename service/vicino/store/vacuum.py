@@ -47,13 +47,7 @@ def _delete_blocks(writer: Transaction, uids: list[str]) -> None:
 
 
 def _rewrite(writer: Transaction, uid: str, dtype: str, run: list[_Header], edit: Edit) -> None:
-    blocks = list(writer.blocks(uid, dtype, run[0].first_seq, run[-1].last_seq))
-    merged = Block(
-        np.concatenate([block.seqs for block in blocks]),
-        [point_id for block in blocks for point_id in block.ids],
-        Attributes.joined([block.attributes for block in blocks]),
-        np.concatenate([block.raw for block in blocks if block.raw is not None]),
-    )
+    merged = Block.joined(list(writer.blocks(uid, dtype, run[0].first_seq, run[-1].last_seq)))
     patches = positions_in(edit.patched, merged.seqs)
     for field in Attributes.__dataclass_fields__:
         getattr(merged.attributes, field)[patches >= 0] = getattr(edit.attributes, field)[patches[patches >= 0]]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import orjson
-from sqlalchemy import Connection, bindparam, delete, insert, text, update
+from sqlalchemy import Connection, Text, bindparam, cast, delete, func, insert, update
 
 from vicino.arrays import row_slices
 from vicino.store import schema
@@ -20,7 +20,7 @@ _MIN_ROW_BYTES = 256
 # PostgreSQL's sequences can commit out of order, so the version comes from a locked row.
 _LOCK = STAMP.with_for_update()
 _STAMP = update(schema.store)
-_NOTIFY = text(f"NOTIFY {CHANGES_CHANNEL}")
+_STAMP_AND_NOTIFY = _STAMP.returning(func.pg_notify(CHANGES_CHANNEL, cast(schema.store.c.version, Text)))
 _HEAD = (
     update(schema.datasets)
     .where(schema.datasets.c.uid == bindparam("dataset"))
@@ -47,6 +47,13 @@ class Transaction(Reader):
         self.version = self.stamp.version + 1
         self.changes: list[Change] = []
         self.renames = False
+        self._found_heads: dict[int, list[Head]] = {}
+
+    def heads(self, since: int = -1) -> list[Head]:
+        """As the transaction found them. They are asked for twice, and each query keeps other writers waiting."""
+        if since not in self._found_heads:
+            self._found_heads[since] = super().heads(since)
+        return self._found_heads[since]
 
     @property
     def raises_version(self) -> bool:
@@ -126,9 +133,7 @@ class Transaction(Reader):
         """Returns once the change is on disk."""
         if self.raises_version:
             names = {"names_version": self.version} if self.renames else {}
-            self.connection.execute(_STAMP, {"version": self.version, **names})
-            if not self._embedded:
-                self.connection.execute(_NOTIFY)
+            self.connection.execute(_STAMP if self._embedded else _STAMP_AND_NOTIFY, {"version": self.version, **names})
         self.connection.commit()
 
 
