@@ -17,7 +17,7 @@ _POINTS, _M, _CONNECTIONS = 500_000, 16, 32
 _EF_SEARCH = 512
 _PATH, _MB = "/v1/datasets/sift", 1e6
 # The constants of the formula in docs/deployment.md.
-_PROCESS_BYTES, _PRIVATE_BYTES_PER_POINT, _STORED_BYTES_PER_POINT = 200e6, 100, 10
+_PROCESS_BYTES, _PRIVATE_BYTES_PER_POINT, _STORED_BYTES_PER_POINT = 180e6, 100, 10
 
 
 class _Served(NamedTuple):

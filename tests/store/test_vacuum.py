@@ -18,6 +18,7 @@ def tiny_blocks(monkeypatch):
     """So that a few hundred points make many blocks, and a vacuum takes many steps."""
     for module in (writer, vacuum):
         monkeypatch.setattr(module, "BLOCK_BYTES", 4_096)
+    monkeypatch.setattr("vicino.store.reader._FETCH_BYTES", 3_000)
 
 
 class Model:
