@@ -1,4 +1,4 @@
-"""A dataset's cache folder: which segments serve it, which build was asked for, and how that build is going."""
+"""A dataset's cache folder: which segments serve it, and which build was asked for."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -35,12 +35,6 @@ class BuildWish(BaseModel):
     token: str = ""
 
 
-class BuildState(BaseModel):
-    job_key: str = ""
-    progress: float = 0.0
-    error: str | None = None
-
-
 def signature(path: Path) -> Signature:
     """Changes when the file is replaced, cut or written to."""
     try:
@@ -51,7 +45,7 @@ def signature(path: Path) -> Signature:
 
 
 class Cache:
-    _FILES: dict[type[BaseModel], str] = {Manifest: "manifest", BuildWish: "wish", BuildState: "build"}  # noqa: RUF012
+    _FILES: dict[type[BaseModel], str] = {Manifest: "manifest", BuildWish: "wish"}  # noqa: RUF012
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -67,7 +61,7 @@ class Cache:
         except (OSError, ValidationError):
             return None
 
-    def write(self, record: Manifest | BuildWish | BuildState) -> None:
+    def write(self, record: Manifest | BuildWish) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         document = record.model_dump_json().encode()
         content = _checksum(document) + b"\n" + document
