@@ -16,17 +16,17 @@ function listing(datasets, drop) {
   }
   const link = (view, name, text) => h("a", { href: `#/${view}/${name}` }, text);
   const index = ({ index, index_in_use }) =>
-    [INDEX_NAMES[index_in_use.kind], index.kind === "auto" && h("span", { class: "muted" }, " · automatic")];
+    [INDEX_NAMES[index_in_use.kind], index.kind === "auto" && h("span", { class: "muted minor" }, " · automatic")];
   const actions = ({ name }) =>
     h("div", { class: "actions" },
       link("tune", name, "Tune"), link("health", name, "Health"), button("Delete", () => drop(name), "small quiet"));
   const list = table("Datasets", [
     { title: "Name", cell: ({ name }) => h("strong", {}, link("explore", name, name)) },
     { title: "Points", numeric: true, cell: (dataset) => count(dataset.count) },
-    { title: "Features", numeric: true, cell: ({ dim }) => (dim ? count(dim) : "–") },
-    { title: "Classes", numeric: true, cell: ({ classes }) => (classes.length ? count(classes.length) : "–") },
-    { title: "Metric", cell: ({ metric }) => metric },
-    { title: "Scaler", cell: ({ scaler }) => scaler },
+    { title: "Features", minor: true, numeric: true, cell: ({ dim }) => (dim ? count(dim) : "–") },
+    { title: "Classes", minor: true, numeric: true, cell: ({ classes }) => (classes.length ? count(classes.length) : "–") },
+    { title: "Metric", minor: true, cell: ({ metric }) => metric },
+    { title: "Scaler", minor: true, cell: ({ scaler }) => scaler },
     { title: "Index", cell: index },
     { title: "Status", cell: buildStatus },
     { title: h("span", { class: "unseen" }, "Actions"), cell: actions },

@@ -3,7 +3,7 @@
 import { onDataset } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
 import { fill, h } from "../lib/dom.js";
-import { bytes, count, finePercent, milliseconds, percent } from "../lib/format.js";
+import { bytes, count, finePercent, milliseconds, number, percent } from "../lib/format.js";
 import { legend, markAt, named } from "../lib/palette.js";
 import { Panel } from "../lib/panel.js";
 import { card, empty, muted, notice, stack, table, tiles } from "../lib/widgets.js";
@@ -21,14 +21,18 @@ function recallFigure(live, dataset) {
 }
 
 function latencyChart(plot, timed) {
-  const bars = PERCENTILES.map((name, position) =>
-    series(markAt(position), timed.map(({ latency_ms }) => latency_ms[name]),
-      { type: "bar", label: name, borderWidth: 0, borderRadius: 3, maxBarThickness: 36 }));
-  const label = ({ dataset, raw }) => `${dataset.label}: ${milliseconds(raw)}`;
-  return plot.draw(bars, {
+  const dots = PERCENTILES.map((label, position) =>
+    series(markAt(position), timed.map(({ name, latency_ms }) => ({ x: latency_ms[label], y: name })),
+      { label, pointRadius: 4 + position, pointHoverRadius: 8 }));
+  const label = ({ dataset, raw }) => `${dataset.label}: ${milliseconds(raw.x)}`;
+  // Logarithmic, since a write or a measurement takes a hundred times as long as a query.
+  const powers = dots.flatMap(({ data }) => data.map(({ x }) => Math.log10(Math.max(x, 0.001))));
+  const range = { min: 10 ** Math.floor(Math.min(...powers) - 0.05), max: 10 ** Math.ceil(Math.max(...powers) + 0.05) };
+  const afterBuildTicks = (scale) => (scale.ticks = scale.ticks.filter(({ value }) => /^1e/.test(value.toExponential())));
+  return plot.draw(dots, {
     scales: {
-      x: axis(null, { type: "category", offset: true, labels: timed.map(({ name }) => name), grid: { display: false } }),
-      y: axis("Latency (ms)", { beginAtZero: true }),
+      x: axis("Latency (ms)", { type: "logarithmic", ...range, afterBuildTicks, ticks: { callback: number } }),
+      y: axis(null, { type: "category", offset: true, labels: timed.map(({ name }) => name), ticks: { maxTicksLimit: timed.length } }),
     },
     plugins: { tooltip: { callbacks: { label } } },
   });
@@ -57,7 +61,7 @@ export function trafficCard(dataset, signal) {
       return fill(latencies, empty("No requests yet", explore, ", and its latencies will show here."));
     }
     fill(latencies,
-      timed.length > 0 && [latencyChart(plot, timed), legend(PERCENTILES.map((name, at) => named({ ...markAt(at), shape: "rect" }, name)))],
+      timed.length > 0 && [latencyChart(plot, timed), legend(PERCENTILES.map((name, at) => named(markAt(at), name)))],
       operationsTable(used),
       muted("Counts are since the server started, and percentiles are of recent requests. The console's own are included."));
   }

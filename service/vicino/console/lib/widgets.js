@@ -58,10 +58,10 @@ export const tiles = (...figures) =>
 export const scrolling = (label, content) =>
   h("div", { class: "scroll", role: "group", "aria-label": label, tabindex: 0 }, content);
 
-/** Each column is {title, cell(item), numeric}. */
+/** Each column is {title, cell(item), numeric, minor}. A narrow screen leaves the minor ones out. */
 export function table(label, columns, items) {
   const shown = columns.filter(Boolean);
-  const aligned = (column) => ({ class: column.numeric && "number" });
+  const aligned = (column) => ({ class: [column.numeric && "number", column.minor && "minor"].filter(Boolean).join(" ") });
   return scrolling(label,
     h("table", {},
       h("thead", {}, h("tr", {}, shown.map((column) => h("th", { scope: "col", ...aligned(column) }, column.title)))),

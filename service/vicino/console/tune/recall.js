@@ -62,9 +62,9 @@ function tableOf({ results, exact }, dataset, apply) {
   return table("Recall and latency", [
     { title: "Search", cell: (run) => run.name ?? (run.ef_search ? `ef_search ${run.ef_search}` : INDEX_NAMES[run.strategy]) },
     { title: "Recall", numeric: true, cell: ({ recall }) => finePercent(recall) },
-    isGraph(dataset) && { title: "95% interval", numeric: true, cell: interval },
+    isGraph(dataset) && { title: "95% interval", minor: true, numeric: true, cell: interval },
     { title: "Median", numeric: true, cell: ({ latency_ms }) => milliseconds(latency_ms.p50) },
-    { title: "Mean speed-up", numeric: true, cell: ({ speedup }) => `${number(speedup)}×` },
+    { title: "Mean speed-up", minor: true, numeric: true, cell: ({ speedup }) => `${number(speedup)}×` },
     isGraph(dataset) && { title: h("span", { class: "unseen" }, "Choice"), numeric: true, cell: (run) => run.ef_search && choice(run) },
   ], [...results, { ...exact, name: "Exact search", recall: 1, speedup: 1 }]);
 }
