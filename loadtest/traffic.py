@@ -1,5 +1,6 @@
 """The kinds of traffic that `--mix` can name. To add one, write a function of the workload and list it in KINDS."""
 
+import random
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +13,7 @@ Requests = tuple[str, list[Body]]
 """A route under the dataset's path, and the bodies to POST to it."""
 
 _PULL_OF_OTHER_POINT = 0.1
+_LIKED, _DISLIKED, _SEEN = 3, 1, 100
 
 
 class Kind(NamedTuple):
@@ -27,6 +29,16 @@ def single_or_batched(route: str, queries: list[Body], workload: Workload) -> Re
 
 def _queries(route: str, workload: Workload) -> Requests:
     return single_or_batched(route, workload.queries, workload)
+
+
+def _recommendations(workload: Workload) -> Requests:
+    """Users who have each seen some of the stored points, liked a few and disliked one."""
+    ids, chance, queries = [point["id"] for point in workload.stored], random.Random(0), []
+    for _ in ids:
+        seen = chance.sample(ids, max(1, min(_SEEN, len(ids) // 4)))
+        taste = {"positive": seen[:_LIKED], "negative": seen[_LIKED : _LIKED + _DISLIKED], "exclude": seen}
+        queries.append(workload.options | taste)
+    return single_or_batched("recommend", queries, workload)
 
 
 def _near(point: Body, other: Body) -> Body:
@@ -51,5 +63,6 @@ KINDS: dict[str, Kind] = {
     "neighbors": Kind(partial(_queries, "neighbors")),
     "classify": Kind(partial(_queries, "classify")),
     "regress": Kind(partial(_queries, "regress")),
+    "recommend": Kind(_recommendations),
     "upsert": Kind(_upserts, writes=True),
 }
