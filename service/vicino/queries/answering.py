@@ -4,6 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import orjson
+
+from vicino import limits
 from vicino.datasets.budget import Budget
 from vicino.datasets.catalog import State
 from vicino.datasets.reads import Rendered, check_returned_values
@@ -40,7 +43,7 @@ def each_of(
     shared = {name: getattr(batch, name) for name in batch.model_fields_set - {"queries", "vectors", "features", "ids"}}
     budget.spend(len(queries) * _REQUEST_NANOSECONDS)
     check_total(sum(query.k or batch.k or view.settings.defaults.k for query in queries))
-    answers, listed, with_vectors = [], 0, 0
+    answers, listed, with_vectors, metadata_bytes = [], 0, 0, 0
     for item, query in enumerate(queries):
         given = query.model_fields_set | (_EFFORTS if query.model_fields_set & _EFFORTS else set())
         if inherited := {name: value for name, value in shared.items() if name not in given}:
@@ -53,6 +56,12 @@ def each_of(
         listed, with_vectors = listed + count, with_vectors + count * ("vector" in (query.include or ()))
         check_total(listed)
         check_returned_values(view, with_vectors)
+        if count and "metadata" in (query.include or ()):
+            metadata_bytes += len(orjson.dumps([point.get("metadata") for point in answers[-1]["neighbors"]]))
+            if metadata_bytes > limits.MAX_RETURNED_BYTES:
+                raise InvalidError(
+                    f"queries[{item}]: a reply holds up to {limits.MAX_RETURNED_BYTES} bytes of metadata; ask for fewer"
+                )
     return answers
 
 
