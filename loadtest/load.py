@@ -146,6 +146,8 @@ def main(
     weights, query_options = _weights(mix), {"k": k} | _json_object(options)
     if (opened := connections * (len(weights) if rate else 1)) > MAX_CONNECTIONS:
         raise typer.BadParameter(f"{opened} in all; expected up to {MAX_CONNECTIONS}", param_hint="--connections")
+    if key and not (key.isascii() and key.isprintable()):
+        raise typer.BadParameter("expected printable ASCII", param_hint="--key")
     headers = {"authorization": f"Bearer {key}"} if key else {}
     try:
         # No proxy, since the load itself goes straight to the server.
@@ -157,6 +159,8 @@ def main(
             report = _report(workload, outcome)
     except (httpx.TransportError, httpx.InvalidURL, OSError) as error:
         raise SystemExit(f"cannot reach {url}: {error}") from None
+    except orjson.JSONDecodeError:
+        raise SystemExit(f"{url} does not answer in JSON; is it a Vicino server?") from None
     except (httpx.HTTPStatusError, WorkloadError) as error:
         raise SystemExit(str(error)) from None
     print(orjson.dumps(report).decode() if as_json else _as_text(report))

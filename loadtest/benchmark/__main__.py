@@ -14,7 +14,7 @@ import typer
 
 from loadtest import sets
 from loadtest.benchmark.bench import Bench
-from loadtest.benchmark.results import Record, results_folder
+from loadtest.benchmark.results import Record, Result, results_folder
 from loadtest.benchmark.sections import SECTIONS
 from loadtest.targets import show
 
@@ -33,7 +33,7 @@ def _run_section(name: str, bench: Bench, folder: Path) -> None:
     print(f"\n== {name}", flush=True)
     started, bench.notes = time.perf_counter(), []
     result = SECTIONS[name].run(bench)
-    record = Record(result=result, scale=bench.scale, notes=bench.notes)
+    record = Record[Result](result=result, scale=bench.scale, notes=bench.notes)
     (folder / f"{name}.json").write_text(record.model_dump_json(indent=1, serialize_as_any=True))
     print(*(table.markdown() for table in result.tables()), *(f"note: {note}" for note in bench.notes), sep="\n")
     show(result.targets())

@@ -59,7 +59,14 @@ class Growth(Result):
         rows: list[list[str | float]] = [
             [
                 *(size.timing.points, size.ef, size.query_ms, size.exact_ms, size.upsert_ms),
-                *(size.timing.upload, size.timing.build, size.timing.hnswlib, size.restart, size.memory_mb, size.raw_mb),
+                *(
+                    size.timing.upload,
+                    size.timing.build,
+                    size.timing.hnswlib,
+                    size.restart,
+                    size.memory_mb,
+                    size.raw_mb,
+                ),
             ]
             for size in self.sizes
         ]

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import hnswlib
 
@@ -43,8 +45,8 @@ def hnswlib_search(vectors: VectorSet) -> Search:
 
 def faiss_search(vectors: VectorSet, coded: bool) -> Search:
     """FAISS's HNSW on floats, or the same graph over 8-bit codes with the best candidates rescored."""
-    import faiss
-
+    # FAISS's own type stubs do not match its SWIG classes.
+    faiss: Any = import_module("faiss")
     width = vectors.points.shape[1]
 
     def build(path: Path) -> float:
