@@ -30,7 +30,10 @@ def _names(chunk: Chunk, column: Column, expected: str, as_text: bool = False, v
     """Labels, ids or categories. A data frame makes floats of integers that have holes, and they are turned back."""
     typed = column.type in ("integer", "boolean") and not as_text
     values = chunk.values(column) if typed else chunk.spellings(column, verbatim)
-    if float in set(map(type, values)):
+    kinds = set(map(type, values))
+    if kinds == {int} and _is_name(min(values)) and _is_name(max(values)):
+        return values
+    if float in kinds:
         values = [int(v) if type(v) is float and v.is_integer() and abs(v) < 2**53 else v for v in values]
     _require(chunk, column, values, lambda value: value is None or _is_name(value), expected)
     return values
@@ -90,7 +93,8 @@ class Conversion:
         if column is None:
             return []
         ids = _names(chunk, column, _ID, as_text=column.type != "integer", verbatim=True)
-        _require(chunk, column, ids, lambda value: type(value) is int or (type(value) is str and value != ""), _ID)
+        if set(map(type, ids)) != {int}:
+            _require(chunk, column, ids, lambda value: type(value) in (int, str) and value != "", _ID)
         self._keys.append(keys_of(ids))
         return ids
 
