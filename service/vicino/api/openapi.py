@@ -28,6 +28,10 @@ _BEARER = {
 
 
 def _complete(operation: dict[str, Any], schemas: dict[str, Any]) -> None:
+    for parameter in operation.get("parameters", ()):
+        # Swagger UI fills its boxes from a parameter's own example, and ignores those of the schema.
+        if parameter["required"] and (examples := parameter["schema"].get("examples")):
+            parameter["example"] = examples[0]
     responses = operation["responses"]
     responses.pop("422", None)
     for response in responses.values():

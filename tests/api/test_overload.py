@@ -1,0 +1,85 @@
+"""Holding one of the data folder's locks stands in for a stalled disk or a long build, for as long as a test needs."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.api.wire import begun, reply_on
+from tests.servers import eventually, ok, refused
+from vicino.store.folder import DataFolder
+
+WRITING_THREADS, QUEUE = 4, 2
+
+
+def test_a_full_queue_sheds_while_health_checks_and_queries_are_answered(launch):
+    server = launch(env={"VICINO_MAX_QUEUE": str(QUEUE)})
+    dataset, admitted, sent = server.create(), WRITING_THREADS + QUEUE, 16
+    dataset.add([[0.0]], id=["first"])
+    with ThreadPoolExecutor(sent) as callers:
+        with DataFolder(server.data_dir).lock("write"):
+            writes = {
+                callers.submit(dataset.post, "points", points=[{"id": at, "vector": [at]}]): at for at in range(sent)
+            }
+            finished = as_completed(writes, 60)
+            for _ in range(sent - admitted):
+                response = next(finished).result()
+                refused(response, 503)
+                assert (response.json()["code"], response.headers["retry-after"]) == ("overloaded", "1")
+            ok(server.http.get("/healthz"))
+            assert dataset.ids([0.0]) == ["first"]
+        accepted = {at for write, at in writes.items() if write.result().status_code == 200}
+    assert len(accepted) == admitted
+    assert {point["id"] for point in dataset.all_points()} == {"first", *accepted}
+    assert dataset.add([[1.0]])["count"] == admitted + 2
+
+
+def is_listening(server):
+    with suppress(ConnectionError), socket.create_connection(("127.0.0.1", server.port)):
+        return True
+    return False
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_finishes_what_has_begun_and_takes_nothing_new(launch, tmp_path, workers):
+    folder = DataFolder(tmp_path / "data")
+    with folder.lock("builder"), ThreadPoolExecutor(1) as caller:
+        server = launch("--workers", workers, data_dir=folder.root)
+        dataset = server.create("d", index={"kind": "hnsw"})
+        dataset.add(np.random.default_rng(0).normal(size=(100, 2)))
+        waiting = caller.submit(server.http.patch, dataset.path, params={"wait": 3600}, json={"metric": "cosine"})
+        eventually(lambda: dataset.get()["metric"] == "cosine")
+        body = json.dumps({"points": [{"id": "late", "vector": [1, 2]}]}).encode()
+        with begun(server, f"{dataset.path}/points", len(body), expect="100-continue") as upload:
+            # This comes once the route asks for the body, so the request has surely begun.
+            assert upload.sock.recv(100).startswith(b"HTTP/1.1 100")
+            family = psutil.Process(server.process.pid).children(recursive=True)
+            server.process.terminate()
+            assert ok(waiting.result(), 202)["status"] == "building"
+            eventually(lambda: not is_listening(server))
+            upload.send(body)
+            assert ok(reply_on(upload))["count"] == 101
+        server.process.wait(60)
+    eventually(lambda: not any(map(is_running, family)))
+    assert "Traceback" not in server.log.read_text()
+    if workers == 1:
+        assert ok(server.start().http.get(f"{dataset.path}/points/late"))["vector"] == [1, 2]
+
+
+def test_a_request_that_outlasts_the_drain_is_told_so(launch):
+    server = launch(env={"VICINO_DRAIN_SECONDS": "1"})
+    with begun(server, "/v1/datasets", 100, expect="100-continue") as upload:
+        assert upload.sock.recv(100).startswith(b"HTTP/1.1 100")
+        server.stop()
+        assert "the server stopped" in refused(reply_on(upload), 503)
+    assert "Traceback" not in server.log.read_text()
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
