@@ -10,6 +10,15 @@ _POINT = {"id": 0, "vector": [5.1, 3.5, 1.4, 0.2], "label": "setosa", "metadata"
 _PAGE = {"points": [_POINT], "total": 150, "next": "1"}
 _WRITTEN = {"ids": [0], "count": 150, "version": 42}
 _LATENCY = {"p50": 0.08, "p95": 0.12, "p99": 0.2}
+_SCORED = {
+    "k": 5,
+    "weights": "uniform",
+    "metric": "euclidean",
+    "scaler": "standard",
+    "score": 0.96,
+    "std": 0.02,
+    "within_noise": True,
+}
 _DATASET = {
     "name": "flowers",
     "dim": 2,
@@ -65,8 +74,48 @@ REPLIES: dict[str, Any] = {
     },
     "stats": {
         "operations": {"neighbors": {"count": 1_200, "errors": 0, "latency_ms": _LATENCY}},
+        "live_recall": {
+            "recall": 0.985,
+            "recall_ci": [0.979, 0.989],
+            "queries": 400,
+            "target_recall": 0.98,
+            "at_target": {"recall": 0.985, "recall_ci": [0.979, 0.989], "queries": 400},
+            "effort_factor": 1,
+        },
         "memory_bytes": 41_000,
         "disk_bytes": 58_000,
+    },
+    "evaluate": {
+        "task": "classify",
+        "scoring": "accuracy",
+        "cv": {"folds": 5, "repeats": 1, "seed": 0},
+        "points": 100,
+        "results": [_SCORED],
+        "best": _SCORED
+        | {
+            "per_class": [
+                {"label": label, "precision": 0.96, "recall": 0.96, "f1": 0.96, "support": 50}
+                for label in ("versicolor", "virginica")
+            ],
+            "confusion": {"labels": ["versicolor", "virginica"], "matrix": [[48, 2], [2, 48]]},
+        },
+        "baseline": 0.5,
+        "warnings": [],
+        "applied": False,
+    },
+    "diagnose": {
+        "findings": [
+            {
+                "code": "dominant_feature",
+                "message": "Feature 'proline' makes 99.8% of the squared distance between points.",
+                "remedy": "Set scaler to standard, so that every feature counts alike.",
+                "settings": {"scaler": "standard"},
+                "feature": "proline",
+                "share": 0.998,
+            }
+        ],
+        "points": 178,
+        "sampled": 178,
     },
     "healthz": {"status": "ok"},
     "readyz": {"status": "ready", "version": 41, "store": "up"},

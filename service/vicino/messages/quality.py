@@ -195,6 +195,12 @@ class Finding(BaseModel):
     remedy: str
     settings: dict[str, Any] | None = Field(None, description="The remedy as a body for `PATCH`, where it is one")
 
+    @classmethod
+    def of(
+        cls, code: FindingCode, message: str, remedy: str, settings: dict[str, Any] | None = None, **figures: Any
+    ) -> Self:
+        return cls(code=code, message=message, remedy=remedy, settings=settings, **figures)
+
 
 class Diagnosis(BaseModel):
     findings: list[Finding]

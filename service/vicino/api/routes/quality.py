@@ -1,4 +1,4 @@
-"""A dataset's recall and its request figures."""
+"""A dataset's recall, request figures, best settings and faults."""
 
 from functools import partial
 from typing import Annotated
@@ -6,7 +6,11 @@ from typing import Annotated
 from fastapi import Body, Request
 
 from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, latest, router, while_caller_waits
-from vicino.messages.quality import RecallReport, RecallRequest, Stats
+from vicino.datasets import lifecycle
+from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
+from vicino.quality.diagnose import diagnose as findings_in
+from vicino.quality.evaluate import evaluate as scores_on
+from vicino.quality.evaluate import settings_of
 from vicino.quality.recall import measure_recall
 from vicino.quality.stats import stats_of
 
@@ -30,3 +34,29 @@ async def recall(
 async def stats(server: Server, name: DatasetName, min_version: MinVersion = None) -> Stats:
     """Request counts and latencies over all workers since the server started, and the dataset's size."""
     return await server.reads.run(stats_of, server.catalog, (await server.state(min_version)).view(name))
+
+
+@routes.post(f"{DATASET}/evaluate")
+async def evaluate(
+    server: Server,
+    name: DatasetName,
+    request: Request,
+    body: Annotated[EvaluateRequest, Body(default_factory=EvaluateRequest)],
+    min_version: MinVersion = None,
+) -> Evaluation:
+    """Score combinations of k, weights, metric and scaler on held-out points, and with `apply` adopt the best."""
+    view = (await server.state(latest(min_version, body.min_version))).view(name)
+    evaluation = await while_caller_waits(server, request, partial(scores_on, view, body))
+    if body.apply:
+        # By its own name, since an alias may have moved to another dataset meanwhile.
+        winner = settings_of(evaluation.best, body.p or view.settings.p)
+        await server.writes.run(lifecycle.change, server.catalog, view.head.name, winner)
+        evaluation.applied = True
+    return evaluation
+
+
+@routes.get(f"{DATASET}/diagnose")
+async def diagnose(server: Server, name: DatasetName, request: Request, min_version: MinVersion = None) -> Diagnosis:
+    """Look for what makes nearest neighbours mislead. A healthy dataset has no findings."""
+    view = (await server.state(min_version)).view(name)
+    return await while_caller_waits(server, request, partial(findings_in, view))
