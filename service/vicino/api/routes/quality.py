@@ -5,7 +5,16 @@ from typing import Annotated
 
 from fastapi import Body, Request
 
-from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, latest, router, while_caller_waits
+from vicino.api.routing import (
+    DATASET,
+    DatasetName,
+    MinVersion,
+    Server,
+    latest,
+    require_write,
+    router,
+    while_caller_waits,
+)
 from vicino.datasets import lifecycle
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
 from vicino.quality.diagnose import diagnose as findings_in
@@ -45,6 +54,8 @@ async def evaluate(
     min_version: MinVersion = None,
 ) -> Evaluation:
     """Score combinations of k, weights, metric and scaler on held-out points, and with `apply` adopt the best."""
+    if body.apply:
+        require_write(request)
     view = (await server.state(latest(min_version, body.min_version))).view(name)
     evaluation = await while_caller_waits(server, request, partial(scores_on, view, body))
     if body.apply:
