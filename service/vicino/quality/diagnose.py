@@ -13,7 +13,7 @@ from vicino.indexes.brute import BruteIndex
 from vicino.indexes.coding import in_geometry
 from vicino.indexes.kinds import seconds_per_query
 from vicino.indexes.trees import TreeIndex
-from vicino.kernels.distances import geometry, pairwise
+from vicino.kernels.distances import COSINE, DOT, Measure, pairwise
 from vicino.messages.quality import Diagnosis, Finding
 from vicino.quality.sampling import Checkpoint, at_most, stored_fingerprints
 from vicino.spec import DatasetSettings
@@ -96,10 +96,11 @@ def _constant_features(view: View, rows: Ints, raw: Floats, checkpoint: Checkpoi
 def _low_contrast(view: View, sample: Ints, checkpoint: Checkpoint) -> Iterator[Finding]:
     layout = view.searched()
     points = in_geometry(layout.vectors(sample), layout.space.measure)
+    norm = Measure.named("euclidean") if layout.space.measure.kind in (COSINE, DOT) else layout.space.measure
     contrasts, log_ratios = [], []
     for query in at_most(np.arange(len(points)), _CONTRAST_QUERIES):
         checkpoint()
-        distances = np.sort(pairwise(geometry(layout.space.measure), points[query, None], points)[0])
+        distances = np.sort(pairwise(norm, points[query, None], points)[0])
         distances = distances[distances > 0]
         if len(distances) >= _DIMENSION_NEIGHBORS:
             contrasts.append(distances[-1] / distances[0] - 1)
