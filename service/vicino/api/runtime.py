@@ -13,6 +13,7 @@ from vicino.datasets.demo import load_demo
 from vicino.datasets.upkeep import Upkeep
 from vicino.errors import UnavailableError, VersionNotReachedError, VicinoError
 from vicino.quality.latency import Refusals, Tally, clear_tallies
+from vicino.quality.replaying import Replayer
 from vicino.settings import ServerSettings, usable_cores
 
 _log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ class Runtime:
     def __init__(self, settings: ServerSettings) -> None:
         self.settings, self.catalog = settings, Catalog(settings)
         self.upkeep = Upkeep(self.catalog)
+        self._replayer = Replayer(self.catalog, settings.live_recall_share)
         # Apart, so that neither a stalled store nor a long measurement can starve the queries.
         self.reads = Pool("reads", usable_cores() + 2, settings.max_queue)
         self.writes = Pool("writes", 4, settings.max_queue)
@@ -42,6 +44,7 @@ class Runtime:
         if self.settings.demo:
             load_demo(self.catalog)
         self.upkeep.start()
+        self._replayer.start()
         # What exists now lives for good, and a full collection that walked it would stall a request for 50 ms.
         gc.freeze()
 
@@ -69,6 +72,7 @@ class Runtime:
             loading.cancel()
             for pool in (self.writes, self.studies, self.reads):
                 pool.close()
+            self._replayer.stop()
             self.upkeep.stop()
             self.catalog.database.close()
             self._serving.release()

@@ -41,7 +41,9 @@ def _dominant_features(view: View, raw: Floats) -> Iterator[Finding]:
     space = view.searched().space
     settings = space.settings
     numbers = np.delete(np.arange(raw.shape[1]), settings.category_columns)
-    variances = space.transform.expand(raw).var(axis=0)
+    values = space.transform.expand(raw)
+    # Measured from the first row, so that rounding leaves a constant feature no variance at all.
+    variances = (values - values[0]).var(axis=0)
     # The numbers come first. One-hot columns count toward the total, but have no scale to be wrong.
     total, variances = variances.sum(), variances[: len(numbers)]
     order = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]

@@ -73,7 +73,7 @@ def _outcomes(trial: Trial, grid: Grid, checkpoint: Checkpoint) -> Iterator[_Out
     for split in trial.splits():
         trained_copies = np.bincount(copies[split.train], minlength=len(copies))[copies[split.held]]
         predicted = np.vstack([predictor.predict(split), predictor.trivial(split)], dtype=trial.truth.dtype)
-        yield _Outcome(trial.truth[split.held], predicted, np.count_nonzero(trained_copies > (trial.cv == "loo")))
+        yield _Outcome(trial.truth[split.held], predicted, int((trained_copies > (trial.cv == "loo")).sum()))
 
 
 def _scores(
@@ -97,7 +97,7 @@ def _scores(
 
 def _detailed(best: Scored, trial: Trial, truth: Array, predicted: Array) -> Best:
     if not trial.classes:
-        return Best(**dict(best), **{name: Scorer(name)(truth, predicted) for name in SCORINGS["regress"]})  # type: ignore[arg-type]
+        return Best(**dict(best), **{name: Scorer(name)(truth, predicted) for name in SCORINGS["regress"]})
     count, confusion = len(trial.classes), None
     if count <= _MAX_CONFUSION_CLASSES:
         matrix = np.bincount(truth * count + predicted, minlength=count**2).reshape(count, count)

@@ -74,7 +74,7 @@ def _load(view: View, grid: Grid, request: EvaluateRequest, classes: int, points
         fits, trained, scored = 1, points, len(request.test or ()) or points
         scorings, rescored = RESAMPLES, RESAMPLES * scored
     else:
-        fits, trained, scored = cv.folds * cv.repeats, points * (1 - 1 / cv.folds), points * cv.repeats
+        fits, trained, scored = cv.folds * cv.repeats, points - points // cv.folds, points * cv.repeats
         scorings, rescored = fits, scored
     expanded = (settings.dim or 0) + sum(map(len, view.definition.categories.values()))
     width, k = min(settings.pca or expanded, expanded), min(grid.ks[-1], points)

@@ -19,8 +19,9 @@ from vicino.quality.latency import percentiles
 from vicino.queries.neighbors import check_total, report_of
 from vicino.queries.probes import Probes
 from vicino.queries.search import Hits, aim_for, nearest, nearest_as_strangers
+from vicino.queries.watching import WATCHES
 
-_DEFAULT_SAMPLE = 200
+_DEFAULT_SAMPLE, _ENOUGH_LIVE_QUERIES = 200, 50
 _Z_95 = 1.96
 _STORED_NOTE = (
     "The queries are stored points, each with its own node hidden from the walk. That leaves a hole in the graph "
@@ -38,6 +39,12 @@ def interval(recalls: Floats, k: int) -> tuple[float, float]:
     pull = _Z_95**2 / trials
     center, margin = mean + pull / 2, math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     return max(0.0, min(mean, (center - margin) / (1 + pull))), min(1.0, max(mean, (center + margin) / (1 + pull)))
+
+
+def recalls_of(found: Floats, truth: Floats) -> Floats:
+    """Each query's tie-fair recall, from the distances found and the exact ones."""
+    possible = np.isfinite(truth).sum(axis=1)
+    return np.where(possible > 0, np.minimum(hits(found, truth), possible) / np.maximum(possible, 1), 1.0)
 
 
 class _Run(NamedTuple):
@@ -69,9 +76,7 @@ def _timed(selection: Selection, probes: Probes, k: int, aim: Aim, checkpoint: C
 
 
 def _compared(run: _Run, exact: _Run, k: int) -> RecallAtEffort:
-    truth = exact.distances
-    possible = np.isfinite(truth).sum(axis=1)
-    recalls = np.where(possible > 0, np.minimum(hits(run.distances, truth), possible) / np.maximum(possible, 1), 1.0)
+    recalls = recalls_of(run.distances, exact.distances)
     reports = [report_of(result, 0) for result in run.results]
     typical = next((report for report in reports if not report["exact"]), reports[0])
     return RecallAtEffort(
@@ -84,9 +89,17 @@ def _compared(run: _Run, exact: _Run, k: int) -> RecallAtEffort:
     )
 
 
+def probes_from(view: View, raw: Floats) -> Probes:
+    return Probes(raw, np.ascontiguousarray(view.searched().space.transform(raw), np.float64))
+
+
 def _probes_for(view: View, request: RecallRequest) -> tuple[Literal["given", "live", "stored"], Probes]:
     if request.queries is not None:
         return "given", Probes.written(view, request.queries, lambda item: f"queries[{item}]")
+    watch = WATCHES.get(view.head.uid)
+    live = watch.distinct_queries() if watch else []
+    if len(live) >= (request.sample or _ENOUGH_LIVE_QUERIES):
+        return "live", probes_from(view, np.concatenate(live[-(request.sample or _DEFAULT_SAMPLE) :]))
     rows = view.table.rows_in(view.table.live)
     count = min(request.sample or _DEFAULT_SAMPLE, len(rows))
     return "stored", Probes.stored(view, np.random.default_rng(request.seed).choice(rows, count, replace=False))

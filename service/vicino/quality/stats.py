@@ -12,6 +12,7 @@ from vicino.datasets.view import View
 from vicino.errors import StoreUnavailableError
 from vicino.messages.quality import OperationStats, Stats
 from vicino.quality.latency import BUCKET_SECONDS, QUERY_OPERATIONS, Refusals, percentiles, totals
+from vicino.quality.live import live_recall
 from vicino.store.reader import Reader
 
 
@@ -34,7 +35,9 @@ def stats_of(catalog: Catalog, view: View) -> Stats:
         if total.timed or total.errors or operation in QUERY_OPERATIONS
     }
     disk_bytes = view.cache.bytes_used() + _stored_bytes(catalog, view)
-    return Stats(operations=operations, memory_bytes=memory_bytes(view), disk_bytes=disk_bytes)
+    return Stats(
+        operations=operations, live_recall=live_recall(view), memory_bytes=memory_bytes(view), disk_bytes=disk_bytes
+    )
 
 
 def _request_metrics(state: State) -> Iterator[Metric]:
@@ -66,6 +69,29 @@ def _dataset_metrics(state: State) -> Iterator[Metric]:
     yield from (points, memory, status)
 
 
+def _recall_metrics(state: State) -> Iterator[Metric]:
+    def gauge(name: str, meaning: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"vicino_{name}", meaning, labels=["dataset"])
+
+    gauges = (
+        gauge("live_recall", "Recall of recent real queries, replayed against exact search."),
+        gauge("live_recall_low", "The lower end of its 95% interval."),
+        gauge("live_recall_high", "The upper end of its 95% interval."),
+        gauge("live_recall_queries", "How many queries it comes from."),
+        gauge("effort_factor", "How many times the calibrated ef it takes to hold the target."),
+        gauge("target_recall", "The dataset's own target."),
+        gauge("live_recall_at_target_high", "The interval's upper end for the queries that aimed at that target."),
+    )
+    for name, view in state.views.items():
+        if live := live_recall(view):
+            at_target = live.at_target.recall_ci[1] if live.at_target else None
+            values = (live.recall, *live.recall_ci, live.queries, live.effort_factor, live.target_recall, at_target)
+            for family, value in zip(gauges, values, strict=True):
+                if value is not None:
+                    family.add_metric([name], value)
+    yield from gauges
+
+
 class Metrics(Collector):
     def __init__(self, state: State, refusals: Refusals, store_is_up: bool) -> None:
         self._state, self._refusals, self._store_is_up = state, refusals, store_is_up
@@ -79,3 +105,4 @@ class Metrics(Collector):
         yield refusals
         yield from _request_metrics(self._state)
         yield from _dataset_metrics(self._state)
+        yield from _recall_metrics(self._state)

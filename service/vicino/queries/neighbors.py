@@ -7,7 +7,7 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import Ints
 from vicino.datasets.budget import Budget
-from vicino.datasets.planner import Aim
+from vicino.datasets.planner import EXACT, Aim
 from vicino.datasets.reads import Rendered, add_attributes, add_values
 from vicino.datasets.selection import Selection
 from vicino.datasets.view import Need, View
@@ -15,6 +15,7 @@ from vicino.errors import InvalidError
 from vicino.messages.queries import SearchOptions
 from vicino.queries.probes import Probes
 from vicino.queries.search import Hits, aim_for, nearest
+from vicino.queries.watching import WATCHES
 
 _FIRST_K_FOR_RADIUS, _WIDENING = 32, 8
 _RENDER_NANOSECONDS = 400
@@ -85,15 +86,23 @@ def _all_within(selection: Selection, probes: Probes, radius: float, aim: Aim, b
     return found._replace(rows=np.concatenate(rows))
 
 
-def find(view: View, need: Need, probes: Probes, options: SearchOptions, budget: Budget) -> Neighborhoods:
-    selection, aim, radius = selection_for(view, need, options, budget), aim_for(view, options), options.radius
+def check_radius(selection: Selection, radius: float | None) -> None:
     if radius is not None and radius < 0 and selection.layout.space.settings.metric != "dot":
         raise InvalidError(f"radius: got {radius}; expected at least 0, since only dot has negative distances")
+
+
+def find(view: View, need: Need, probes: Probes, options: SearchOptions, budget: Budget) -> Neighborhoods:
+    selection, aim, radius = selection_for(view, need, options, budget), aim_for(view, options), options.radius
+    check_radius(selection, radius)
+    k = options.k or view.settings.defaults.k
     if radius is not None and options.k is None:
         found = _all_within(selection, probes, radius, aim, budget)
     else:
-        found = _k_nearest(selection, probes, options.k or view.settings.defaults.k, radius, aim, budget)
+        found = _k_nearest(selection, probes, k, radius, aim, budget)
     budget.spend(len(found.rows) * _RENDER_NANOSECONDS)
+    watch = WATCHES.get(view.head.uid)
+    if watch is not None and watch.room > 0 and radius is None and aim != EXACT:
+        watch.take(view, need, probes, k, options)
     return found
 
 

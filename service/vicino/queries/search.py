@@ -1,26 +1,24 @@
 """Searching a selection: plan each part, run it, and merge the results in write order."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from vicino.arrays import Bools, Floats, Ints
 from vicino.datasets.budget import UNLIMITED, Budget
-from vicino.datasets.planner import EXACT, Aim, Plan, plan, scan_nanoseconds
+from vicino.datasets.planner import EXACT, Aim, Plan, Shape, plan, scan_nanoseconds
 from vicino.datasets.selection import Selection, Share
 from vicino.datasets.view import View
 from vicino.indexes.contract import Found
+from vicino.indexes.cores import on_all_cores
 from vicino.indexes.hnsw import HnswIndex
 from vicino.indexes.kinds import AUTO_EXACT_BELOW
 from vicino.messages.queries import SearchOptions
-from vicino.settings import usable_cores
+from vicino.queries.watching import WATCHES, Drifted
 from vicino.spec import Strategy
 
 _SPLIT_NANOSECONDS = 2_000_000
-_CORES = usable_cores()
-_helpers = ThreadPoolExecutor(_CORES, "batch")
+_NO_OPTIONS = SearchOptions()
 
 
 class Hits(NamedTuple):
@@ -37,7 +35,7 @@ class Hits(NamedTuple):
     scanned: Bools | None = None
 
 
-def aim_for(view: View, options: SearchOptions) -> Aim:
+def asked_aim(view: View, options: SearchOptions) -> Aim:
     """The request's own effort, or else the dataset's."""
     index = view.settings.index
     if options.exact or (index.kind == "auto" and view.table.count < AUTO_EXACT_BELOW):
@@ -49,11 +47,30 @@ def aim_for(view: View, options: SearchOptions) -> Aim:
     return Aim(None, index.target_recall) if index.kind == "auto" else EXACT
 
 
-def _on_all_cores(search: Callable[[Floats], Found], queries: Floats) -> Found:
-    first, *others = np.array_split(queries, min(_CORES, len(queries)))
-    pending = [_helpers.submit(search, run) for run in others]
-    rows, distances = zip(search(first), *(result.result() for result in pending), strict=True)
-    return np.concatenate(rows), np.concatenate(distances)
+def drifted(aim: Aim, factor: int, recall: float | None = None) -> Aim:
+    """A target takes `factor` times its calibrated ef; a fixed ef stays as it was asked for."""
+    if factor == 1 or aim == EXACT:
+        return aim
+    raised = Drifted(*aim)
+    raised.factor, raised.recall = factor if aim.target_recall else 1, recall
+    return raised
+
+
+def aim_for(view: View, options: SearchOptions) -> Aim:
+    """The asked effort, raised while live recall shows that it falls short."""
+    aim, watch = asked_aim(view, options), WATCHES.get(view.head.uid)
+    if watch is None or watch.factor == 1:
+        return aim
+    return drifted(aim, watch.factor, watch.recall if aim == asked_aim(view, _NO_OPTIONS) else None)
+
+
+def _replanned(shape: Shape, k: int, calibrated: Plan, aim: Drifted) -> Plan:
+    if calibrated.strategy != "hnsw":
+        return calibrated
+    ef, calibration = calibrated.effort.ef * aim.factor, shape.calibration
+    if aim.factor > 1 and calibration and calibration.seconds_at(ef) >= calibration.scan_seconds:
+        return plan(shape, k, EXACT)
+    return plan(shape, k, Aim(ef))._replace(expected_recall=None if shape.narrowed else aim.recall)
 
 
 def _hidden_nodes(share: Share, index: HnswIndex, own_rows: Ints) -> Ints:
@@ -77,9 +94,11 @@ def _search_share(share: Share, queries: Floats, k: int, aim: Aim, budget: Budge
     # A hidden row cannot be found, but a part that does not hide it returns it, so there is room for one more.
     needed = min(k, share.count) if hidden is None else max(1, min(k, share.count - 1))
     chosen, k = plan(share.shape, needed, aim), min(k + (hidden is not None), share.count)
+    if type(aim) is Drifted:
+        chosen = _replanned(share.shape, needed, chosen, aim)
     budget.spend(chosen.nanoseconds * len(queries))
     if len(queries) > 1 and hidden is None and chosen.nanoseconds * len(queries) > _SPLIT_NANOSECONDS:
-        rows, distances = _on_all_cores(lambda run: _run(share, chosen, run, k, None), queries)
+        rows, distances = on_all_cores(lambda run: _run(share, chosen, run, k, None), queries)
     else:
         rows, distances = _run(share, chosen, queries, k, hidden)
     scanned = None
