@@ -74,7 +74,8 @@ def _recent(view: View, effort: Effort) -> Floats:
     ledgers = everyones_numbers(view.cache.path, "replays", _WINDOW * _WIDTH)
     rows: Floats = np.concatenate([np.empty(0), *ledgers]).reshape(-1, _WIDTH)
     rows = rows[(rows[:, _KEY] == effort.key) & (rows[:, _TIME] > 0)]
-    return rows.take(rows[:, _TIME].argsort(kind="stable")[-_WINDOW:], axis=0)
+    newest: Floats = rows[rows[:, _TIME].argsort(kind="stable")[-_WINDOW:]]
+    return newest
 
 
 def _summary(rows: Floats) -> SampledRecall:
