@@ -1,4 +1,4 @@
-"""The outermost ASGI layer: it admits and logs requests, serves queries itself, and hands the rest to FastAPI."""
+"""The outermost ASGI layer: it admits and logs requests, serves the frequent ones, and hands the rest to FastAPI."""
 
 import asyncio
 import itertools
@@ -6,19 +6,21 @@ import logging
 import re
 import secrets
 import time
-from typing import Any
+from typing import Any, cast
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vicino.api import draining
 from vicino.api.access import DATASETS, NO_WRITES, Headers, KeyedAccess, OpenAccess, is_read
-from vicino.api.bodies import BODIES, CLAIMED, JSON_TYPE, Bodies
+from vicino.api.bodies import BODIES, CLAIMED, JSON_TYPE, Bodies, to_json
 from vicino.api.logs import REQUEST_ID
 from vicino.api.problems import problem
+from vicino.api.routes.points import WriteRoute, frequent_write
 from vicino.api.routes.queries import QUERY_ROUTES, QueryRoute, reply_to
 from vicino.api.runtime import Runtime
 from vicino.errors import ForbiddenError, OverloadedError, UnavailableError, VicinoError
+from vicino.messages.common import Read
 
 _log = logging.getLogger(__name__)
 _JSON_HEADER = (b"content-type", JSON_TYPE)
@@ -74,13 +76,14 @@ class Gateway:
         try:
             no_writes = self._admit(method, path, headers)
             name, _, rest = path[len(DATASETS) :].partition("/")
-            route = QUERY_ROUTES.get(rest)
-            if route and method == "POST" and path.startswith(DATASETS) and not scope["query_string"]:
-                reply = await self._query(route, name, scope, headers, receive, started)
+            query = QUERY_ROUTES.get(rest) if method == "POST" else None
+            route = query or (None if no_writes else frequent_write(method, rest))
+            if route and name and path.startswith(DATASETS) and not scope["query_string"]:
+                reply = await self._serve(route, name, scope, headers, receive, started)
                 head = (_JSON_HEADER, (b"content-length", b"%d" % len(reply)), (_ID_HEADER, request_id))
                 await send({"type": "http.response.start", "status": 200, "headers": head})
                 await send({"type": "http.response.body", "body": reply})
-                if self._logs_reads:
+                if self._logs_reads or not query:
                     _log_request(scope, 200, started)
             else:
                 await self._pass_on(scope, receive, send, no_writes, started)
@@ -97,14 +100,23 @@ class Gateway:
             if CLAIMED in scope:
                 self._bodies.release(scope)
 
-    async def _query(
-        self, route: QueryRoute, name: str, scope: Scope, headers: Headers, receive: Receive, started: float
+    async def _serve(
+        self,
+        route: QueryRoute | WriteRoute,
+        name: str,
+        scope: Scope,
+        headers: Headers,
+        receive: Receive,
+        started: float,
     ) -> bytes:
         runtime, seconds = self._runtime, None
         try:
             request = await self._bodies.read(route.request, scope, headers, receive)
-            assert request is not None
-            reply = await reply_to(runtime, route, name, request)
+            if isinstance(route, QueryRoute):
+                reply = await reply_to(runtime, route, name, cast(Read, request))
+            else:
+                await runtime.ready()
+                reply = to_json(vars(await route.endpoint(runtime, name, body=request)))
             seconds = time.perf_counter() - started
             return reply
         finally:

@@ -1,8 +1,9 @@
 """Threads for the work that must not hold up the event loop."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import TypeVar, TypeVarTuple
 
@@ -19,16 +20,25 @@ class Pool:
         self._name, self._capacity, self._jobs = name, threads + max_queue, 0
         self._executor = ThreadPoolExecutor(threads, name)
 
-    async def run(self, work: Callable[[*_Args], _ResultT], *arguments: *_Args) -> _ResultT:
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        """One request's place in the queue."""
         if self._jobs >= self._capacity:
             raise OverloadedError(f"{self._jobs} {self._name} are running or waiting already; try again shortly")
         self._jobs += 1
         try:
-            # The context carries the request's id to whatever the work logs.
-            context = copy_context()
-            return await asyncio.get_running_loop().run_in_executor(self._executor, context.run, work, *arguments)
+            yield
         finally:
             self._jobs -= 1
+
+    def start(self, work: Callable[[*_Args], _ResultT], *arguments: *_Args) -> Awaitable[_ResultT]:
+        """Run work for requests that hold their places."""
+        # The context carries the request's id to whatever the work logs.
+        return asyncio.get_running_loop().run_in_executor(self._executor, copy_context().run, work, *arguments)
+
+    async def run(self, work: Callable[[*_Args], _ResultT], *arguments: *_Args) -> _ResultT:
+        with self.place():
+            return await self.start(work, *arguments)
 
     def close(self) -> None:
         self._executor.shutdown()

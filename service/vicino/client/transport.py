@@ -110,7 +110,8 @@ def error_of(failure: httpx.Response | httpx.TransportError, url: httpx.URL) -> 
     # A code from a newer server falls back on the most general type with its status.
     known = [kind for kind in _error_types() if kind.code == problem["code"]]
     similar = [kind for kind in _error_types() if kind.status == failure.status_code]
-    return [*known, *similar, VicinoError][0](problem["detail"])
+    chosen: type[VicinoError] = next(iter(known + similar), VicinoError)
+    return chosen(problem["detail"])
 
 
 def content_of(response: httpx.Response) -> Any:

@@ -186,8 +186,11 @@ class Catalog:
         return rows > _ROWS_READ_UNDER_LOCK
 
     @contextmanager
-    def writing(self) -> Iterator[Transaction]:
-        """One transaction, within which `state` is the store's latest. On leaving, it is durable and `state` has it."""
+    def writing(self, versions: int = 1) -> Iterator[Transaction]:
+        """One transaction, within which `state` is the store's latest. On leaving, it is durable and `state` has it.
+
+        It takes as many `versions` as the requests that it stands for.
+        """
         with ExitStack() as held:
             writer = held.enter_context(transaction(self.database))
             if self._is_far_behind(writer):
@@ -198,6 +201,7 @@ class Catalog:
             if writer.stamp != self.state.stamp or self._spoilt:
                 with self._following:
                     self._follow(writer)
+            writer.version = writer.stamp.version + versions
             yield writer
             writer.commit()
             if writer.raises_version:

@@ -95,14 +95,16 @@ def store_batch(
     return ids, count
 
 
-def upsert(catalog: Catalog, name: str, points: Sequence[Point], insert_only: bool = False) -> Written:
+def upsert(
+    catalog: Catalog, name: str, points: Sequence[Point], insert_only: bool = False, versions: int = 1
+) -> Written:
     state = catalog.state
     seen = state.get(name)
     if not points:
         return Written(ids=[], count=state.view(name).table.count, version=state.stamp.version)
     # Decoded before the write lock is taken, and again only if the settings have changed meanwhile.
     batch = Batch.of(points, seen.settings) if seen else None
-    with catalog.writing() as writer:
+    with catalog.writing(versions) as writer:
         view = catalog.state.view(name)
         if seen is None or batch is None or view.settings != seen.settings:
             batch = Batch.of(points, view.settings)
@@ -124,7 +126,7 @@ def _merged(target: Any, patch: Any) -> Any:
     return merged
 
 
-def _patched(attributes: Attributes, patches: Sequence[PointPatch], place: Place) -> Attributes:
+def _patched(attributes: Attributes, patches: Sequence[PointPatch]) -> Attributes:
     for item, change in enumerate(patches):
         if "label" in change:
             attributes.labels[item] = change["label"]
@@ -132,23 +134,23 @@ def _patched(attributes: Attributes, patches: Sequence[PointPatch], place: Place
             attributes.targets[item] = math.nan if change["target"] is None else change["target"]
         if "metadata" in change:
             merged = _merged(orjson.loads(attributes.metadata[item] or b"{}"), change["metadata"])
-            attributes.metadata[item] = admission.metadata_bytes(merged, place, item)
+            attributes.metadata[item] = admission.metadata_bytes(merged, _place, item)
     return attributes
 
 
-def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], place: Place = _place) -> Written:
+def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: int = 1) -> Written:
     ids = [change["id"] for change in patches]
-    keys = admission.distinct_keys(ids, place)
-    with catalog.writing() as writer:
+    keys = admission.distinct_keys(ids, _place)
+    with catalog.writing(versions) as writer:
         view = catalog.state.view(name)
         table = view.table
         rows = table.ids.find(keys, table.live)
         if len(rows) and rows.min() < 0:
             item = int(rows.argmin())
-            raise NotFoundError(f"{place(item)}: no point has the id {quoted(ids[item])}")
-        attributes = _patched(table.attributes(rows), patches, place)
+            raise NotFoundError(f"{_place(item)}: no point has the id {quoted(ids[item])}")
+        attributes = _patched(table.attributes(rows), patches)
         if any("label" in change for change in patches):
-            admission.check_labels(attributes.labels, table, rows, place)
+            admission.check_labels(attributes.labels, table, rows, _place)
         if len(rows):
             capacity.check_room(catalog, growth(table, attributes, rows, view.settings, {}))
             writer.record(view.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))

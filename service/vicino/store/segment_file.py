@@ -16,7 +16,7 @@ from vicino.arrays import CACHE_LINE, Array
 from vicino.indexes.contract import Saved
 from vicino.store.folder import sync_folder
 
-# Segments are derived, so a new format needs no migration: an old file counts as damaged and is rebuilt.
+# Segments are derived, so other arrays need only a new number here: an old file counts as damaged and is rebuilt.
 _MAGIC = b"VICINO segment 1"
 _WORD = struct.Struct("<Q")
 # One long sync would keep the disk from the store's commits.

@@ -1,13 +1,17 @@
 """Writing, patching, reading and deleting points."""
 
-from typing import Annotated, Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Path, Query, Response
+from pydantic import BaseModel
 
 from vicino import limits
 from vicino.api.bodies import json_reply, to_json
 from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, latest, router
 from vicino.datasets import reads, writes
+from vicino.datasets.joint_writes import Write
 from vicino.messages.points import (
     Cursor,
     Deleted,
@@ -31,13 +35,13 @@ PathId = Annotated[str, Path(min_length=1, max_length=limits.MAX_TEXT, examples=
 @routes.post(POINTS, name="upsert", operation_id="write_points")
 async def write_points(server: Server, name: DatasetName, body: WritePoints) -> Written:
     """Add or replace points, all or none. They are on disk and searchable when the reply comes."""
-    return await server.writes.run(writes.upsert, server.catalog, name, body.points, body.mode == "insert")
+    return await server.gatherer.write(Write(name, body.mode), body.points)
 
 
 @routes.patch(POINTS, name="patch", operation_id="patch_points")
 async def patch_points(server: Server, name: DatasetName, body: PatchPoints) -> Written:
     """Merge changes into the labels, targets and metadata of several points, all or none."""
-    return await server.writes.run(writes.patch, server.catalog, name, body.points)
+    return await server.gatherer.write(Write(name, "patch"), body.points)
 
 
 @routes.get(POINTS, name="get", operation_id="list_points", response_model=PointPage)
@@ -76,4 +80,26 @@ async def get_point(server: Server, name: DatasetName, id: PathId, min_version: 
 async def patch_point(server: Server, name: DatasetName, id: PathId, body: PatchPoint) -> Written:
     """Merge changes into one point's label, target and metadata. The index is untouched."""
     change: Any = {"id": id} | {field: getattr(body, field) for field in body.model_fields_set}
-    return await server.writes.run(writes.patch, server.catalog, name, [change], lambda _: "point")
+    return await server.gatherer.write(Write(name, "patch"), [change])
+
+
+class WriteRoute(NamedTuple):
+    operation: str
+    request: type[BaseModel]
+    endpoint: Callable[..., Awaitable[Written]]
+
+
+_FREQUENT = {
+    "POST": WriteRoute("upsert", WritePoints, write_points),
+    "PATCH": WriteRoute("patch", PatchPoints, patch_points),
+}
+
+
+def frequent_write(method: str, rest: str) -> WriteRoute | None:
+    """The writes that come by the hundred a second, which the gateway serves as it does queries."""
+    if rest == "points":
+        return _FREQUENT.get(method)
+    route, _, point_id = rest.partition("/")
+    if method == "PATCH" and route == "points" and 0 < len(point_id) <= limits.MAX_TEXT:
+        return WriteRoute("patch", PatchPoint, partial(patch_point, id=point_id))
+    return None
