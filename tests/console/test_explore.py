@@ -16,7 +16,8 @@ def test_the_form_classifies_as_scikit_learn_does(visit):
     scaler = StandardScaler().fit(iris.data)
     model = KNeighborsClassifier(5).fit(scaler.transform(iris.data), iris.target_names[iris.target])
     query = scaler.transform([flower])
-    nearest = model.kneighbors(query)[1][0].tolist()
+    # Rows 101 and 142 are equal and tie for fifth place. Write order settles that; scikit-learn's choice is arbitrary.
+    nearest = np.linalg.norm(scaler.transform(iris.data) - query, axis=1).argsort(kind="stable")[:5].tolist()
 
     page = visit("/#/explore/iris")
     answer, chart = card(page, "Answer"), card(page, "Map")
