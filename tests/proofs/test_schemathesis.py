@@ -18,7 +18,7 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 
 from tests.api.operations import document_of, operations_in
 
-REQUESTS, EXAMPLES_PER_ROUND = (20_000, 50) if os.environ.get("VICINO_PROOF") == "long" else (1, 6)
+REQUESTS, EXAMPLES_PER_ROUND = (20_000, 25) if os.environ.get("VICINO_PROOF") == "long" else (1, 6)
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
 NAMED = [{"name": "a"}, {"name": "b"}, {"name": "c"}, {"name": "kind", "type": "category"}]
 DATASETS = {
@@ -112,6 +112,6 @@ def test_no_request_gets_a_server_error(launch):
                 fuzz(server, session, schema[operation.template][operation.method], operation, seed, statuses)
                 if server.http.get("/readyz").json()["version"] != version:
                     reset(server)
-    print(f"\n{statuses.total()} requests to {len(operations_in(document))} routes: {dict(sorted(statuses.items()))}")
+            print(f"\n{statuses.total()} requests so far, by status: {dict(sorted(statuses.items()))}", flush=True)
     assert statuses[200] > statuses.total() / 10
     assert "Traceback" not in server.log.read_text()

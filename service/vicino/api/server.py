@@ -15,6 +15,7 @@ from typing import Any
 
 import uvicorn
 from pydantic import SecretStr
+from uvicorn.supervisors import Multiprocess
 
 from vicino.api.access import is_loopback
 from vicino.api.logs import LOGGING
@@ -28,6 +29,14 @@ from vicino.store.upgrade import upgrade
 _SWITCH_SECONDS = 0.0002
 # The first start compiles the kernels, during which a worker may not answer its supervisor.
 _WORKER_SILENCE_SECONDS = 120
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        # While this copy of the socket stays open, new callers connect and then wait for a worker that never comes.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
 
 
 def _end_with_supervisor(sentinel: int) -> None:
@@ -89,21 +98,26 @@ def serve(settings: ServerSettings) -> None:
             os.environ[f"VICINO_{name.upper()}"] = (
                 value.get_secret_value() if isinstance(value, SecretStr) else str(value)
             )
-    uvicorn.run(
-        f"{__name__}:worker",
-        factory=True,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        loop="uvloop",
-        http="httptools",
-        ws="none",
-        lifespan="on",
-        log_config=LOGGING,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=settings.drain_seconds,
-        timeout_worker_healthcheck=_WORKER_SILENCE_SECONDS,
-    )
+    options: dict[str, Any] = {
+        "app": f"{__name__}:worker",
+        "factory": True,
+        "host": settings.host,
+        "port": settings.port,
+        "workers": settings.workers,
+        "loop": "uvloop",
+        "http": "httptools",
+        "ws": "none",
+        "lifespan": "on",
+        "log_config": LOGGING,
+        "access_log": False,
+        "proxy_headers": False,
+        "server_header": False,
+        "timeout_keep_alive": 75,
+        "timeout_graceful_shutdown": settings.drain_seconds,
+        "timeout_worker_healthcheck": _WORKER_SILENCE_SECONDS,
+    }
+    if settings.workers == 1:
+        uvicorn.run(**options)
+    else:
+        config = uvicorn.Config(**options)
+        _Supervisor(config, [config.bind_socket()]).run()
