@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 
@@ -83,3 +84,18 @@ def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def test_a_worker_that_dies_during_a_health_check_is_replaced(launch):
+    server = launch("--workers", 2)
+    supervisor = psutil.Process(server.process.pid)
+
+    def workers():
+        return {child for child in supervisor.children() if is_running(child) and child.net_connections()}
+
+    stalled = eventually(lambda: len(found := workers()) == 2 and found).pop()
+    stalled.suspend()
+    # The supervisor asks twice a second, so by now it waits for this worker's answer.
+    time.sleep(1.5)
+    stalled.kill()
+    eventually(lambda: len(workers() - {stalled}) == 2)

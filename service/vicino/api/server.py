@@ -15,7 +15,7 @@ from typing import Any
 
 import uvicorn
 from pydantic import SecretStr
-from uvicorn.supervisors import Multiprocess
+from uvicorn.supervisors.multiprocess import Multiprocess
 
 from vicino.api.access import is_loopback
 from vicino.api.logs import LOGGING
@@ -32,6 +32,13 @@ _WORKER_SILENCE_SECONDS = 120
 
 
 class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # While this process holds a worker's end of their pipe too, a ping to a worker that has just died sees no
+        # end of file, and waits out the whole silence.
+        for process in self.processes:
+            process.child_conn.close()
+        super().keep_subprocess_alive()
+
     def terminate_all(self) -> None:
         # While this copy of the socket stays open, new callers connect and then wait for a worker that never comes.
         for listener in self.sockets:
