@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: run install test test-bounds proof lint
 
@@ -11,11 +12,11 @@ run: install
 install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # Numba checks no index unless asked, so the suites that drive the kernels run once more with the checks on.
 test-bounds: $(VENV)/.installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/indexes tests/queries/test_neighbors.py tests/datasets/test_planner.py
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/indexes tests/queries/test_neighbors.py tests/datasets/test_planner.py
 
 proof: test-bounds
 	VICINO_PROOF=long $(BIN)/pytest -s tests/proofs $(ARGS)

@@ -29,7 +29,7 @@ def build_processes(server):
 
 
 def workers(server):
-    return _descendants(server, "multiprocessing.spawn")
+    return [child for child in psutil.Process(server.process.pid).children() if not has_ended(child)]
 
 
 def has_ended(process):

@@ -2,23 +2,16 @@
 
 import logging
 import logging.config
-import multiprocessing
-import multiprocessing.connection
-import os
 import resource
-import signal
 import socket
 import sys
-import threading
 from contextlib import suppress
-from typing import Any
 
 import uvicorn
-from pydantic import SecretStr
-from uvicorn.supervisors.multiprocess import Multiprocess
 
 from vicino.api.access import is_loopback
 from vicino.api.logs import LOGGING
+from vicino.api.supervisor import Supervisor
 from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
 from vicino.settings import ServerSettings
 from vicino.store.database import Database
@@ -27,39 +20,6 @@ from vicino.store.upgrade import upgrade
 
 # A thread that is busy in Python holds up the event loop this long at a time; the default is 5 ms.
 _SWITCH_SECONDS = 0.0002
-# The first start compiles the kernels, during which a worker may not answer its supervisor.
-_WORKER_SILENCE_SECONDS = 120
-
-
-class _Supervisor(Multiprocess):
-    def keep_subprocess_alive(self) -> None:
-        # While this process holds a worker's end of their pipe too, a ping to a worker that has just died sees no
-        # end of file, and waits out the whole silence.
-        for process in self.processes:
-            process.child_conn.close()
-        super().keep_subprocess_alive()
-
-    def terminate_all(self) -> None:
-        # While this copy of the socket stays open, new callers connect and then wait for a worker that never comes.
-        for listener in self.sockets:
-            listener.close()
-        super().terminate_all()
-
-
-def _end_with_supervisor(sentinel: int) -> None:
-    multiprocessing.connection.wait([sentinel])
-    os.kill(os.getpid(), signal.SIGTERM)
-
-
-def worker() -> Any:
-    """One worker's application. It is imported here, so that a supervisor never loads the kernels."""
-    from vicino.api.app import create_app
-
-    if supervisor := multiprocessing.parent_process():
-        threading.Thread(target=_end_with_supervisor, args=(supervisor.sentinel,), daemon=True).start()
-    logging.captureWarnings(True)
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    return create_app()
 
 
 def _check_store(settings: ServerSettings) -> None:
@@ -99,32 +59,31 @@ def serve(settings: ServerSettings) -> None:
     # Every segment and tally that is mapped keeps a descriptor open.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    # Workers are spawned, and take their settings from the environment.
-    for name, value in settings:
-        if value is not None:
-            os.environ[f"VICINO_{name.upper()}"] = (
-                value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-            )
-    options: dict[str, Any] = {
-        "app": f"{__name__}:worker",
-        "factory": True,
-        "host": settings.host,
-        "port": settings.port,
-        "workers": settings.workers,
-        "loop": "uvloop",
-        "http": "httptools",
-        "ws": "none",
-        "lifespan": "on",
-        "log_config": LOGGING,
-        "access_log": False,
-        "proxy_headers": False,
-        "server_header": False,
-        "timeout_keep_alive": 75,
-        "timeout_graceful_shutdown": settings.drain_seconds,
-        "timeout_worker_healthcheck": _WORKER_SILENCE_SECONDS,
-    }
+    # Imported only now, so that a refusal above does not wait for the kernels to load.
+    from vicino.api.app import create_app
+
+    logging.captureWarnings(True)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    config = uvicorn.Config(
+        lambda: create_app(settings),
+        factory=True,
+        host=settings.host,
+        port=settings.port,
+        workers=1,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_config=LOGGING,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=settings.drain_seconds,
+    )
     if settings.workers == 1:
-        uvicorn.run(**options)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run()
     else:
-        config = uvicorn.Config(**options)
-        _Supervisor(config, [config.bind_socket()]).run()
+        listener = config.bind_socket()
+        Supervisor(listener, lambda: uvicorn.Server(config).run([listener])).run(settings.workers)

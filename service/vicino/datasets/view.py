@@ -128,7 +128,9 @@ class View:
         definition, layout = self.definition, self.layout
         if layout.space.key == definition.space.key or (definition.fits_lazily and layout.parts):
             return self
-        if layout.segments and not was_lazy and not is_small(self.table.count, self.settings):
+        # Requests may leave values out as soon as the settings allow it, and the old space has no medians for them.
+        old_space_serves = not was_lazy and (layout.space.settings.imputes or not self.settings.imputes)
+        if layout.segments and old_space_serves and not is_small(self.table.count, self.settings):
             return self
         return replace(self, layout=layout.rearranged(self.table, self.table, definition.space))
 
