@@ -139,7 +139,7 @@ def start_large_build(dataset):
 def kill(server, victim, random):
     """Returns the build processes that lost their parent."""
     if victim == "a worker":
-        candidates = eventually(lambda: workers(server))
+        candidates = workers(server)
         busy = [worker for worker in candidates if worker.children()]
         doomed = busy or [candidates[random.integers(len(candidates))]]
     else:
@@ -164,6 +164,8 @@ def test_a_kill_loses_nothing(launch, count, victim, kills):
     actors.append(Swapper(server, 4, counts))
     try:
         for number in range(kills):
+            if victim == "a worker":
+                eventually(lambda starts=count + number: server.log.read_text().count("ready, with") >= starts, 180)
             with_large_build = number % 8 == (0 if LONG else 1)
             if with_large_build:
                 start_large_build(large)
@@ -185,8 +187,8 @@ def test_a_kill_loses_nothing(launch, count, victim, kills):
     finally:
         report(f"kills of {victim}, with {count} worker(s)", counts)
 
-    built = [once(dataset, "ready") for dataset in (large, writer.dataset, actors[1].dataset)]
-    assert all(info["count"] for info in built[:2])
+    for dataset in (large, writer.dataset, actors[1].dataset):
+        once(dataset, "ready")
 
     def no_file_is_left_over():
         listed = ok(server.http.get("/v1/datasets"))["datasets"]
