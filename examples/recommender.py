@@ -136,7 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ratings", nargs="?", help="a UTF-8 CSV file with a header; without one, ratings are generated")
     parser.add_argument("--columns", nargs=3, default=["user", "item", "rating"], metavar=("USER", "ITEM", "RATING"))
-    parser.add_argument("--url", default="http://127.0.0.1:8000")
+    parser.add_argument("--url", default=os.environ.get("VICINO_URL", "http://127.0.0.1:8000"))
     parser.add_argument("--prefix", default="shop", help="the aliases are PREFIX-users and PREFIX-items")
     options, key = parser.parse_args(), os.environ.get("VICINO_API_KEY")
     if options.ratings is None:

@@ -14,12 +14,12 @@ from tests.servers import free_port
 
 @pytest.fixture
 def vicino(server):
-    def run(*arguments, succeeds=True):
+    def run(*arguments, succeeds=True, warns=False):
         command = [sys.executable, "-m", "vicino", *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"VICINO_URL": server.url})
         assert (done.returncode == 0) == succeeds, done.stderr
         assert "Traceback" not in done.stderr
-        return done.stdout if succeeds else done.stderr
+        return done.stdout if succeeds and not warns else done.stderr
 
     return run
 
@@ -34,11 +34,14 @@ def name(server):
 def test_from_a_table_to_a_score_to_a_prediction(vicino, name, tmp_path):
     rows = [f"{'north' if row < 20 else 'south'},{row - 20},{'[red]cold' if row < 20 else 'warm'}" for row in range(40)]
     (table := tmp_path / "weather.csv").write_text("\n".join(["side,degrees,feel", *rows]))
+    assert "nothing to predict" in vicino("import", name, table, warns=True)
+    vicino("drop", name)
     assert "Imported 40 rows" in vicino("import", name, table, "--label", "feel")
     assert "accuracy 1.0000 against a baseline of 0.5000" in vicino("evaluate", name, "--k", "1,3", "--apply")
     assert vicino("query", name, "side=north", "degrees=-7").startswith("[red]cold  ([red]cold 100%)")
     assert json.loads(vicino("query", name, "south,12", "--json"))["label"] == "warm"
     assert "did you mean 'degrees'" in vicino("query", name, "side=north", "degres=1", succeeds=False)
+    assert "no point has side='North'" in vicino("query", name, "side=North", "degrees=1", warns=True)
     vicino("export", name, tmp_path / "back.jsonl")
     assert len((tmp_path / "back.jsonl").read_text().splitlines()) == 40
 

@@ -136,6 +136,10 @@ def test_failures_are_our_errors_and_name_the_callers_row(client, name, tmp_path
         client.upsert(name, points, ids=[*range(5999), "7"])
     with pytest.raises(errors.InvalidError, match="row 5999, column 1"):
         client.upsert(name, np.vstack([points[1:], [0, np.nan]]))
+    with pytest.raises(errors.InvalidError, match=r"points\[0\].target: got inf"):
+        client.upsert(name, points[:1], targets=[np.inf])
+    with pytest.raises(errors.InvalidError, match=r"filter\.a: got nan"):
+        client.delete(name, filter={"a": np.nan})
     assert client.describe(name).count == 0
     with pytest.raises(errors.InvalidError, match=r"points\[5999\].label.*rows were stored"):
         client.upsert(name, points, labels=[1] * 5999 + ["one"])

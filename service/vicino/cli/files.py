@@ -1,4 +1,4 @@
-"""`vicino import` and `vicino export`."""
+"""`vicino import`, `export` and `drop`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,6 +34,9 @@ def _show_import(name: str, reply: Imported) -> None:
     say(f"Imported {reply.imported:,} rows; {name} has {reply.count:,} points.")
     say(f"metric {settings.metric}, scaler {settings.scaler}, missing {settings.missing}, index {settings.index.kind}")
     warn(reply.warnings)
+    roles = {column.role for column in reply.columns}
+    if settings.features and not roles & {"label", "target"}:
+        warn([f"there is nothing to predict; for that, `vicino drop {name}` and import with --label or --target"])
 
 
 @commands.command("import")
@@ -97,3 +100,11 @@ def export_file(
         client.export_file(dataset, file, format=format)
     size = file.stat().st_size
     show_json({"file": str(file), "bytes": size}) if as_json else say(f"Wrote {file} ({size:,} bytes).")
+
+
+@commands.command()
+def drop(dataset: Dataset, url: Url = URL) -> None:
+    """Delete a dataset and all its points."""
+    with Client(url) as client:
+        client.drop(dataset)
+    say(f"Dropped {dataset}.")

@@ -1,5 +1,6 @@
 """`vicino query`."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -55,6 +56,16 @@ def _query_of(values: list[str], info: DatasetInfo) -> list[float] | dict[str, A
         name: None if text in _NO_VALUE else _number(text, name) if types.get(name) == "number" else text
         for name, text in cells
     }
+
+
+def _doubts(asked: dict[str, Any], info: DatasetInfo) -> Iterator[str]:
+    """What the server takes without a word, and is more often a slip than meant."""
+    if absent := [feature.name for feature in info.features or () if feature.name not in asked]:
+        yield f"no value was given for {quoted(absent)}, which counted as missing"
+    for name, values in ((info.fitted and info.fitted.categories) or {}).items():
+        known = [str(value).lower() if isinstance(value, bool) else str(value) for value in values if value is not None]
+        if asked.get(name) is not None and asked[name] not in known:
+            yield f"no point has {name}={quoted(asked[name])}, so it matched none; there are {quoted(known)}"
 
 
 def _show(answer: dict[str, Any]) -> None:
@@ -123,3 +134,5 @@ def query(
         if task is None and not info.classes and answer["value"] is None:
             answer = ask("neighbors")
     show_json(answer) if as_json else _show(answer)
+    if isinstance(asked, dict):
+        warn(_doubts(asked, info))

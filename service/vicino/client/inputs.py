@@ -45,15 +45,17 @@ def matrix_of(data: Any) -> Floats:
     return matrix
 
 
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and np.isnan(value)
+
+
 def _named(values: Mapping[Any, Any], categories: set[str]) -> dict[str, Any]:
     named = {}
     for name, value in values.items():
         value = value.item() if isinstance(value, np.generic) else value
-        if isinstance(value, float) and np.isinf(value):
-            raise InvalidError(f"{name!r}: got {value}; expected a finite number")
         # pandas turns a column of integers into floats once it has a hole.
         whole = isinstance(value, float) and value.is_integer() and str(name) in categories
-        named[str(name)] = int(value) if whole else value
+        named[str(name)] = int(value) if whole else None if _is_nan(value) else value
     return named
 
 
@@ -86,7 +88,7 @@ def chunks(rows: Rows, most_rows: int = _CHUNK_ROWS) -> Iterator[tuple[slice, li
 
 
 def column_of(values: Any, name: str, count: int) -> list[Any]:
-    """One plain value for each of `count` rows, with None for pandas' missing values."""
+    """One plain value for each of `count` rows, with None for NaN and pandas' missing values."""
     if hasattr(values, "notna"):
         values = values.astype(object).where(values.notna(), None)
     listed: list[Any] = (
@@ -94,4 +96,4 @@ def column_of(values: Any, name: str, count: int) -> list[Any]:
     )
     if len(listed) != count:
         raise InvalidError(f"{name}: got {len(listed)} values for {count} rows")
-    return listed
+    return [None if _is_nan(value) else value for value in listed]

@@ -8,7 +8,7 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import row_slices
 from vicino.client.datasets import rows_for
-from vicino.client.inputs import chunks, column_of, is_frame, matrix_of, written
+from vicino.client.inputs import chunks, column_of, matrix_of, written
 from vicino.client.operations import Steps, operation, path_of
 from vicino.client.options import Classify, Ids, Recommend, Regress, Search
 from vicino.client.points import renumbered
@@ -24,7 +24,7 @@ def _one(name: str, task: str, query: Any, point_id: PointId | None, options: Ma
     body = {"id": point_id, **options}
     if query is not None:
         data = query.to_frame().T.infer_objects() if hasattr(query, "to_frame") else query
-        rows = yield from rows_for(name, data if is_frame(data) else [data])
+        rows = yield from rows_for(name, data if getattr(data, "ndim", 1) == 2 else [data])
         if len(rows) != 1:
             raise InvalidError(f"got {len(rows)} rows; expected one, or call {task}_batch")
         body["features" if isinstance(rows, list) else "vector"] = written(rows)[0]

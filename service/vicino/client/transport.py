@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import httpx
+import numpy as np
 import orjson
 
 from vicino.errors import InvalidError, UnavailableError, VicinoError, quoted
@@ -29,6 +30,18 @@ def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset | range):
         return list(value)
     raise TypeError
+
+
+def _refuse_non_finite(value: Any, where: str) -> None:
+    """orjson would write these as null, which means something else."""
+    if isinstance(value, float | np.floating) and not np.isfinite(value):
+        raise InvalidError(f"{where.removeprefix('.')}: got {value}; expected a finite number, or None")
+    if isinstance(value, dict):
+        for key, member in value.items():
+            _refuse_non_finite(member, f"{where}.{key}")
+    elif isinstance(value, list | tuple | np.ndarray):
+        for at, element in enumerate(value):
+            _refuse_non_finite(element, f"{where}[{at}]")
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,8 @@ class Call:
                 content, headers["Content-Type"] = orjson.dumps(self.body, _plain), "application/json"
             except TypeError as error:
                 raise InvalidError(f"the request cannot be written as JSON: {error}") from None
+            if b"null" in content:
+                _refuse_non_finite(self.body, "")
         params = {name: value for name, value in self.params.items() if value is not None}
         timeout = httpx.Timeout(http.timeout.connect, read=None) if self.slow else http.timeout
         return http.build_request(

@@ -1,4 +1,4 @@
-"""Several callers' small writes in one transaction, with the outcome that each would have had alone."""
+"""Several callers' small writes in one transaction, each with its own verdict, ids and version. They share `count`."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple

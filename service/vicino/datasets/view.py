@@ -17,6 +17,7 @@ from vicino.datasets.table import Table
 from vicino.features.fitting import fit
 from vicino.features.space import Space
 from vicino.features.transform import Fit
+from vicino.kernels.bits import count_bits
 from vicino.spec import DatasetSettings, Label
 from vicino.store.manifest import BuildWish, Cache
 from vicino.store.records import Change, Definition, Head
@@ -130,7 +131,8 @@ class View:
             return self
         # Requests may leave values out as soon as the settings allow it, and the old space has no medians for them.
         old_space_serves = not was_lazy and (layout.space.settings.imputes or not self.settings.imputes)
-        if layout.segments and old_space_serves and not is_small(self.table.count, self.settings):
+        has_indexed_points = any(count_bits(self.table.live, part.start, part.stop) for part in layout.segments)
+        if has_indexed_points and old_space_serves and not is_small(self.table.count, self.settings):
             return self
         return replace(self, layout=layout.rearranged(self.table, self.table, definition.space))
 
@@ -151,6 +153,8 @@ class View:
             compact, segments = table.compacted(), [part.stored for part in layout.segments]
             table, layout = compact, layout.rearranged(table, compact, layout.space, layout.manifest, segments)
         view = replace(view, table=table, layout=layout)
+        if change.edit and not indexed_until:
+            view = view.in_wanted_space()
         if table.live is self.table.live and not change.definition:
             # A patch moves no point, so a lazy fit still holds.
             view.__dict__.update({name: self.__dict__[name] for name in _FIT_MEMOS if name in self.__dict__})

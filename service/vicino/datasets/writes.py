@@ -147,7 +147,7 @@ def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: 
         rows = table.ids.find(keys, table.live)
         if len(rows) and rows.min() < 0:
             item = int(rows.argmin())
-            raise NotFoundError(f"{_place(item)}: no point has the id {quoted(ids[item])}")
+            raise NotFoundError(f"{f'{_place(item)}: ' if len(ids) > 1 else ''}no point has the id {quoted(ids[item])}")
         attributes = _patched(table.attributes(rows), patches)
         if any("label" in change for change in patches):
             admission.check_labels(attributes.labels, table, rows, _place)

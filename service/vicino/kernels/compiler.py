@@ -52,6 +52,9 @@ def kernel(*signatures: tuple[Any, ...]) -> Callable[[_FunctionT], _FunctionT]:
 
 
 def inlined(function: _FunctionT) -> _FunctionT:
-    """A helper of kernels. It cannot allocate, and in return counts no references to the arrays it is given."""
+    """A helper of kernels. It cannot allocate, and in return counts no references to the arrays it is given.
+
+    To save compile time it gets no entry from Python: calling it from there crashes the process.
+    """
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(_FunctionT, numba.njit(error_model="numpy", **options)(function))

@@ -119,7 +119,7 @@ class Roles:
             if self.of.get(column, role) not in (role, "feature"):
                 raise InvalidError(
                     f"column {quoted(column.name)} is a {feature.type} feature of this dataset, "
-                    f"so it cannot take the role {self.of[column]}; import into a new dataset instead"
+                    f"so it cannot take the role {self.of[column]}; drop the dataset first, or import into a new one"
                 )
             self.of[column] = role
             self.features.append(column)

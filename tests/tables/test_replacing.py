@@ -1,0 +1,20 @@
+import io
+
+import numpy as np
+from sklearn.preprocessing import StandardScaler
+
+from tests import oracle
+from tests.proofs.watching import SLOW_INDEX
+from tests.servers import ok
+
+
+def test_points_that_replace_a_large_dataset_are_searched_under_their_own_fit(create):
+    dataset, points = create(scaler="standard", index={"kind": "brute"}), oracle.clustered(5_100, 100)
+    dataset.add(points[:5_050])
+    dataset.build()
+    ok(dataset.http.patch(dataset.path, params={"wait": 0}, json={"index": SLOW_INDEX}), 202)
+    points[:, 0] *= 1_000
+    np.save(file := io.BytesIO(), points)
+    ok(dataset.http.post(f"{dataset.path}/import", params={"mode": "replace"}, content=file.getvalue()))
+    scaled = StandardScaler().fit_transform(points)
+    assert dataset.ids(points[0], k=5) == (5_050 + oracle.nearest(scaled[0], scaled, 5)[0][0]).tolist()
