@@ -17,6 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from loadtest import upload
+from loadtest.curves import seconds_of
 from loadtest.servers import Vicino
 from loadtest.targets import Target, show
 
@@ -80,10 +82,23 @@ def _imported(points: Points, folder: Path, suffix: str) -> Run:
         return Run(sending.result(), max(peak, process.memory_info().rss) - before - points.nbytes)
 
 
+def _other_writes(points: Points, folder: Path) -> str:
+    """How long single upserts to another dataset take, sent one after another throughout an import."""
+    path, seconds = _save(points, folder / "points.npy"), []
+    with Vicino() as server, ThreadPoolExecutor(1) as pool:
+        other, point = upload.create(server.http, "other"), {"points": [{"id": 0, "vector": points[0]}]}
+        sending = pool.submit(_send, server, path, len(points))
+        while not sending.done():
+            seconds.append(seconds_of(lambda: server.call("POST", f"{other}/points", point)))
+        times = "p50 {:.1f} ms, p99 {:.0f} ms, longest {:.0f} ms".format(*np.percentile(seconds, [50, 99, 100]) * 1e3)
+        return f"{len(seconds):,} other writes during an import of {sending.result():.1f} s: {times}"
+
+
 def _targets(count: int) -> Iterator[Target]:
     points = np.random.default_rng(0).standard_normal((count, _DIM), np.float32)
     fewer = points[: count // _SMALLER]
     with tempfile.TemporaryDirectory(prefix="vicino-bench-") as scratch:
+        print(_other_writes(points, Path(scratch)), flush=True)
         bare = _bare_sqlite_seconds(points, Path(scratch) / "bare.db")
         for suffix in (".npy", ".parquet"):
             small, large = (_imported(rows, Path(scratch), suffix) for rows in (fewer, points))

@@ -58,15 +58,15 @@ def least_ef(recall_at: Callable[[int], float], wanted: float, k: int) -> tuple[
     return enough, recall_at(enough)
 
 
-def measure_curves(searches: Mapping[str, Search], truth: Truth, rounds: int) -> dict[str, Curve]:
+def measure_curves(searches: Mapping[_KeyT, Search], truth: Truth, rounds: int) -> dict[_KeyT, Curve]:
     """Recall and speed over a ladder of ef, with all the queries in one call."""
-    queries, recalls = truth.vectors.queries, dict[tuple[str, int], float]()
+    queries, recalls = truth.vectors.queries, dict[tuple[_KeyT, int], float]()
     climbing = list(searches)
     for ef in _LADDER:
         recalls |= {(name, ef): truth.recall(searches[name](queries, truth.k, ef)) for name in climbing}
         climbing = [name for name in climbing if recalls[name, ef] < _TOP_RECALL]
     trials = {(name, ef): partial(seconds_of, partial(searches[name], queries, truth.k, ef)) for name, ef in recalls}
-    curves: dict[str, Curve] = {name: [] for name in searches}
+    curves: dict[_KeyT, Curve] = {name: [] for name in searches}
     for (name, ef), seconds in in_turns(trials, rounds).items():
         curves[name].append(Sample(ef, recalls[name, ef], len(queries) / statistics.median(seconds)))
     return curves

@@ -44,8 +44,8 @@ def _plots(walk: Walk, out: Path) -> Iterator[str]:
         return
     from loadtest.benchmark.plots import draw
 
-    for name, curves in walk.curves.items():
-        draw(curves, f"{name}, {walk.points[name]:,} points", out / f"recall-{name}.svg")
+    for name in walk.curves:
+        draw(walk.best_curves(name), f"{name}, {walk.points[name]:,} points", out / f"recall-{name}.svg")
         yield f"![Recall against queries a second on {name}](recall-{name}.svg)\n"
 
 

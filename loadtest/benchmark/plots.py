@@ -17,7 +17,8 @@ def draw(curves: dict[str, Curve], title: str, path: Path) -> None:
     axes = figure.subplots()
     for (name, curve), marker in zip(curves.items(), "os^vDPX", strict=False):
         recalls, speeds = [sample.recall for sample in curve], [sample.per_second for sample in curve]
-        axes.plot(recalls, speeds, marker=marker, markersize=4, linewidth=2.5 if name == "Vicino" else 1.2, label=name)
+        width = 2.5 if name.startswith("Vicino") else 1.2
+        axes.plot(recalls, speeds, marker=marker, markersize=4, linewidth=width, label=name)
     axes.set(title=title, xlabel=f"recall@{K}", ylabel="queries a second, one thread", yscale="log")
     axes.set_xlim(max(_LEAST_RECALL, axes.get_xlim()[0]), 1)
     axes.yaxis.set(

@@ -11,7 +11,7 @@ from loadtest.benchmark.bench import Bench, K, Served, buckets
 from loadtest.benchmark.results import Result, Table
 from loadtest.benchmark.serving import SET
 from loadtest.generator import Outcome, Pace, Traffic, generate
-from loadtest.peers.builds import EF_CONSTRUCTION
+from loadtest.peers.builds import LIKE_OURS
 from loadtest.targets import Target, figure
 from loadtest.upload import base64_of
 from vicino.messages.quality import Latency
@@ -90,6 +90,6 @@ def run(bench: Bench) -> Rebuild:
     quiet = Pace(2 * bench.seconds, rate=_QUERY_RATE)
     idle = [Phase.of(generate(served.server.http, [queries], quiet)) for _ in range(bench.rounds)]
     # Each new ef_construction calls for a new graph.
-    busy = [_through_a_rebuild(served, mix, EF_CONSTRUCTION + 1 + number) for number in range(bench.rounds)]
+    busy = [_through_a_rebuild(served, mix, LIKE_OURS.ef_construction + 1 + turn) for turn in range(bench.rounds)]
     bench.stop_servers()
     return Rebuild(idle=idle, busy=busy)

@@ -14,7 +14,8 @@ from loadtest.benchmark.results import SPEED_COLUMNS, Result, Speeds, Table
 from loadtest.curves import in_turns, least_ef, seconds_of
 from loadtest.generator import Pace, Traffic
 from loadtest.peers import chroma
-from loadtest.peers.graphs import hnswlib_search
+from loadtest.peers.builds import Make
+from loadtest.peers.graphs import hnswlib_search, quickest_make
 from loadtest.peers.plain import PlainFastApi
 from loadtest.servers import pinned
 from loadtest.sets import Truth, VectorSet
@@ -63,11 +64,18 @@ class Batches(Race):
     floors: ClassVar[dict[str, float]] = {"hnswlib in process": 1.5}
 
 
+def _peers_make(bench: Bench, vectors: VectorSet) -> Make:
+    """Every peer here searches with hnswlib, so all get the graph that suits it best."""
+    make = quickest_make(vectors.truth(K), RECALL, bench.rounds)
+    bench.notes.append(f"the peers' graphs have M {make.m} and ef_construction {make.ef_construction}")
+    return make
+
+
 def _tuned_chroma(
-    bench: Bench, stack: ExitStack, truth: Truth, where: dict[str, Any] | None
+    bench: Bench, stack: ExitStack, truth: Truth, make: Make, where: dict[str, Any] | None
 ) -> tuple[Endpoint, Effort]:
     """Finding Chroma's ef takes a restart for each try, so it is kept beside the index that it holds for."""
-    folder = chroma.filled(truth.vectors, buckets(truth.vectors)).path
+    folder = chroma.filled(truth.vectors, buckets(truth.vectors), make).path
     endpoint = chroma_endpoint(stack.enter_context(chroma.Chroma(folder, bench.one_core)), truth.vectors.queries, where)
     kept = folder.with_name(f"ef-{RECALL}-{len(truth.vectors.queries)}-{'filtered' if where else 'all'}.json")
     if not kept.exists():
@@ -90,8 +98,9 @@ def _race(bench: Bench, entries: dict[str, tuple[Endpoint, Effort]]) -> dict[str
 def single(bench: Bench) -> Single:
     served = bench.served(SET)
     vectors, truth = served.vectors, served.vectors.truth(K)
+    make = _peers_make(bench, vectors)
     with ExitStack() as stack:
-        plain = stack.enter_context(PlainFastApi(vectors, bench.one_core))
+        plain = stack.enter_context(PlainFastApi(vectors, make, bench.one_core))
         ours = neighbors_endpoint(served.server, served.path, vectors.queries)
         in_threads, on_loop = (neighbors_endpoint(plain, path, vectors.queries) for path in ("/sync", "/async"))
         plain_effort = on_loop.tuned(bench, truth, RECALL)
@@ -101,7 +110,7 @@ def single(bench: Bench) -> Single:
             "plain FastAPI, async route": (on_loop, plain_effort),
         }
         if bench.has("Chroma", "chroma"):
-            entries["Chroma"] = _tuned_chroma(bench, stack, truth, None)
+            entries["Chroma"] = _tuned_chroma(bench, stack, truth, make, None)
         return Single(**_race(bench, entries))
 
 
@@ -113,13 +122,14 @@ def filtered(bench: Bench) -> Filtered:
     with ExitStack() as stack:
         entries = {"Vicino": (ours, ours.tuned(bench, truth, RECALL))}
         if bench.has("Chroma", "chroma"):
-            entries["Chroma"] = _tuned_chroma(bench, stack, truth, condition)
+            entries["Chroma"] = _tuned_chroma(bench, stack, truth, _peers_make(bench, served.vectors), condition)
         return Filtered(**_race(bench, entries))
 
 
 def batches(bench: Bench) -> Batches:
     served = bench.served(SET)
-    truth, queries, library = served.vectors.truth(K), served.vectors.queries, hnswlib_search(served.vectors)
+    truth, queries = served.vectors.truth(K), served.vectors.queries
+    library = hnswlib_search(served.vectors, _peers_make(bench, served.vectors))
     groups = [queries[rows] for rows in row_slices(len(queries), 1, _BATCH) if len(queries[rows]) == _BATCH]
 
     def ask(ef: int) -> Traffic:

@@ -8,8 +8,23 @@ from typing import NamedTuple
 from loadtest.sets import VectorSet, cache_folder, fingerprint
 from vicino.settings import usable_cores
 
-# Vicino's defaults, so that every HNSW graph is of the same make.
-M, EF_CONSTRUCTION = 16, 128
+
+class Make(NamedTuple):
+    """How an HNSW graph is built."""
+
+    m: int
+    ef_construction: int
+
+    @property
+    def tag(self) -> str:
+        return f"m{self.m}-efc{self.ef_construction}"
+
+
+LIKE_OURS = Make(16, 128)
+"""Vicino's defaults, at which build times are compared."""
+
+FOR_SEARCH = (Make(16, 300), Make(32, 300))
+"""Slower to build and quicker to search. A peer's queries are timed on the one that suits it better."""
 
 
 class Built(NamedTuple):

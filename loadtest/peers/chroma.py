@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from loadtest.peers.builds import EF_CONSTRUCTION, Built, M, built_once
+from loadtest.peers.builds import LIKE_OURS, Built, Make, built_once
 from loadtest.servers import Cores, Server
 from loadtest.sets import VectorSet
 from loadtest.upload import REQUESTS_IN_FLIGHT, base64_of
@@ -47,12 +47,12 @@ class Chroma(Server):
         self.start()
 
 
-def filled(vectors: VectorSet, metadata: list[dict[str, Any]]) -> Built:
+def filled(vectors: VectorSet, metadata: list[dict[str, Any]], make: Make = LIKE_OURS) -> Built:
     """A data folder with the points, and the seconds from the first upload until a query was answered."""
 
     def build(path: Path) -> float:
         with Chroma(path) as server, ThreadPoolExecutor(REQUESTS_IN_FLIGHT) as senders:
-            graph = {"space": "l2", "max_neighbors": M, "ef_construction": EF_CONSTRUCTION}
+            graph = {"space": "l2", "max_neighbors": make.m, "ef_construction": make.ef_construction}
             # Saving the graph once, at the end, instead of after every thousand points.
             graph |= {"num_threads": usable_cores(), "sync_threshold": len(vectors.points)}
             server.call("POST", _COLLECTIONS, {"name": _NAME, "configuration": {"hnsw": graph}})
@@ -72,4 +72,4 @@ def filled(vectors: VectorSet, metadata: list[dict[str, Any]]) -> Built:
             server.call("POST", f"{collection}/query", {"query_embeddings": vectors.queries[:1], "n_results": 1})
             return time.perf_counter() - started
 
-    return built_once(f"chroma-{version()}", vectors, build)
+    return built_once(f"chroma-{version()}-{make.tag}", vectors, build)

@@ -9,31 +9,35 @@ from typing import Any
 
 import hnswlib
 
-from loadtest.curves import Search, seconds_of
-from loadtest.peers.builds import EF_CONSTRUCTION, Built, M, built_once
-from loadtest.sets import VectorSet
+from loadtest.curves import Search, measure_curves, seconds_of, speed_at
+from loadtest.peers.builds import FOR_SEARCH, LIKE_OURS, Built, Make, built_once
+from loadtest.sets import Truth, VectorSet
 from vicino.arrays import Array, Floats
 from vicino.settings import usable_cores
 
 _RESCORED_PER_NEIGHBOR = 1.5
+_SYMPHONY_DEGREES = (32, 64)
+
+Settings = dict[str, Search]
+"""One library's indexes, by a short description of how each was built."""
 
 
-def hnswlib_build(vectors: VectorSet) -> Built:
+def hnswlib_build(vectors: VectorSet, make: Make = LIKE_OURS) -> Built:
     def build(path: Path) -> float:
         started = time.perf_counter()
         index = hnswlib.Index("l2", vectors.points.shape[1])
-        index.init_index(len(vectors.points), M=M, ef_construction=EF_CONSTRUCTION)
+        index.init_index(len(vectors.points), M=make.m, ef_construction=make.ef_construction)
         index.add_items(vectors.points, num_threads=usable_cores())
         seconds = time.perf_counter() - started
         index.save_index(str(path))
         return seconds
 
-    return built_once(f"hnswlib-{version('hnswlib')}", vectors, build)
+    return built_once(f"hnswlib-{version('hnswlib')}-{make.tag}", vectors, build)
 
 
-def hnswlib_search(vectors: VectorSet) -> Search:
+def hnswlib_search(vectors: VectorSet, make: Make = LIKE_OURS) -> Search:
     index = hnswlib.Index("l2", vectors.points.shape[1])
-    index.load_index(str(hnswlib_build(vectors).path))
+    index.load_index(str(hnswlib_build(vectors, make).path))
 
     def search(queries: Floats, k: int, ef: int) -> Array:
         index.set_ef(ef)
@@ -43,7 +47,13 @@ def hnswlib_search(vectors: VectorSet) -> Search:
     return search
 
 
-def faiss_search(vectors: VectorSet, coded: bool) -> Search:
+def quickest_make(truth: Truth, recall: float, rounds: int) -> Make:
+    """The graph on which hnswlib answers soonest at this recall."""
+    curves = measure_curves({make: hnswlib_search(truth.vectors, make) for make in FOR_SEARCH}, truth, rounds)
+    return max(curves, key=lambda make: speed_at(curves[make], recall))
+
+
+def faiss_search(vectors: VectorSet, make: Make, coded: bool) -> Search:
     """FAISS's HNSW on floats, or the same graph over 8-bit codes with the best candidates rescored."""
     # FAISS's own type stubs do not match its SWIG classes.
     faiss: Any = import_module("faiss")
@@ -51,15 +61,16 @@ def faiss_search(vectors: VectorSet, coded: bool) -> Search:
 
     def build(path: Path) -> float:
         faiss.omp_set_num_threads(usable_cores())
-        index = faiss.IndexHNSWFlat(width, M)
-        index.hnsw.efConstruction = EF_CONSTRUCTION
+        index = faiss.IndexHNSWFlat(width, make.m)
+        index.hnsw.efConstruction = make.ef_construction
         seconds = seconds_of(lambda: index.add(vectors.points))
         faiss.write_index(index, str(path))
         return seconds
 
-    walker = searched = faiss.read_index(str(built_once(f"faiss-{faiss.__version__}", vectors, build).path))
+    built = built_once(f"faiss-{faiss.__version__}-{make.tag}", vectors, build)
+    walker = searched = faiss.read_index(str(built.path))
     if coded:
-        floats, walker = walker, faiss.IndexHNSWSQ(width, faiss.ScalarQuantizer.QT_8bit, M)
+        floats, walker = walker, faiss.IndexHNSWSQ(width, faiss.ScalarQuantizer.QT_8bit, make.m)
         walker.train(vectors.points)
         walker.storage.add(vectors.points)
         walker.hnsw, walker.ntotal = floats.hnsw, floats.ntotal
@@ -75,22 +86,34 @@ def faiss_search(vectors: VectorSet, coded: bool) -> Search:
     return search
 
 
-def symphonyqg_search(vectors: VectorSet) -> Search:
+def symphonyqg_search(vectors: VectorSet, degree: int) -> Search:
     from rabitqlib import SymqgIndex
 
     def build(path: Path) -> float:
-        index = SymqgIndex(vectors.points.shape[1], seed=0)
+        index = SymqgIndex(vectors.points.shape[1], max_degree=degree, seed=0)
         seconds = seconds_of(lambda: index.add(vectors.points, num_threads=usable_cores()))
         index.save(path)
         return seconds
 
-    index = SymqgIndex.load(built_once(f"symphonyqg-{version('rabitqlib')}", vectors, build).path)
+    index = SymqgIndex.load(built_once(f"symphonyqg-{version('rabitqlib')}-degree{degree}", vectors, build).path)
     return lambda queries, k, ef: index.search(queries, k, ef, num_threads=1)[0]
 
 
-OPTIONAL: dict[str, tuple[str, Callable[[VectorSet], Search]]] = {
-    "FAISS HNSW": ("faiss", lambda vectors: faiss_search(vectors, coded=False)),
-    "FAISS HNSW SQ8": ("faiss", lambda vectors: faiss_search(vectors, coded=True)),
-    "SymphonyQG": ("rabitqlib", symphonyqg_search),
+def hnswlib_settings(vectors: VectorSet) -> Settings:
+    return {f"M {make.m}": hnswlib_search(vectors, make) for make in FOR_SEARCH}
+
+
+def _faiss_settings(vectors: VectorSet, coded: bool) -> Settings:
+    return {f"M {make.m}": faiss_search(vectors, make, coded) for make in FOR_SEARCH}
+
+
+def _symphonyqg_settings(vectors: VectorSet) -> Settings:
+    return {f"degree {degree}": symphonyqg_search(vectors, degree) for degree in _SYMPHONY_DEGREES}
+
+
+OPTIONAL: dict[str, tuple[str, Callable[[VectorSet], Settings]]] = {
+    "FAISS HNSW": ("faiss", lambda vectors: _faiss_settings(vectors, coded=False)),
+    "FAISS HNSW SQ8": ("faiss", lambda vectors: _faiss_settings(vectors, coded=True)),
+    "SymphonyQG": ("rabitqlib", _symphonyqg_settings),
 }
-"""By name: the module that a peer needs, and its search."""
+"""By name: the module that a peer needs, and its indexes."""

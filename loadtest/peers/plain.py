@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from loadtest.peers.builds import Make
 from loadtest.peers.graphs import hnswlib_build
 from loadtest.servers import Cores, Server
 from loadtest.sets import VectorSet
@@ -12,8 +13,8 @@ from loadtest.sets import VectorSet
 class PlainFastApi(Server):
     ready_path = "/openapi.json"
 
-    def __init__(self, vectors: VectorSet, cores: Cores) -> None:
-        index = {"PLAIN_INDEX": str(hnswlib_build(vectors).path), "PLAIN_DIM": str(vectors.points.shape[1])}
+    def __init__(self, vectors: VectorSet, make: Make, cores: Cores) -> None:
+        index = {"PLAIN_INDEX": str(hnswlib_build(vectors, make).path), "PLAIN_DIM": str(vectors.points.shape[1])}
         super().__init__(cores, index)
 
     def command(self) -> Sequence[object]:

@@ -89,8 +89,12 @@ def test_a_worker_that_dies_is_replaced(launch):
     server = launch("--workers", 2)
     supervisor = psutil.Process(server.process.pid)
 
+    def listens(child):
+        with suppress(psutil.NoSuchProcess):
+            return is_running(child) and child.net_connections()
+
     def workers():
-        return {child for child in supervisor.children() if is_running(child) and child.net_connections()}
+        return set(filter(listens, supervisor.children()))
 
     victim = eventually(lambda: len(found := workers()) == 2 and found).pop()
     victim.kill()

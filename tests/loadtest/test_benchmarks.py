@@ -56,5 +56,5 @@ def test_the_report_shows_what_the_sections_measured(tool, bench_data, tmp_path)
 
     assert tool("benchmark", "--only", "walk", "--reuse", *quick).returncode == 0
     again = json.loads((bench_data / "results" / "walk.json").read_text())["result"]
-    efforts = [[sample[:2] for sample in each["curves"]["minilm"]["Vicino"]] for each in (walk, again)]
+    efforts = [[sample[:2] for sample in each["curves"]["minilm"]["Vicino"]["defaults"]] for each in (walk, again)]
     assert efforts[0] == efforts[1]

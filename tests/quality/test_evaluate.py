@@ -1,3 +1,4 @@
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,7 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
 
-from tests.servers import ok, refused
+from tests.servers import eventually, ok, refused
 
 WINE = load_wine(return_X_y=True)
 SCALERS = {"none": lambda: "passthrough", "standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
@@ -271,3 +272,13 @@ def test_a_bad_request_names_its_cause(wine, body, cause):
 
 def test_an_empty_dataset_has_nothing_to_evaluate(create):
     assert "no point has a label or a target" in refused(create().post("evaluate"))
+
+
+def test_an_evaluation_stops_when_its_caller_leaves(server, create):
+    dataset, vectors = create(), np.random.default_rng(0).random((6_000, 8))
+    dataset.add(vectors, label=vectors[:, 0] > 0.5)
+    # Several minutes of work, if it went on.
+    study = {"metric": ["minkowski"], "p": 3, "scaler": list(SCALERS), "cv": {"repeats": 40}, "sample": len(vectors)}
+    with pytest.raises(httpx.ReadTimeout):
+        server.http.post(f"{dataset.path}/evaluate", json=study, timeout=1)
+    eventually(lambda: f'"path": "{dataset.path}/evaluate", "status": 499' in server.log.read_text())

@@ -1,11 +1,12 @@
 """Recall on request, recall as a target, and live recall, each against the oracle."""
 
+import httpx
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests import oracle
-from tests.servers import Server, b64, eventually, refused
+from tests.servers import Server, b64, eventually, ok, refused
 
 POINTS = oracle.clustered(12_000, 256, latent=10, dtype=np.float32)
 QUERIES = oracle.clustered(300, 256, seed=1, latent=10, dtype=np.float32)
@@ -99,6 +100,23 @@ def test_drift_raises_the_effort_until_the_queries_come_back(watchful, graph):
     assert graph.call("recall")["source"] == "live"
     eventually(lambda: live_after(QUERIES)["effort_factor"] == 1)
     assert "easing" in watchful.log.read_text()
+
+
+def test_every_worker_follows_an_effort_that_one_has_raised(launch):
+    server = launch("--workers", 2, env={"VICINO_LIVE_RECALL_SHARE": "1"})
+    dataset = server.create(index={"kind": "hnsw", "m": 8, "ef_construction": 40, "target_recall": TARGET})
+    dataset.add(POINTS)
+    dataset.build()
+    calibrated = dataset.neighbors(QUERIES[0], k=10)["search"]["ef_search"]
+
+    def is_raised_on_a_new_connection():
+        query = {"vector": b64(DRIFTED[0]), "k": 10}
+        search = ok(httpx.post(f"{server.url}{dataset.path}/neighbors", json=query, trust_env=False))["search"]
+        return search["exact"] or search["ef_search"] > calibrated
+
+    # One connection, and so one worker, gets all the drifted queries.
+    eventually(lambda: dataset.batch("neighbors", DRIFTED, k=10) and "raising the effort" in server.log.read_text())
+    eventually(lambda: all(is_raised_on_a_new_connection() for _ in range(20)))
 
 
 def test_stats_and_metrics_count_requests_and_errors(server, create):
