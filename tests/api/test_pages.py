@@ -31,3 +31,9 @@ def test_a_wrong_method_is_told_all_the_right_ones(server, path, allowed):
     response = server.http.put(path)
     assert "does not take PUT" in refused(response, 405)
     assert response.headers["allow"] == allowed
+
+
+def test_head_is_answered_without_a_body_and_the_connection_goes_on(server):
+    head, whole = server.http.head("/console/main.js", timeout=5), server.http.get("/console/main.js")
+    assert (head.status_code, head.content) == (200, b"")
+    assert int(head.headers["content-length"]) == len(whole.content)

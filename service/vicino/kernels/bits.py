@@ -45,7 +45,7 @@ def _word_within(bits: Bits, index: int, start: int, stop: int) -> np.uint64:
     return word
 
 
-@kernel((BITS, types.int64, types.int64))
+@kernel((BITS, types.int64, types.int64), brief=True)
 def count_bits(bits: Bits, start: int, stop: int) -> int:
     total = 0
     for index in range(start >> 6, (stop + 63) >> 6):
@@ -53,7 +53,7 @@ def count_bits(bits: Bits, start: int, stop: int) -> int:
     return total
 
 
-@kernel((BITS, types.int64, types.int64, types.int64))
+@kernel((BITS, types.int64, types.int64, types.int64), brief=True)
 def list_bits(bits: Bits, start: int, stop: int, limit: int) -> Ints:
     """The first `limit` set positions from `start` up to `stop`."""
     positions, count = np.empty(limit, np.int32), 0
@@ -68,7 +68,7 @@ def list_bits(bits: Bits, start: int, stop: int, limit: int) -> Ints:
     return positions[:count]
 
 
-@kernel(*[(writes(types.uint64), reads(kind), reads(types.boolean)) for kind in (types.int32, types.int64)])
+@kernel(*[(writes(types.uint64), reads(kind), reads(types.boolean)) for kind in (types.int32, types.int64)], brief=True)
 def _assign(bits: Bits, positions: Ints, values: Bools) -> None:
     for at, position in enumerate(positions):
         if position >= 0:

@@ -38,13 +38,17 @@ BITS = reads(types.uint64)
 ROWS = reads(types.int32)
 
 
-def kernel(*signatures: tuple[Any, ...]) -> Callable[[_FunctionT], _FunctionT]:
-    """Compile at import for just these argument types, so that no request ever waits for the compiler."""
+def kernel(*signatures: tuple[Any, ...], brief: bool = False) -> Callable[[_FunctionT], _FunctionT]:
+    """Compile at import for just these argument types, so that no request ever waits for the compiler.
+
+    A `brief` kernel keeps the GIL: winning it back from a busy thread would take longer than the kernel does.
+    """
+    jit = numba.njit(list(signatures), nogil=not brief, cache=True, error_model="numpy")
 
     def compile_now(function: _FunctionT) -> _FunctionT:
         others_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
         try:
-            return cast(_FunctionT, numba.njit(list(signatures), nogil=True, cache=True, error_model="numpy")(function))
+            return cast(_FunctionT, jit(function))
         finally:
             numba.config.CACHE_DIR = others_folder
 
