@@ -1,8 +1,6 @@
 """Filters and recommendations on the first 500,000 of sift: recall, latency, and throughput under patches."""
 
 import argparse
-import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -66,15 +64,17 @@ def _latencies(server: Vicino, data: VectorSet, seconds: float) -> Iterator[Targ
         yield Target.at_most(work, slow / plain, 4, f"x plain {route}", f"{slow:.2f} ms against {plain:.2f} ms")
 
 
-def _patch(server: Vicino, count: int, size: int, done: threading.Event) -> float:
-    """Flip the stock of random points on a timetable until done. Returns the patches a second that were achieved."""
-    random, started, sent = np.random.default_rng(size), time.perf_counter(), 0
-    while not done.wait(started + sent / _PATCHES_PER_SECOND - time.perf_counter()):
-        ids = random.choice(count, size, replace=False).tolist()
-        patches = [{"id": each, "metadata": {"in_stock": random.random() < 0.5}} for each in ids]
-        server.call("PATCH", f"{_PATH}/points", {"points": patches})
-        sent += size
-    return sent / (time.perf_counter() - started)
+def _patch(server: Vicino, count: int, size: int, seconds: float) -> float:
+    """Flip the stock of random points at a fixed rate. Returns the patches a second that were acknowledged."""
+    random = np.random.default_rng(size)
+    groups = random.choice(count, (round(seconds * _PATCHES_PER_SECOND / size), size), replace=False).tolist()
+    bodies = [
+        {"points": [{"id": each, "metadata": {"in_stock": random.random() < 0.5}} for each in ids]} for ids in groups
+    ]
+    flips = Traffic("patch", f"{_PATH}/points", bodies, method="PATCH")
+    outcome = generate(server.http, [flips], Pace(seconds, rate=_PATCHES_PER_SECOND / size, connections=32))
+    outcome.tallies[0].flawless_latency_ms()
+    return outcome.tallies[0].answered * size / outcome.seconds
 
 
 def _under_patches(server: Vicino, data: VectorSet, seconds: float) -> Iterator[Target]:
@@ -89,13 +89,10 @@ def _under_patches(server: Vicino, data: VectorSet, seconds: float) -> Iterator[
 
     index = server.call("GET", _PATH)["index_in_use"]
     for size in _PATCHES_PER_REQUEST:
-        quiet, done = per_second(), threading.Event()
+        quiet = per_second()
         with ThreadPoolExecutor(1) as pool:
-            patching = pool.submit(_patch, server, len(data.points), size, done)
-            try:
-                busy = per_second()
-            finally:
-                done.set()
+            patching = pool.submit(_patch, server, len(data.points), size, seconds)
+            busy = per_second()
         detail = f"{busy:,.0f} against {quiet:,.0f} queries/s"
         yield Target.at_least(f"filtered throughput, {size} patches a request", busy / quiet, 0.5, "x quiet", detail)
         yield Target.at_least("patches kept up", patching.result(), 0.98 * _PATCHES_PER_SECOND, "a second")
@@ -135,7 +132,7 @@ def measure(points: int, seconds: float) -> Iterator[Target]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="20,000 points and short runs")
-    show(measure(20_000, 1) if parser.parse_args().quick else measure(500_000, 4))
+    show(measure(20_000, 1) if parser.parse_args().quick else measure(500_000, 6))
 
 
 if __name__ == "__main__":

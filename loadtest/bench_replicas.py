@@ -12,7 +12,7 @@ import orjson
 import uvloop
 
 from loadtest import upload
-from loadtest.connection import Connection, encode_posts
+from loadtest.connection import Connection, encode_requests
 from loadtest.postgres import Cluster, find_programs
 from loadtest.servers import Vicino
 from loadtest.targets import Target, show
@@ -35,7 +35,7 @@ class _Run:
     async def _post(self, turn: int, route: str, body: Any) -> Any:
         http, idle = self._replicas[turn % _REPLICAS].http, self._idle[turn % _REPLICAS]
         connection = idle.pop() if idle else await Connection.open(http.base_url)
-        status, reply = await connection.exchange(*encode_posts(http, f"{_DATASET}/{route}", [body]))
+        status, reply = await connection.exchange(*encode_requests(http, f"{_DATASET}/{route}", [body]))
         idle.append(connection)
         if status != 200:
             raise RuntimeError(f"{route} answered {status}: {reply!r}")

@@ -11,10 +11,10 @@ import orjson
 Reply = tuple[int, bytes]
 
 
-def encode_posts(http: httpx.Client, path: str, bodies: Iterable[Any]) -> list[bytes]:
+def encode_requests(http: httpx.Client, path: str, bodies: Iterable[Any], method: str = "POST") -> list[bytes]:
     """Whole requests, to the address and with the key that `http` would use."""
-    model = http.build_request("POST", path)
-    lines = [b"POST %s HTTP/1.1" % model.url.raw_path, b"content-type: application/json"]
+    model = http.build_request(method, path)
+    lines = [b"%s %s HTTP/1.1" % (method.encode(), model.url.raw_path), b"content-type: application/json"]
     lines += [b"%s: %s" % field for field in model.headers.raw if field[0].lower() in (b"host", b"authorization")]
     head = b"\r\n".join(lines)
     contents = (orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY) for body in bodies)

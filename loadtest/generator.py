@@ -17,7 +17,7 @@ import httpx
 import numpy as np
 import uvloop
 
-from loadtest.connection import Connection, encode_posts
+from loadtest.connection import Connection, encode_requests
 from vicino.messages.quality import Latency
 
 # select() takes descriptors below 1,024.
@@ -28,12 +28,13 @@ _GRACE_SECONDS = 0.1
 
 
 class Traffic(NamedTuple):
-    """JSON bodies to POST to one path, round and round. `weight` sets its share of a mix."""
+    """JSON bodies to send to one path, round and round. `weight` sets its share of a mix."""
 
     name: str
     path: str
     bodies: Sequence[Any]
     weight: float = 1.0
+    method: str = "POST"
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class _Source:
 
     def __init__(self, http: httpx.Client, tally: Tally) -> None:
         self.tally, self.sent = tally, 0
-        self.requests = encode_posts(http, tally.traffic.path, tally.traffic.bodies)
+        self.requests = encode_requests(http, tally.traffic.path, tally.traffic.bodies, tally.traffic.method)
 
 
 _Turns = Iterator[tuple[_Source, float | None]]

@@ -156,7 +156,10 @@ class Catalog:
         self._spoilt.clear()
 
     def _load(self, reader: Reader, head: Head) -> View:
-        return following.load(reader, head, Cache(self.folder.cache(reader.stamp.uid, head.uid)))
+        return following.load(reader, head, self._cache(reader.stamp, head))
+
+    def _cache(self, stamp: Stamp, head: Head) -> Cache:
+        return Cache(self.folder.cache(stamp.uid, head.uid))
 
     def _look_again(self, view: View) -> None:
         """A manifest may have come or gone while the view was loaded."""
@@ -186,10 +189,11 @@ class Catalog:
         return rows > _ROWS_READ_UNDER_LOCK
 
     @contextmanager
-    def writing(self, versions: int = 1) -> Iterator[Transaction]:
+    def writing(self, versions: int = 1, first_points: following.FirstPoints | None = None) -> Iterator[Transaction]:
         """One transaction, within which `state` is the store's latest. On leaving, it is durable and `state` has it.
 
-        It takes as many `versions` as the requests that it stands for.
+        It takes as many `versions` as the requests that it stands for. `first_points` are those that its one
+        change hands over, which then need not be read again.
         """
         with ExitStack() as held:
             writer = held.enter_context(transaction(self.database))
@@ -206,9 +210,9 @@ class Catalog:
             writer.commit()
             if writer.raises_version:
                 with self._following:
-                    self._absorb(writer)
+                    self._absorb(writer, first_points)
 
-    def _absorb(self, writer: Transaction) -> None:
+    def _absorb(self, writer: Transaction, first_points: following.FirstPoints | None) -> None:
         """Show a commit here, and then to the other workers."""
         state, writes = self.state, self._signals.writes + 1
         try:
@@ -219,6 +223,9 @@ class Catalog:
                     views[change.head.name] = views[change.head.name].after(change)
                 self._publish(State(state.stamp._replace(version=writer.version), views, state.aliases))
                 self._spoilt.clear()
+            elif first_points:
+                (change,) = writer.changes
+                self._refresh(first_points.view_after(change, self._cache(writer.stamp, change.head)))
             else:
                 self._refresh()
             self._seen_writes = writes

@@ -1,15 +1,18 @@
 """Making a dataset's next view from what the store and its cache folder hold."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from vicino.datasets.layout import Layout
 from vicino.datasets.parts import Part, Stored
 from vicino.datasets.table import Table
 from vicino.datasets.view import View, is_small
+from vicino.spec import DatasetSettings
 from vicino.store.manifest import BuildWish, Cache, Manifest, signature
 from vicino.store.reader import Reader
-from vicino.store.records import Change, Head
+from vicino.store.records import Block, Change, Definition, Head
 from vicino.store.segment_file import DamagedSegmentError
 
 _log = logging.getLogger(__name__)
@@ -48,6 +51,30 @@ def load(reader: Reader, head: Head, cache: Cache) -> View:
     if segments:
         view = replace(view, layout=view.layout.rearranged(view.table, view.table, space, manifest, segments))
     return view.in_wanted_space()
+
+
+class FirstPoints(NamedTuple):
+    """Points that were read before the commit that gives them to a dataset, so that no lock is held meanwhile."""
+
+    table: Table
+    layout: Layout
+
+    @classmethod
+    def of(cls, blocks: Iterable[Block], settings: DatasetSettings) -> "FirstPoints":
+        table, layout = Table(), Layout(Definition(settings=settings).space)
+        for block in blocks:
+            assert block.raw is not None
+            table, layout = table.appended(block), layout.appended(table.size, block.seqs, block.raw)
+        return cls(table, layout)
+
+    def view_after(self, change: Change, cache: Cache) -> View | None:
+        """None when the dataset got other points or settings first."""
+        definition = change.definition
+        if not definition or change.head.next_seq != self.table.size:
+            return None
+        if definition.fit is not None or definition.settings != self.layout.space.settings:
+            return None
+        return View(change.head, definition, cache, self.table, self.layout, BuildWish())
 
 
 def can_advance(view: View, head: Head) -> bool:

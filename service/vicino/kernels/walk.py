@@ -20,6 +20,8 @@ _ALLOWED, _EXPANDED, _NODE_SHIFT, _SCORE_SHIFT = 1, 2, 2, 32
 _PREFETCH_BYTES = 6 * CACHE_LINE
 # Rounding moves a Euclidean code distance by about 0.4 steps, whatever the dimension.
 _ROUNDING_STEPS = 1.5
+# A walk that finds nothing allowed within this fraction of its largest pool would most likely give up in the end.
+_PATIENCE_DIVISOR = 8
 
 
 class Graph(NamedTuple):
@@ -144,6 +146,14 @@ def _insert(pool: Ints, size: int, entry: int) -> int:
 
 
 @inlined
+def _any_allowed(pool: Ints, count: int) -> bool:
+    flags = 0
+    for position in range(count):
+        flags |= pool[position]
+    return bool(flags & _ALLOWED)
+
+
+@inlined
 def _fill_pool(
     probe: _Probe, graph: Graph, mask: Mask, effort: Effort, hidden: int, pool: Ints, visited: Bits, fresh: Ints
 ) -> int:
@@ -155,6 +165,7 @@ def _fill_pool(
         if node >= 0:
             visited[node >> 6] |= bit(int(node))
     size = allowed = cursor = 0
+    patience = max(effort.ef, effort.max_pool // _PATIENCE_DIVISOR)
     while True:
         for position in range(count):
             entry = _entry_for(probe, fresh[position])
@@ -176,6 +187,10 @@ def _fill_pool(
             cursor += 1
         if cursor >= size:
             return 0 if size == effort.max_pool and allowed < effort.keep else size
+        if cursor >= patience:
+            if not _any_allowed(pool, cursor):
+                return 0
+            patience = effort.max_pool
         pool[cursor] |= _EXPANDED
         count = _unvisited_neighbors(probe, graph.links, _node_of(pool[cursor]), visited, fresh)
 

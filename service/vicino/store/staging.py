@@ -4,12 +4,14 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from sqlalchemy import delete, insert, update
 
 from vicino.errors import DiskFullError, StoreUnavailableError, UnavailableError
 from vicino.store import schema
 from vicino.store.database import Database
+from vicino.store.reader import Reader
 from vicino.store.records import Block, Head
 from vicino.store.vacuum import STEP_ASIDE_SECONDS, sweep
 from vicino.store.writer import Transaction, new_uid, transaction
@@ -41,6 +43,12 @@ class Staging:
             writer.commit()
         self.rows += len(block.seqs)
         time.sleep(STEP_ASIDE_SECONDS)
+
+    def blocks(self, dtype: str, numbered: bool) -> Iterator[Block]:
+        """The points as an empty dataset would get them. `numbered` ones were staged without ids."""
+        with self._database.snapshot() as connection:
+            for block in Reader(connection).blocks(self._uid, dtype):
+                yield replace(block, ids=block.seqs.tolist()) if numbered else block
 
     def hand_over(self, writer: Transaction, head: Head, first_id: int) -> None:
         """Append the points to the dataset. Blocks without ids count theirs from `first_id`."""

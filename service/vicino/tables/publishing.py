@@ -7,6 +7,7 @@ import numpy as np
 from vicino.arrays import Array, objects
 from vicino.datasets import admission, lifecycle, refitting
 from vicino.datasets.catalog import Catalog
+from vicino.datasets.following import FirstPoints
 from vicino.datasets.ids import highest_integer
 from vicino.datasets.view import View
 from vicino.errors import ConflictError, quoted
@@ -50,13 +51,16 @@ def publish(
 ) -> Published:
     """`seen` is the dataset as it was when the import began."""
     keys: Array | None = conversion.distinct_keys()
-    with catalog.writing() as writer:
+    first_points, planned = None, conversion.settings
+    if seen is None or not seen.head.next_seq:
+        first_points = FirstPoints.of(staging.blocks(planned.raw_dtype, numbered=keys is None), planned)
+    with catalog.writing(first_points=first_points) as writer:
         view = catalog.state.get(name)
         if seen and (view is None or view.head.uid != seen.head.uid):
             raise ConflictError(f"{quoted(name)} was dropped or repointed during the import, so nothing was stored")
         check_mode(view, options, keys is not None)
-        view = view or lifecycle.add_dataset(catalog, writer, name, conversion.settings)
-        settings, head, table = _settings_now(view, seen, conversion.settings), view.head, view.table
+        view = view or lifecycle.add_dataset(catalog, writer, name, planned)
+        settings, head, table = _settings_now(view, seen, planned), view.head, view.table
         if options.mode == "replace":
             replaced = table.rows_in(table.live)
         else:
