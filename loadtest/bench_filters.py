@@ -1,13 +1,16 @@
 """Filters and recommendations on the first 500,000 of sift: recall, latency, and throughput under patches."""
 
 import argparse
+import statistics
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from loadtest import sets, upload
+from loadtest.curves import in_turns
 from loadtest.generator import Pace, Traffic, generate
 from loadtest.servers import Vicino
 from loadtest.sets import VectorSet
@@ -16,6 +19,7 @@ from vicino.arrays import Array
 
 _K, _SHARES, _WANTED_RECALL = 10, (0.5, 0.1, 0.01, 0.001), 0.95
 _EXCLUSIONS, _PATCHES_PER_SECOND, _PATCHES_PER_REQUEST = 500, 500, (10, 1)
+_TURNS = 9
 _PATH, _TENTH = "/v1/datasets/sift", {"random": {"$lt": 0.1}, "in_stock": True}
 Body = dict[str, Any]
 
@@ -59,7 +63,9 @@ def _latencies(server: Vicino, data: VectorSet, seconds: float) -> Iterator[Targ
     }
     for route, bodies in plain_bodies.items():
         narrowed = [body | {"filter": _TENTH, "exclude": ids} for body, ids in zip(bodies, seen, strict=True)]
-        plain, slow = _p50(server, route, bodies, seconds), _p50(server, route, narrowed, seconds)
+        cases = {"plain": bodies, "narrowed": narrowed}
+        trials = {name: partial(_p50, server, route, each, seconds / _TURNS) for name, each in cases.items()}
+        plain, slow = map(statistics.median, in_turns(trials, _TURNS).values())
         work = f"{route} p50 with a 10% filter and {_EXCLUSIONS} exclusions"
         yield Target.at_most(work, slow / plain, 4, f"x plain {route}", f"{slow:.2f} ms against {plain:.2f} ms")
 

@@ -71,6 +71,18 @@ def test_imports_last_and_a_late_fault_leaves_nothing(launch, database_url):
     assert dataset.ids([1, 1, 1], exact=True) == (100 + oracle.nearest([1, 1, 1], POINTS, 5)[0][0]).tolist()
 
 
+@pytest.mark.parametrize("exists", [False, True])
+def test_first_points_are_served_as_a_restart_reads_them(launch, exists):
+    server = launch()
+    dataset = server.create("first", dim=3) if exists else server.dataset("first")
+    ok(send(dataset, npy(POINTS), mode="append"))
+    expected = [{"id": row, "vector": vector} for row, vector in enumerate(POINTS.tolist())]
+    assert dataset.all_points() == expected
+    assert dataset.add([[1, 2, 3]])["ids"] == [ROWS]
+    server.restart()
+    assert dataset.all_points() == [*expected, {"id": ROWS, "vector": [1, 2, 3]}]
+
+
 def test_writes_during_an_import_keep_their_own_ids(create, fresh):
     dataset = create(dim=3, index={"kind": "brute"})
     with ThreadPoolExecutor(1) as pool:

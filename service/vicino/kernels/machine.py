@@ -22,8 +22,12 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 def row_of(context: Any, builder: Any, signature: Any, args: Any, at: int) -> tuple[Any, Any]:
     """The start and the length of a row, where `args[at]` is a matrix and `args[at + 1]` the row's number."""
-    matrix = context.make_array(signature.args[at])(context, builder, args[at])
     row = context.cast(builder, args[at + 1], signature.args[at + 1], types.int64)
+    return row_in(context, builder, signature.args[at], args[at], row)
+
+
+def row_in(context: Any, builder: Any, matrix_type: Any, matrix: Any, row: Any) -> tuple[Any, Any]:
+    matrix = context.make_array(matrix_type)(context, builder, matrix)
     height, width = cgutils.unpack_tuple(builder, matrix.shape)
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, row, height)

@@ -9,16 +9,29 @@ from vicino.kernels.compiler import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.distances import COSINE, EUCLIDEAN, MEASURE, Measure, distance
 from vicino.kernels.machine import prefetch
 from vicino.kernels.nearest import VACANT, offer, sort_heaps
-from vicino.kernels.sums import QUERY_GROUP, code_squares_of_group
+from vicino.kernels.sums import QUERY_GROUP, code_squares_of_group, code_squares_of_rows
 
 # Every query of a batch visits a tile of rows while that tile is in the first-level cache.
 _TILE_BYTES = 24_576
-_PREFETCH_ROWS = 12
+_PREFETCH_ROWS = 24
 
 
 @inlined
 def _row_at(chosen: Ints, position: int) -> int:
-    return int(chosen[position]) if len(chosen) else position
+    # Unsigned, which spares Numba's test for an index from the end.
+    return int(np.int64(np.uint32(chosen[np.uint64(position)] if len(chosen) else position)))
+
+
+@inlined
+def _four_rows(chosen: Ints, at: int) -> tuple[int, int, int, int]:
+    return _row_at(chosen, at), _row_at(chosen, at + 1), _row_at(chosen, at + 2), _row_at(chosen, at + 3)
+
+
+@inlined
+def _prefetch_ahead(rows: Array, chosen: Ints, position: int, count: int) -> None:
+    for ahead in range(position + _PREFETCH_ROWS, min(position + _PREFETCH_ROWS + count, len(chosen))):
+        for byte in range(0, rows.shape[1], CACHE_LINE):
+            prefetch(rows, chosen[ahead], byte)
 
 
 @inlined
@@ -33,11 +46,13 @@ def _score_tile(
             scores[0, at], scores[1, at], scores[2, at], scores[3, at] = group[:4]
             scores[4, at], scores[5, at], scores[6, at], scores[7, at] = group[4:]
         return QUERY_GROUP
-    for at in range(count):
-        ahead = start + at + _PREFETCH_ROWS
-        if ahead < len(chosen):
-            for byte in range(0, rows.shape[1], CACHE_LINE):
-                prefetch(rows, chosen[ahead], byte)
+    in_fours = count & -4 if measure.kind in (EUCLIDEAN, COSINE) else 0
+    for at in range(0, in_fours, 4):
+        _prefetch_ahead(rows, chosen, start + at, 4)
+        four = code_squares_of_rows(coded, query, rows, _four_rows(chosen, start + at))
+        scores[0, at], scores[0, at + 1], scores[0, at + 2], scores[0, at + 3] = four
+    for at in range(in_fours, count):
+        _prefetch_ahead(rows, chosen, start + at, 1)
         scores[0, at] = code_score(measure, coded, query, rows, _row_at(chosen, start + at))
     return 1
 
@@ -56,6 +71,14 @@ def _lowest(scores: Array, member: int, count: int) -> int:
     return lowest
 
 
+@inlined
+def _highest(values: Ints, count: int) -> int:
+    highest: int = values[0]
+    for at in range(count):
+        highest = max(highest, values[at])
+    return highest
+
+
 @kernel(*[(MEASURE, vectors, CODES, ROWS, QUERIES, types.int64) for vectors in VECTOR_TYPES])
 def scan_codes(
     measure: Measure, vectors: Floats, codes: Codes, chosen: Ints, queries: Floats, k: int
@@ -68,11 +91,13 @@ def scan_codes(
         encode_query(measure, codes, queries, query, coded, terms, work)
     total, tile = len(chosen) or len(vectors), max(32, _TILE_BYTES // codes.rows.shape[1])
     scores, errors = np.empty((QUERY_GROUP, tile), np.int32), np.empty(tile, np.float32)
+    # Errors are never negative, so their bits sort as they do, and a maximum of integers is vectorised.
+    error_bits = errors.view(np.int32)
     for start in range(0, total, tile):
-        count, worst_error = min(tile, total - start), np.float32(0)
+        count = min(tile, total - start)
         for at in range(count):
             errors[at] = codes.errors[_row_at(chosen, start + at)]
-            worst_error = max(worst_error, errors[at])
+        worst_error = np.int32(_highest(error_bits, count)).view(np.float32)
         first = 0
         while first < len(queries):
             done = _score_tile(measure, coded, first, codes.rows, chosen, start, scores)

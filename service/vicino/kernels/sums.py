@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from vicino.kernels.machine import I8, I16, I32, I64, call, instruction, load_lanes, pick_lanes, row_of
+from vicino.kernels.machine import I8, I16, I32, I64, call, instruction, load_lanes, pick_lanes, row_in, row_of
 
 CODE_LANES = 32
 # Enough independent sums to keep the multipliers busy while each waits for its last result.
@@ -94,6 +94,26 @@ def _code_reduction(term: _Term, combine: _Term, group: int = 1) -> Callable[...
         return result(queries, query, rows, row), emit
 
     return instruction(typer)
+
+
+@instruction
+def code_squares_of_rows(_typing: Any, queries: Any, query: Any, rows: Any, chosen: Any) -> Any:
+    """One query against a tuple of rows, which share each load of the query and the folding of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, width = row_of(context, builder, signature, args, 0)
+        starts = [row_in(context, builder, rows, args[2], row)[0] for row in cgutils.unpack_tuple(builder, args[3])]
+        running = [cgutils.alloca_once_value(builder, ir.Constant(_TOTALS, None)) for _ in starts]
+        with cgutils.for_range_slice(builder, I64(0), width, I64(CODE_LANES)) as (offset, _):
+            words = load_lanes(builder, left, offset, I16, CODE_LANES)
+            for start, total in zip(starts, running, strict=True):
+                codes = builder.zext(load_lanes(builder, start, offset, I8, CODE_LANES), _WORDS)
+                builder.store(builder.add(builder.load(total), _code_squares(builder, words, codes)), total)
+        totals = _across_lanes(builder, [builder.load(total) for total in running], _code_plus)
+        scores = [builder.extract_element(totals, I32(member)) for member in range(len(starts))]
+        return context.make_tuple(builder, signature.return_type, scores)
+
+    return types.UniTuple(types.int32, len(chosen))(queries, query, rows, chosen), emit
 
 
 def _across_lanes(builder: Any, vectors: list[Any], combine: _Term) -> Any:

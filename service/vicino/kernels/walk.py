@@ -21,7 +21,7 @@ _PREFETCH_BYTES = 6 * CACHE_LINE
 # Rounding moves a Euclidean code distance by about 0.4 steps, whatever the dimension.
 _ROUNDING_STEPS = 1.5
 # A walk that finds nothing allowed within this fraction of its largest pool would most likely give up in the end.
-_PATIENCE_DIVISOR = 8
+_PATIENCE_DIVISOR, _LEAST_PATIENCE = 20, 32
 
 
 class Graph(NamedTuple):
@@ -165,7 +165,7 @@ def _fill_pool(
         if node >= 0:
             visited[node >> 6] |= bit(int(node))
     size = allowed = cursor = 0
-    patience = max(effort.ef, effort.max_pool // _PATIENCE_DIVISOR)
+    patience = max(_LEAST_PATIENCE, effort.max_pool // _PATIENCE_DIVISOR)
     while True:
         for position in range(count):
             entry = _entry_for(probe, fresh[position])
