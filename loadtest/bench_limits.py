@@ -96,6 +96,14 @@ def _run(server: Vicino, job: Job, size: int) -> tuple[float, int]:
     return cost
 
 
+def _costs(server: Vicino, job: Job, size: int) -> list[tuple[float, int]]:
+    """In a new process, since Python would fit a small job into the room that an earlier one left behind."""
+    server.stop()
+    server.start()
+    _run(server, job, 1)
+    return [_run(server, job, size) for _ in range(_RUNS)]
+
+
 def growth(scale: float) -> Iterator[Target]:
     with Vicino(env=_PROMPT_FREEING) as server:
         stored = max(100, int(20_000 * scale))
@@ -104,7 +112,7 @@ def growth(scale: float) -> Iterator[Target]:
         upload.build(server.http, "stored")
         for job in _JOBS:
             usual = max(1, int(job.usual * scale))
-            runs = [[_run(server, job, size) for _ in range(_RUNS)] for size in (usual, 10 * usual)]
+            runs = [_costs(server, job, size) for size in (usual, 10 * usual)]
             short, long = (statistics.median(seconds for seconds, _ in costs) for costs in runs)
             small, large = (max(memory for _, memory in costs) for costs in runs)
             work = f"{job.work}, {10 * usual:,} against {usual:,}"

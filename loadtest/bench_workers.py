@@ -2,9 +2,8 @@
 
 import argparse
 import os
-import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ _PROCESS_BYTES, _PRIVATE_BYTES_PER_POINT, _STORED_BYTES_PER_POINT = 180e6, 100, 
 
 class _Served(NamedTuple):
     load: wrk.WrkResult
+    busy_cores: float
     pss_bytes: int
 
 
@@ -30,21 +30,26 @@ def _segment_bytes(points: int, dim: int) -> int:
     return points * (4 * dim + -(-dim // 32) * 32 + 8 * _M + 24)
 
 
-def _serve(data_dir: Path, workers: int, bodies: list[Any], seconds: int, rounds: int) -> _Served:
+def _serve(data_dir: Path, workers: int, bodies: list[Any], seconds: int) -> _Served:
+    """One turn. The server runs alone, so that its PSS counts the whole of every file that it maps."""
     with Vicino(data_dir, workers=workers) as server:
         url = f"{server.url}{_PATH}/neighbors"
         # Until every worker is up and has touched its pages.
         wrk.run(url, bodies, seconds, _CONNECTIONS)
-        runs = [wrk.run(url, bodies, seconds, _CONNECTIONS) for _ in range(rounds)]
-        if errors := sum(run.errors for run in runs):
-            raise RuntimeError(f"{errors} requests failed with {workers} workers")
-        middle = statistics.median_low(run.per_second for run in runs)
-        return _Served(next(run for run in runs if run.per_second == middle), server.pss_bytes())
+        cpu_before = server.cpu_seconds()
+        load = wrk.run(url, bodies, seconds, _CONNECTIONS)
+        if load.errors:
+            raise RuntimeError(f"{load.errors} requests failed with {workers} workers")
+        return _Served(load, (server.cpu_seconds() - cpu_before) / load.seconds, server.pss_bytes())
+
+
+def _median(turns: Sequence[_Served]) -> _Served:
+    return sorted(turns, key=lambda turn: turn.load.per_second)[(len(turns) - 1) // 2]
 
 
 def _described(served: _Served) -> str:
     share = served.load.cpu_share / len(os.sched_getaffinity(0))
-    return f"{served.load.per_second:,.0f} a second (wrk took {share:.1%} of all cores)"
+    return f"{served.load.per_second:,.0f} a second on {served.busy_cores:.2f} cores (wrk took {share:.1%} of all)"
 
 
 def _against_formula(what: str, measured: float, predicted: float) -> Target:
@@ -63,7 +68,8 @@ def measure(points: int, seconds: int, rounds: int) -> Iterator[Target]:
             upload.upload(server.http, "sift", data.points)
             upload.build(server.http, "sift")
         disk = sum(path.stat().st_size for path in data_dir.rglob("*") if path.is_file())
-        one, two = (_serve(data_dir, workers, bodies, seconds, rounds) for workers in (1, 2))
+        turns = [[_serve(data_dir, workers, bodies, seconds) for workers in (1, 2)] for _ in range(rounds)]
+    one, two = map(_median, zip(*turns, strict=True))
     speeds = f"{points:,} x {dim}, ef {_EF_SEARCH}, {cores} cores; one: {_described(one)}; two: {_described(two)}"
     yield Target.at_least("two workers", two.load.per_second / one.load.per_second, 1.5, "x one worker", speeds)
     sizes = f"PSS {one.pss_bytes / _MB:,.0f} MB, then {two.pss_bytes / _MB:,.0f} MB with the supervisor"
@@ -78,7 +84,7 @@ def measure(points: int, seconds: int, rounds: int) -> Iterator[Target]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="10,000 points and short runs")
-    show(measure(10_000, 2, 1) if parser.parse_args().quick else measure(_POINTS, 4, 3))
+    show(measure(10_000, 2, 1) if parser.parse_args().quick else measure(_POINTS, 3, 5))
 
 
 if __name__ == "__main__":

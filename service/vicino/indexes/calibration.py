@@ -7,15 +7,19 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import BaseModel
 
-from vicino.arrays import Floats
+from vicino.arrays import Floats, Ints
 
 _MEASURED_KS = (1, 2, 3, 5, 10, 20, 50, 100, 300, 1_000)
 _EF_LADDER = (1, 2, 3, 5, 7, 10, 14, 20, 30, 50, 70, 100, 140, 200, 300, 500, 700, 1_000, 1_500, 2_500, 4_000)
 # A wide walk is slow, but its recall is then averaged over many neighbours or is near 1, so fewer queries will do.
 _POOL_SLOTS_PER_RUNG = 100_000
+# Up to this k a small sample says too little, so the other queries are walked as well, for as long as they miss.
+_SHALLOW_K = 10
 _FULL_RECALL = 0.998
 # A target is met by the measured recall less this many standard errors, since the queries were only a sample.
 _CAUTION = 1.5
+# Where a curve is flat, the last of that caution multiplies the ef by more than this, and then this much is waived.
+_DEAR_CAUTION, _WAIVED_RECALL = 1.25, 0.005
 
 
 def hits(found: Floats, truth: Floats) -> Floats:
@@ -32,6 +36,28 @@ class Curve(BaseModel):
     efs: list[int] = []
     recalls: list[float] = []
     floors: list[float] = []
+
+    def add(self, ef: int, recalls: Floats) -> None:
+        """`recalls` has one for each query."""
+        # One miss more than was seen, so that a clean sample does not promise a perfect recall.
+        error = math.sqrt(recalls.var() / len(recalls) + (1 / (len(recalls) * self.k)) ** 2)
+        self.efs.append(ef)
+        self.recalls.append(float(recalls.mean()))
+        self.floors.append(float(recalls.mean()) - _CAUTION * error)
+
+    def _ef_reaching(self, values: list[float], wanted: float) -> float:
+        at = next((at for at, value in enumerate(values) if value >= wanted), None)
+        if not at:
+            return math.inf if at is None else self.efs[0]
+        share = (wanted - values[at - 1]) / (values[at] - values[at - 1])
+        return float(self.efs[at - 1] * (self.efs[at] / self.efs[at - 1]) ** share)
+
+    def ef_for(self, target: float) -> float:
+        """Infinite when no measured ef reaches the target."""
+        waived = min(_WAIVED_RECALL, (1 - target) / 2)
+        likely = max(self._ef_reaching(self.recalls, target), self._ef_reaching(self.floors, target - waived))
+        cautious = self._ef_reaching(self.floors, target)
+        return cautious if cautious <= _DEAR_CAUTION * likely else likely
 
 
 class Calibration(BaseModel):
@@ -53,14 +79,8 @@ class Calibration(BaseModel):
     def ef_for(self, target: float, k: int) -> int | None:
         """The lowest ef that reaches the recall, or None when no measured one does."""
         curve = self._curve_for(k)
-        at = next((at for at, floor in enumerate(curve.floors) if floor >= target), None)
-        if at is None:
-            return None
-        ef = float(curve.efs[at])
-        if at:
-            share = (target - curve.floors[at - 1]) / (curve.floors[at] - curve.floors[at - 1])
-            ef = curve.efs[at - 1] * (ef / curve.efs[at - 1]) ** share
-        return math.ceil(ef * max(1, k / curve.k))
+        ef = curve.ef_for(target)
+        return math.ceil(ef * max(1, k / curve.k)) if ef < math.inf else None
 
     def recall_at(self, ef: int, k: int) -> float | None:
         """The measured recall, or None where this k and ef lie outside what was measured."""
@@ -84,28 +104,29 @@ def _between(x: int, xs: list[int], ys: list[float]) -> float:
 
 
 def calibrate(
-    walk: Callable[[int, int, int], Floats], truth: Floats, graph_rows: int, scan_seconds: float
+    walk: Callable[[Ints, int, int], Floats], truth: Floats, graph_rows: int, scan_seconds: float
 ) -> Calibration:
-    """`walk(count, k, ef)` gives the distances found for the first `count` queries, and `truth` the exact ones."""
+    """`walk(chosen, k, ef)` gives the distances found for the chosen queries, and `truth` the exact ones."""
     curves = [Curve(k=k) for k in _MEASURED_KS if k <= truth.shape[1]]
     efs, seconds = [], []
+    found, shallow = np.full_like(truth, np.inf), min(_SHALLOW_K, truth.shape[1])
     for ef in _EF_LADDER:
         unfinished = [curve for curve in curves if not curve.recalls or curve.recalls[-1] < _FULL_RECALL]
         if not unfinished:
             break
-        count = min(len(truth), max(100, _POOL_SLOTS_PER_RUNG // ef))
+        count, depth = min(len(truth), max(100, _POOL_SLOTS_PER_RUNG // ef)), min(ef, truth.shape[1])
         started = time.thread_time()
-        found = walk(count, min(ef, truth.shape[1]), ef)
+        found[:count, :depth] = walk(np.arange(count), depth, ef)
         efs.append(ef)
         seconds.append((time.thread_time() - started) / count)
+        missing = count + np.flatnonzero(hits(found[count:, :shallow], truth[count:, :shallow]) < shallow)
+        few_miss = len(missing) <= count
+        if few_miss and len(missing):
+            found[missing, :depth] = walk(missing, depth, ef)
         for curve in unfinished:
             if curve.k <= ef:
-                recalls = hits(found[:, : curve.k], truth[:count, : curve.k]) / curve.k
-                # One miss more than was seen, so that a clean sample does not promise a perfect recall.
-                error = math.sqrt(recalls.var() / count + (1 / (count * curve.k)) ** 2)
-                curve.efs.append(ef)
-                curve.recalls.append(float(recalls.mean()))
-                curve.floors.append(float(recalls.mean()) - _CAUTION * error)
+                judged = len(truth) if curve.k <= shallow and few_miss else count
+                curve.add(ef, hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k)
     return Calibration(
         queries=len(truth),
         graph_rows=graph_rows,

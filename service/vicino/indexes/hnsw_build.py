@@ -109,8 +109,8 @@ def _calibrated(index: HnswIndex, held_out: Ints) -> HnswIndex:
         index.scan(query[None], 10, None)
     scan_seconds = (time.thread_time() - started) / 5
 
-    def walk(count: int, k: int, ef: int) -> Floats:
-        return index.search(queries[:count], k, None, Effort(ef, ef, ef))[1]
+    def walk(chosen: Ints, k: int, ef: int) -> Floats:
+        return index.search(queries[chosen], k, None, Effort(ef, ef, ef))[1]
 
     return HnswIndex(index, index.graph, index.sketch, calibrate(walk, truth, len(index.vectors), scan_seconds))
 
