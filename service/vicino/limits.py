@@ -1,5 +1,8 @@
 """Fixed bounds on a request's size. docs/limits.md lists them for users."""
 
+# The most that the HTTP parser takes.
+MAX_URL_BYTES = 65_535
+MAX_HEAD_BYTES = 1 << 20
 MAX_BODY_VALUES = 32_000_000
 MAX_BODY_SILENCE_SECONDS = 30
 MAX_DIM = 16_384

@@ -1,9 +1,12 @@
+import http.client
+from contextlib import closing
 from http import HTTPStatus
 
 import pytest
 
 from tests.api.compatibility import choices
 from tests.api.operations import document_of, operations_in
+from tests.api.wire import reply_on
 from tests.servers import ok, refused
 
 IRIS = "/v1/datasets/iris"
@@ -141,3 +144,25 @@ def test_every_size_has_a_bound(server):
             assert str(HUGE) in detail, (str(operation), detail)
             tried.add(field)
     assert tried >= {"k", "ef_search", "dim", "pca", "m", "ef_construction", "leaf_size", "limit", "sample"}
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "named"),
+    [
+        pytest.param("/healthz?" + "a" * 70_000, {}, "path and query have over 65,535", id="a long query"),
+        pytest.param("/healthz?" + "a" * 9_000_000, {}, "path and query have over 65,535", id="an endless query"),
+        pytest.param("/healthz", {"x": "a" * 9_000_000}, "headers have over 1,048,576", id="an endless header"),
+        pytest.param("/healthz", {"content-length": "many"}, "not well-formed HTTP", id="a malformed header"),
+    ],
+)
+def test_a_head_that_cannot_be_read_gets_a_problem_document_too(server, path, headers, named):
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
+        connection.request("GET", path, headers=headers)
+        assert named in refused(reply_on(connection), 400)
+
+
+def test_large_heads_on_one_connection_do_not_add_up(server):
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
+        for _ in range(5):
+            connection.request("GET", "/healthz", headers={"x": "a" * 900_000})
+            assert reply_on(connection).status_code == 200

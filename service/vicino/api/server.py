@@ -10,7 +10,7 @@ from contextlib import suppress
 import uvicorn
 
 from vicino.api.access import is_loopback
-from vicino.api.connections import JoiningProtocol
+from vicino.api.connections import Connection
 from vicino.api.logs import LOGGING
 from vicino.api.supervisor import Supervisor
 from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
@@ -72,7 +72,7 @@ def serve(settings: ServerSettings) -> None:
         port=settings.port,
         workers=1,
         loop="uvloop",
-        http=JoiningProtocol,
+        http=Connection,
         ws="none",
         lifespan="on",
         log_config=LOGGING,
