@@ -8,6 +8,7 @@ from collections.abc import Callable
 from vicino.datasets import following
 from vicino.datasets.builder import Builder
 from vicino.datasets.catalog import Catalog
+from vicino.datasets.trimming import Trimmer
 from vicino.datasets.warming import Warmer
 from vicino.errors import VicinoError
 from vicino.store.notifications import listen
@@ -40,7 +41,8 @@ class Upkeep:
         return self._catalog.store_problem
 
     def start(self) -> None:
-        loops = [self._follow, self._build, self._reclaim, Warmer(self._catalog, self._stopped).step]
+        warmer, trimmer = Warmer(self._catalog, self._stopped), Trimmer(self._catalog, self._stopped)
+        loops = [self._follow, self._build, self._reclaim, warmer.step, trimmer.step]
         self._threads = [threading.Thread(target=self._repeat, args=(step,), daemon=True) for step in loops]
         if not self._catalog.database.embedded:
             arguments = (self._catalog.database, self._hear, self._stopped)
