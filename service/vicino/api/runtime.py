@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from vicino.api.gathering import Gatherer
+from vicino.api.grouping import Grouper
 from vicino.api.pools import Pool
 from vicino.datasets.catalog import Catalog, State
 from vicino.datasets.demo import load_demo
@@ -32,6 +33,7 @@ class Runtime:
         self.reads = Pool("reads", usable_cores() + 2, settings.max_queue)
         self.writes = Pool("writes", 4, settings.max_queue)
         self.gatherer = Gatherer(self.catalog, self.writes)
+        self.grouper = Grouper()
         self.studies = Pool("measurements", 2, min(8, settings.max_queue))
         self.not_ready: str | None = "the datasets are being loaded"
         self._loaded = asyncio.Event()

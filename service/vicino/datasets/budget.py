@@ -14,7 +14,7 @@ class Budget:
 
     __slots__ = ("_left",)
 
-    def __init__(self, nanoseconds: float = math.inf) -> None:
+    def __init__(self, nanoseconds: float) -> None:
         self._left = nanoseconds
 
     def spend(self, nanoseconds: float) -> None:
@@ -23,7 +23,8 @@ class Budget:
             raise OverBudgetError
 
     def spend_a_lot(self) -> None:
-        self.spend(INLINE_NANOSECONDS + 1)
+        if self is not UNLIMITED:
+            raise OverBudgetError
 
 
-UNLIMITED = Budget()
+UNLIMITED = Budget(math.inf)

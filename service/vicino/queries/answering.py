@@ -12,6 +12,7 @@ from vicino.datasets.catalog import State
 from vicino.datasets.reads import Rendered, check_returned_values
 from vicino.datasets.view import View
 from vicino.errors import InvalidError, NotFoundError
+from vicino.features.vectors import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.queries.neighbors import check_total
 from vicino.queries.probes import Probes, probe_of, probes_of
@@ -34,6 +35,14 @@ def stamped(answers: list[Rendered], state: State, started: float) -> list[Rende
 def answer_one(task: Task, state: State, name: str, request: OneQuery, budget: Budget) -> Rendered:
     started, view = time.perf_counter(), state.view(name)
     return stamped(task(view, probe_of(view, request, budget), request, budget), state, started)[0]
+
+
+def answer_alike(
+    task: Task, state: State, name: str, options: OneQuery, vectors: list[WrittenVector], budget: Budget
+) -> list[Rendered]:
+    """What `answer_one` gives for each vector, under the same options."""
+    started, view = time.perf_counter(), state.view(name)
+    return stamped(task(view, Probes.written(view, vectors, str, budget), options, budget), state, started)
 
 
 def each_of(

@@ -97,7 +97,9 @@ def _search_share(share: Share, queries: Floats, k: int, aim: Aim, budget: Budge
     if type(aim) is Drifted:
         chosen = _replanned(share.shape, needed, chosen, aim)
     budget.spend(chosen.nanoseconds * len(queries))
-    if len(queries) > 1 and hidden is None and chosen.nanoseconds * len(queries) > _SPLIT_NANOSECONDS:
+    is_long = len(queries) > 1 and chosen.nanoseconds * len(queries) > _SPLIT_NANOSECONDS
+    # The event loop must not wait for threads that may be busy with another request.
+    if is_long and hidden is None and budget is UNLIMITED:
         rows, distances = on_all_cores(lambda run: _run(share, chosen, run, k, None), queries)
     else:
         rows, distances = _run(share, chosen, queries, k, hidden)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 from fastapi import Path, Response
 
@@ -15,7 +15,7 @@ from vicino.datasets.reads import Rendered
 from vicino.messages import queries as messages
 from vicino.messages.common import Read
 from vicino.messages.recommend import RecommendAnswer, RecommendBatch, RecommendRequest
-from vicino.queries.answering import answer_many, answer_one
+from vicino.queries.answering import Task, answer_many, answer_one
 from vicino.queries.classify import classify
 from vicino.queries.neighbors import neighbors
 from vicino.queries.recommend import recommend_many, recommend_one
@@ -32,6 +32,8 @@ class QueryRoute(NamedTuple):
     summary: str
     example_dataset: str = "iris"
     example_reply: Rendered | None = None
+    task: Task | None = None
+    """For the routes whose concurrent requests can be answered as one batch."""
 
 
 _RECOMMENDED = {
@@ -50,6 +52,7 @@ QUERY_ROUTES = {
             messages.NeighborsAnswer,
             partial(answer_one, neighbors),
             "The points nearest to a vector, to named features or to a stored point.",
+            task=neighbors,
         ),
         QueryRoute(
             "classify",
@@ -57,6 +60,7 @@ QUERY_ROUTES = {
             messages.ClassifyAnswer,
             partial(answer_one, classify),
             "The label that the nearest labelled points vote for.",
+            task=classify,
         ),
         QueryRoute(
             "regress",
@@ -65,6 +69,7 @@ QUERY_ROUTES = {
             partial(answer_one, regress),
             "The mean target of the nearest points that have one.",
             "diabetes",
+            task=regress,
         ),
         QueryRoute(
             "neighbors_batch",
@@ -112,11 +117,14 @@ async def reply_to(
     server: Runtime, route: QueryRoute, name: str, request: Read, min_version: int | None = None
 ) -> bytes:
     """Answer on the event loop when that is sure to be quick, and on a thread otherwise."""
-    wanted = request.min_version
+    catalog, wanted = server.catalog, request.min_version
+    if route.task and not (min_version or server.not_ready):
+        answer = await server.grouper.answer(catalog, route.task, name, cast(messages.OneQuery, request))
+        if answer:
+            return to_json(answer)
     if min_version or "queries" in request.__dict__:
         items = request.__dict__.get("queries") or ()
         wanted = latest(min_version, wanted, *(item.min_version for item in items))
-    catalog = server.catalog
     state = await server.state(wanted) if wanted or server.not_ready or catalog.is_behind else catalog.state
     try:
         return to_json(route.answer(state, name, request, Budget(INLINE_NANOSECONDS)))
