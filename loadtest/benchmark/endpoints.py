@@ -25,7 +25,7 @@ class Endpoint(NamedTuple):
 
     def recall(self, bench: Bench, truth: Truth, ef: int) -> float:
         traffic = self.ask(ef)
-        pace = Pace(_LONGEST_SECONDS, len(traffic.bodies), connections=CONNECTIONS)
+        pace = Pace(_LONGEST_SECONDS, len(traffic.bodies), connections=CONNECTIONS, timeout=_LONGEST_SECONDS)
         replies = sorted(bench.drive(self.server, traffic, pace, pace.requests).tallies[0].replies)
         found = [self.rows(orjson.loads(reply)) for _, reply in replies]
         return truth.recall([rows + [-1] * (K - len(rows)) for rows in found])
