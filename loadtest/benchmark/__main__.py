@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_info
 
 from loadtest import sets
 from loadtest.benchmark.bench import Bench
@@ -20,6 +21,13 @@ from loadtest.targets import show
 
 # These would hold a peer's BLAS to an older CPU's kernels, or its build to fewer cores.
 _HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"}
+
+
+def _tell_peers_the_cpu() -> None:
+    """FAISS bundles an old OpenBLAS, which takes a CPU that it does not know for one without AVX. NumPy's knows."""
+    for library in threadpool_info():
+        if library["internal_api"] == "openblas" and "numpy" in library["filepath"]:
+            os.environ["OPENBLAS_CORETYPE"] = library["architecture"]
 
 
 def _chosen(names: str, known: Collection[str], option: str) -> list[str]:
@@ -74,6 +82,7 @@ if __name__ == "__main__":
     if _HANDICAPS & os.environ.keys():
         # The libraries read these as they load, which has already happened.
         os.execve(sys.executable, sys.orig_argv, {name: os.environ[name] for name in os.environ.keys() - _HANDICAPS})
+    _tell_peers_the_cpu()
     # Being told to end must stop the servers too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     typer.run(main)
