@@ -6,7 +6,7 @@ import pytest
 
 from tests.api.compatibility import choices
 from tests.api.operations import document_of, operations_in
-from tests.api.wire import reply_on
+from tests.api.wire import begun, reply_on
 from tests.servers import ok, refused
 
 IRIS = "/v1/datasets/iris"
@@ -156,8 +156,7 @@ def test_every_size_has_a_bound(server):
     ],
 )
 def test_a_head_that_cannot_be_read_gets_a_problem_document_too(server, path, headers, named):
-    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
-        connection.request("GET", path, headers=headers)
+    with begun(server, path, 0, method="GET", **headers) as connection:
         assert named in refused(reply_on(connection), 400)
 
 
