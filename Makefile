@@ -16,7 +16,7 @@ test: $(VENV)/.installed-dev
 
 # Numba checks no index unless asked, so the suites that drive the kernels run once more with the checks on.
 test-bounds: $(VENV)/.installed-dev
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/indexes tests/queries/test_neighbors.py tests/datasets/test_planner.py
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/indexes tests/search/test_neighbors.py
 
 proof: test-bounds
 	VICINO_PROOF=long $(BIN)/pytest -s tests/proofs $(ARGS)
@@ -33,7 +33,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable .
 	@echo "Compiling the search kernels for this CPU, once (under a minute)"
-	@$(BIN)/python -c 'import vicino.api.app, vicino.indexes.hnsw_build'
+	@$(BIN)/python -c 'import vicino.api.app, vicino.indexes.hnsw.build'
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -6,10 +6,10 @@ import orjson
 from loadtest.curves import Search
 from loadtest.sets import VectorSet, cache_folder, fingerprint, written_whole
 from vicino.arrays import Array, aligned_empty, frozen
-from vicino.indexes.contract import Index, Saved
-from vicino.indexes.kinds import build_index, load_index
+from vicino.indexes.base import Index, Saved
+from vicino.indexes.registry import build_index, load_index
 from vicino.kernels.distances import Measure
-from vicino.kernels.walk import Effort
+from vicino.kernels.hnsw_search import Effort
 from vicino.spec import HnswSpec, IndexSpec
 
 EUCLIDEAN = Measure.named("euclidean")

@@ -11,7 +11,7 @@ import pytest
 
 from tests.api.wire import begun, reply_on
 from tests.servers import eventually, ok, refused
-from vicino.store.folder import DataFolder
+from vicino.store.disk.folder import DataFolder
 
 WRITING_THREADS, QUEUE = 4, 2
 

@@ -20,7 +20,7 @@ from tests.proofs.watching import (
     segments_of,
 )
 from tests.servers import Server, eventually, ok
-from vicino.datasets.pacing import Failures, Pace
+from vicino.builds.delays import Failures, Pace
 
 
 @pytest.fixture(scope="module")

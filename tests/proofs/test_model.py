@@ -14,7 +14,7 @@ from tests import oracle
 from tests.proofs.forms import LONG, report
 from tests.proofs.watching import once, segments_of
 from tests.servers import eventually, ok
-from vicino.store import schema
+from vicino.store.sql import schema
 
 LAZY_VALUES, WIDE, IDS = 500_000, 1024, 900
 SEEDS = st.integers(0, 2**32)

@@ -25,7 +25,7 @@ def _descendants(server, word):
 
 
 def build_processes(server):
-    return _descendants(server, "vicino.datasets.build_process")
+    return _descendants(server, "vicino.builds.process")
 
 
 def workers(server):

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from tests.postgres import database_url, postgres, shared_cluster
-from vicino.datasets.catalog import Catalog
+from vicino.catalog.catalog import Catalog
 from vicino.settings import ServerSettings
 
 __all__ = ["database_url", "postgres", "shared_cluster"]

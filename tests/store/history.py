@@ -9,11 +9,11 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.servers import Server, ok
-from vicino.store.database import Database
-from vicino.store.folder import DataFolder
-from vicino.store.reader import Reader
-from vicino.store.schema import FORMAT_VERSION
-from vicino.store.vacuum import vacuum
+from vicino.store.disk.folder import DataFolder
+from vicino.store.sql.database import Database
+from vicino.store.sql.reader import Reader
+from vicino.store.sql.schema import FORMAT_VERSION
+from vicino.store.sql.vacuum import vacuum
 
 
 def write_early(server):

@@ -12,13 +12,13 @@ import pytest
 from tests.postgres import flags_for
 from tests.servers import eventually
 from tests.store.filling import everything, fill, segment_files
-from vicino.datasets import lifecycle
 from vicino.errors import ConflictError, InvalidError, NotFoundError, StartupError, StoreUnavailableError
 from vicino.spec import DatasetSettings
-from vicino.store import backups
-from vicino.store.database import Database
-from vicino.store.folder import DataFolder
-from vicino.store.reader import Reader
+from vicino.store.backup import back_up, move_to_postgres, restore
+from vicino.store.disk.folder import DataFolder
+from vicino.store.sql.database import Database
+from vicino.store.sql.reader import Reader
+from vicino.writes import datasets
 
 
 def vicino(*arguments):
@@ -71,11 +71,11 @@ def test_a_backup_under_writes_holds_one_moment(launch, database_url, tmp_path):
         writing = pool.submit(replace_all_points)
         try:
             eventually(lambda: len(versions) > 10 or writing.done())
-            copied = backups.back_up(server.data_dir, database_url, tmp_path / "backup")
+            copied = back_up(server.data_dir, database_url, tmp_path / "backup")
         finally:
             stop.set()
     writing.result()
-    backups.restore(tmp_path / "backup", tmp_path / "restored", None)
+    restore(tmp_path / "backup", tmp_path / "restored", None)
 
     points = launch(data_dir=tmp_path / "restored").dataset("d").all_points()
     assert [point["id"] for point in points] == list(range(500))
@@ -84,16 +84,16 @@ def test_a_backup_under_writes_holds_one_moment(launch, database_url, tmp_path):
 
 def test_nothing_is_overwritten(open_catalog, database_url, tmp_path):
     catalog, backup = open_catalog(), tmp_path / "backup"
-    lifecycle.create(catalog, "kept", DatasetSettings(), [{"vector": [1.0]}])
+    datasets.create(catalog, "kept", DatasetSettings(), [{"vector": [1.0]}])
     data_dir, stamp = catalog.folder.root, catalog.state.stamp
-    backups.back_up(data_dir, database_url, backup)
+    back_up(data_dir, database_url, backup)
 
     with pytest.raises(ConflictError, match="exists already"):
-        backups.back_up(data_dir, database_url, backup)
+        back_up(data_dir, database_url, backup)
     with pytest.raises(ConflictError, match=r"already has the datasets \['kept'\]"):
-        backups.restore(backup, data_dir, database_url)
+        restore(backup, data_dir, database_url)
     with pytest.raises(ConflictError, match="the backup itself"):
-        backups.restore(backup, backup, None)
+        restore(backup, backup, None)
 
     catalog.refresh()
     assert catalog.state.stamp == stamp
@@ -101,12 +101,12 @@ def test_nothing_is_overwritten(open_catalog, database_url, tmp_path):
 
 def test_a_server_whose_datasets_were_dropped_follows_a_restore(open_catalog, database_url, tmp_path):
     catalog = open_catalog()
-    lifecycle.create(catalog, "d", DatasetSettings(), [{"vector": [1.0]}])
-    backups.back_up(catalog.folder.root, database_url, tmp_path / "backup")
-    lifecycle.drop(catalog, "d")
+    datasets.create(catalog, "d", DatasetSettings(), [{"vector": [1.0]}])
+    back_up(catalog.folder.root, database_url, tmp_path / "backup")
+    datasets.drop(catalog, "d")
     version = catalog.state.stamp.version
 
-    backups.restore(tmp_path / "backup", catalog.folder.root, database_url)
+    restore(tmp_path / "backup", catalog.folder.root, database_url)
 
     catalog.catch_up()
     assert catalog.state.view("d").table.count == 1
@@ -116,16 +116,16 @@ def test_a_server_whose_datasets_were_dropped_follows_a_restore(open_catalog, da
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_damaged_or_missing_source_is_refused(open_catalog, tmp_path):
     backup, new = tmp_path / "backup", tmp_path / "new"
-    backups.back_up(open_catalog().folder.root, None, backup)
+    back_up(open_catalog().folder.root, None, backup)
     content = bytearray((backup / "store.db").read_bytes())
     content[-100] ^= 1
     (backup / "store.db").write_bytes(content)
 
     with pytest.raises(InvalidError, match="does not match its checksum"):
-        backups.restore(backup, new, None)
+        restore(backup, new, None)
     shutil.rmtree(backup)
     with pytest.raises(NotFoundError, match="not a folder that `vicino backup` made"):
-        backups.restore(backup, new, None)
+        restore(backup, new, None)
     status, output = vicino("backup", backup, "--data-dir", new)
 
     assert (status, output) == (1, f"error: {new} holds no store.db; name the server's folder with --data-dir\n")
@@ -135,9 +135,9 @@ def test_a_damaged_or_missing_source_is_refused(open_catalog, tmp_path):
 
 def test_a_backup_that_fails_leaves_nothing(postgres, tmp_path):
     with pytest.raises(StartupError, match="holds no Vicino store"):
-        backups.back_up(tmp_path / "cache", postgres.new_database(), tmp_path / "backup")
+        back_up(tmp_path / "cache", postgres.new_database(), tmp_path / "backup")
     with pytest.raises(StoreUnavailableError, match='"absent" does not exist'):
-        backups.back_up(tmp_path / "cache", postgres.url("absent"), tmp_path / "backup")
+        back_up(tmp_path / "cache", postgres.url("absent"), tmp_path / "backup")
 
     assert not list(tmp_path.iterdir())
 
@@ -149,11 +149,11 @@ def test_migrate_moves_a_stopped_folder_into_postgres_with_its_indexes(launch, p
     command = ("migrate", "--data-dir", server.data_dir, "--database-url", url)
 
     with pytest.raises(ConflictError, match="stop it first"):
-        backups.move_to_postgres(server.data_dir, url)
+        move_to_postgres(server.data_dir, url)
     server.stop()
     assert "Moved 3 datasets" in succeeds(*command)
     with pytest.raises(ConflictError, match="already has the datasets"):
-        backups.move_to_postgres(server.data_dir, url)
+        move_to_postgres(server.data_dir, url)
 
     assert uid_of(server.data_dir, url) != uid_of(server.data_dir)
     (server.data_dir / "store.db").unlink()

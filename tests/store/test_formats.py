@@ -9,13 +9,14 @@ from sqlalchemy import inspect, text
 
 from tests.postgres import flags_for
 from tests.servers import STARTUP_SECONDS, ok
-from vicino.datasets import lifecycle
 from vicino.errors import StartupError, StoreUnavailableError
 from vicino.spec import DatasetSettings
-from vicino.store import backups, schema
-from vicino.store.database import Database
-from vicino.store.folder import DataFolder
-from vicino.store.upgrade import upgrade
+from vicino.store import backup
+from vicino.store.disk.folder import DataFolder
+from vicino.store.sql import schema
+from vicino.store.sql.database import Database
+from vicino.store.sql.upgrade import upgrade
+from vicino.writes import datasets
 
 
 def test_the_migrations_make_the_tables_of_the_schema(open_catalog):
@@ -32,7 +33,7 @@ def test_the_migrations_make_the_tables_of_the_schema(open_catalog):
 
 def test_a_newer_format_is_refused_untouched(open_catalog, database_url, launch, tmp_path):
     catalog, newer = open_catalog(), schema.FORMAT_VERSION + 1
-    lifecycle.create(catalog, "d", DatasetSettings(), [{"vector": [1.0]}])
+    datasets.create(catalog, "d", DatasetSettings(), [{"vector": [1.0]}])
     with catalog.database.exclusive() as connection:
         connection.execute(text(f"UPDATE vicino_format SET version_num = '{newer}'"))
         connection.commit()
@@ -49,7 +50,7 @@ def test_a_newer_format_is_refused_untouched(open_catalog, database_url, launch,
     assert server.process.wait(STARTUP_SECONDS) == 1
     assert f"the store has format {newer}" in server.log.read_text()
     with pytest.raises(StartupError, match=f"the store has format {newer}"):
-        backups.back_up(catalog.folder.root, database_url, tmp_path / "backup")
+        backup.back_up(catalog.folder.root, database_url, tmp_path / "backup")
     assert contents() == before
 
 
@@ -74,7 +75,7 @@ def test_a_database_that_cannot_hold_the_store_says_why(postgres, tmp_path):
 def test_a_folder_of_format_1_opens_whole(launch, database_url, tmp_path):
     data_dir = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "old")
     if database_url:
-        backups.move_to_postgres(data_dir, database_url)
+        backup.move_to_postgres(data_dir, database_url)
     server = launch(*flags_for(database_url), data_dir=data_dir)
     songs, flats, imported = map(server.dataset, ["current", "flats", "imported"])
 

@@ -6,11 +6,13 @@ import pytest
 from sqlalchemy import func, select
 
 from tests.servers import eventually
-from vicino.datasets import following, lifecycle, writes
+from vicino.catalog import loader
 from vicino.messages.points import DeletePoints
 from vicino.spec import DatasetSettings
-from vicino.store import schema, vacuum, writer
-from vicino.store.reader import Reader
+from vicino.store.sql import schema, vacuum, writer
+from vicino.store.sql.reader import Reader
+from vicino.writes import datasets
+from vicino.writes.points import delete, patch, upsert
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +20,7 @@ def tiny_blocks(monkeypatch):
     """So that a few hundred points make many blocks, and a vacuum takes many steps."""
     for module in (writer, vacuum):
         monkeypatch.setattr(module, "BLOCK_BYTES", 4_096)
-    monkeypatch.setattr("vicino.store.reader._FETCH_BYTES", 3_000)
+    monkeypatch.setattr("vicino.store.sql.reader._FETCH_BYTES", 3_000)
 
 
 class Model:
@@ -26,7 +28,7 @@ class Model:
 
     def __init__(self, catalog):
         self.catalog, self.points, self.random = catalog, {}, np.random.default_rng(0)
-        lifecycle.create(catalog, "d", DatasetSettings())
+        datasets.create(catalog, "d", DatasetSettings())
 
     def _some(self, count):
         known = list(self.points)
@@ -35,19 +37,19 @@ class Model:
     def upsert(self, count):
         ids = [int(n) if n % 2 else f"p{n}" for n in self.random.permutation(400)[:count]]
         points = [{"id": id_, "vector": self.random.normal(size=3).tolist(), "label": "new"} for id_ in ids]
-        writes.upsert(self.catalog, "d", points)
+        upsert(self.catalog, "d", points)
         for point in points:
             self.points.pop(point["id"], None)
             self.points[point["id"]] = (point["vector"], "new", None)
 
     def patch(self, count):
         mark, ids = int(self.random.integers(10**9)), self._some(count)
-        writes.patch(self.catalog, "d", [{"id": id_, "label": f"l{mark}", "metadata": {"m": mark}} for id_ in ids])
+        patch(self.catalog, "d", [{"id": id_, "label": f"l{mark}", "metadata": {"m": mark}} for id_ in ids])
         self.points |= {id_: (self.points[id_][0], f"l{mark}", {"m": mark}) for id_ in ids}
 
     def delete(self, count):
         ids = self._some(count)
-        writes.delete(self.catalog, "d", DeletePoints(ids=ids))
+        delete(self.catalog, "d", DeletePoints(ids=ids))
         for id_ in ids:
             del self.points[id_]
 
@@ -160,7 +162,7 @@ def test_a_second_replica_does_not_take_a_running_vacuum_over(open_catalog):
 def test_a_reload_goes_on_from_writes_that_came_while_it_read(open_catalog, monkeypatch):
     model = Model(open_catalog())
     model.churn(2)
-    load = following.load
+    load = loader.load
 
     def slow_load(*arguments):
         view = load(*arguments)
@@ -168,7 +170,7 @@ def test_a_reload_goes_on_from_writes_that_came_while_it_read(open_catalog, monk
         model.churn()
         return view
 
-    monkeypatch.setattr(following, "load", slow_load)
+    monkeypatch.setattr(loader, "load", slow_load)
     model.catalog.reload(head_of(model.catalog).uid)
 
     model.check(model.catalog)
@@ -178,15 +180,15 @@ def test_a_reload_goes_on_from_writes_that_came_while_it_read(open_catalog, monk
 
 def test_a_large_change_is_read_without_the_write_lock(open_catalog, monkeypatch):
     model, behind = Model(open_catalog()), open_catalog()
-    monkeypatch.setattr("vicino.datasets.catalog._ROWS_READ_UNDER_LOCK", 100)
+    monkeypatch.setattr("vicino.catalog.catalog._ROWS_READ_UNDER_LOCK", 100)
     model.upsert(300)
-    advance, readers = following.advance, []
+    advance, readers = loader.advance, []
 
     def noting_the_reader(view, reader, head):
         readers.append(type(reader))
         return advance(view, reader, head)
 
-    monkeypatch.setattr(following, "advance", noting_the_reader)
+    monkeypatch.setattr(loader, "advance", noting_the_reader)
     model.catalog = behind
     model.churn()
 

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from vicino import __version__
 from vicino.api import routes
-from vicino.api.gateway import Gateway
+from vicino.api.fast_path import Gateway
 from vicino.api.openapi import document_of
 from vicino.api.pages import page_routes
 from vicino.api.problems import problem, refusal

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from vicino import limits
-from vicino.api.access import Headers
+from vicino.api.auth import Headers
 from vicino.api.problems import refusal
 from vicino.api.runtime import Runtime
 from vicino.errors import ContentTypeError, InvalidError, OverloadedError, TooLargeError, UnreadableError, quoted

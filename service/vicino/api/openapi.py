@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
-from vicino.api.access import is_public
+from vicino.api.auth import is_public
 from vicino.api.examples import REPLIES
 from vicino.api.problems import PROBLEM_TYPE
 from vicino.messages.common import Problem

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from vicino import limits
-from vicino.api.access import NO_WRITES
+from vicino.api.auth import NO_WRITES
 from vicino.api.bodies import BODIES
 from vicino.api.runtime import Runtime
 from vicino.errors import ForbiddenError, InvalidError, quoted
-from vicino.quality.latency import OPERATIONS
+from vicino.monitoring.counters import OPERATIONS
 
 _ResultT = TypeVar("_ResultT")
 DATASET = "/v1/datasets/{name}"

@@ -7,15 +7,15 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from vicino.api.gathering import Gatherer
-from vicino.api.grouping import Grouper
 from vicino.api.pools import Pool
-from vicino.datasets.catalog import Catalog, State
-from vicino.datasets.demo import load_demo
-from vicino.datasets.upkeep import Upkeep
+from vicino.api.query_batcher import Grouper
+from vicino.api.write_batcher import Gatherer
+from vicino.catalog.catalog import Catalog, State
+from vicino.engine.background import Upkeep
+from vicino.engine.demo import load_demo
 from vicino.errors import UnavailableError, VersionNotReachedError, VicinoError
-from vicino.quality.latency import Refusals, Tally, clear_tallies
-from vicino.quality.replaying import Replayer
+from vicino.monitoring.counters import Refusals, Tally, clear_tallies
+from vicino.monitoring.replayer import Replayer
 from vicino.settings import ServerSettings, usable_cores
 
 _log = logging.getLogger(__name__)

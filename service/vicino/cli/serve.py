@@ -34,9 +34,9 @@ def serve(
     access_log: Annotated[bool | None, typer.Option("--access-log", help="Log successful reads too.")] = None,
 ) -> None:
     """Run the server. Each option is also a variable, such as VICINO_DATA_DIR. VICINO_API_KEY sets a key."""
-    from vicino.api import server
+    from vicino.server import run
 
-    server.serve(
+    run.serve(
         settings_from(
             host=host,
             port=port,

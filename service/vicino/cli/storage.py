@@ -26,10 +26,10 @@ def backup(
     indexes: Annotated[bool, typer.Option(help="Copy the built indexes too, to spare a restore their build.")] = True,
 ) -> None:
     """Copy the store as it is at one moment. The server may go on serving."""
-    from vicino.store import backups
+    from vicino.store.backup import back_up
 
     settings = settings_from(data_dir=data_dir, database_url=database_url)
-    _report("Backed up", *backups.back_up(settings.data_dir, settings.database_url, destination, indexes))
+    _report("Backed up", *back_up(settings.data_dir, settings.database_url, destination, indexes))
 
 
 @commands.command()
@@ -39,10 +39,10 @@ def restore(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Bring a backup back, into a store that has no datasets."""
-    from vicino.store import backups
+    from vicino.store.backup import restore as restore_backup
 
     settings = settings_from(data_dir=data_dir, database_url=database_url)
-    _report("Restored", *backups.restore(source, settings.data_dir, settings.database_url))
+    _report("Restored", *restore_backup(source, settings.data_dir, settings.database_url))
 
 
 @commands.command()
@@ -51,10 +51,10 @@ def migrate(
     database_url: Annotated[str | None, typer.Option(help="A PostgreSQL database that has no datasets.")] = None,
 ) -> None:
     """Move a stopped server's embedded store into PostgreSQL."""
-    from vicino.store import backups
+    from vicino.store.backup import move_to_postgres
 
     settings = settings_from(data_dir=data_dir, database_url=database_url)
     if not settings.database_url:
         raise InvalidError("name the destination with --database-url postgresql://user:password@host/database")
-    _report("Moved", *backups.move_to_postgres(settings.data_dir, settings.database_url))
+    _report("Moved", *move_to_postgres(settings.data_dir, settings.database_url))
     typer.echo("Serve with the same --database-url from now on. The folder's store.db was kept, and can be deleted.")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from vicino.arrays import Floats
-from vicino.indexes.contract import Found
+from vicino.indexes.base import Found
 from vicino.settings import usable_cores
 
 _CORES = usable_cores()

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 
 from vicino.arrays import Floats, frozen
-from vicino.indexes.brute import BruteIndex, saved_codes
-from vicino.indexes.coding import in_geometry
-from vicino.indexes.contract import NO_MASK, Allowed, Found, Saved
-from vicino.kernels.descend import Tree, descend
+from vicino.indexes.base import NO_MASK, Allowed, Found, Saved
+from vicino.indexes.flat import BruteIndex, saved_codes
+from vicino.indexes.quantizers.sq8 import in_geometry
 from vicino.kernels.distances import COSINE, Measure, pairwise
-from vicino.kernels.walk import Effort
+from vicino.kernels.hnsw_search import Effort
+from vicino.kernels.tree_search import Tree, descend
 from vicino.spec import Strategy, TreeSpec
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import Bits, Bools, Ints
-from vicino.kernels.compiler import BITS, ROWS, inlined, kernel, reads, writes
+from vicino.kernels.jit import BITS, ROWS, inlined, kernel, reads, writes
 from vicino.kernels.machine import count_ones, trailing_zeros
 
 

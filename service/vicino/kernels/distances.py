@@ -7,8 +7,8 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import Floats
-from vicino.kernels.compiler import QUERIES, VECTOR_TYPES, inlined, kernel
-from vicino.kernels.sums import largest_gap, sum_of_gaps, sum_of_products, sum_of_squares
+from vicino.kernels.jit import QUERIES, VECTOR_TYPES, inlined, kernel
+from vicino.kernels.simd import largest_gap, sum_of_gaps, sum_of_products, sum_of_squares
 
 EUCLIDEAN, COSINE, DOT, MANHATTAN, CHEBYSHEV, MINKOWSKI = range(6)
 _BY_NAME = {"euclidean": EUCLIDEAN, "cosine": COSINE, "dot": DOT, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}

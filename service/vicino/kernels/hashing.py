@@ -5,7 +5,7 @@ from numba import types
 
 from vicino.arrays import Array, Bits, Ints
 from vicino.kernels.bits import is_set
-from vicino.kernels.compiler import BITS, ROWS, inlined, kernel, reads, writes
+from vicino.kernels.jit import BITS, ROWS, inlined, kernel, reads, writes
 
 _KEYS = reads(types.int64, 2)
 

@@ -4,8 +4,8 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import Bools, Floats, Ints
-from vicino.kernels.compiler import ROWS, inlined, kernel, reads, writes
-from vicino.kernels.sums import sum_of_squares
+from vicino.kernels.jit import ROWS, inlined, kernel, reads, writes
+from vicino.kernels.simd import sum_of_squares
 
 _ISLAND_SAMPLE = 4_096
 

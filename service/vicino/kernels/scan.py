@@ -4,12 +4,12 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import CACHE_LINE, Array, Floats, Ints
-from vicino.kernels.codes import CODES, TERMS, Codes, code_score, encode_query, score_limit
-from vicino.kernels.compiler import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.distances import COSINE, EUCLIDEAN, MEASURE, Measure, distance
+from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.machine import prefetch
-from vicino.kernels.nearest import VACANT, offer, sort_heaps
-from vicino.kernels.sums import QUERY_GROUP, code_squares_of_group, code_squares_of_rows
+from vicino.kernels.simd import QUERY_GROUP, code_squares_of_group, code_squares_of_rows
+from vicino.kernels.sq8 import CODES, TERMS, Codes, code_score, encode_query, score_limit
+from vicino.kernels.topk import VACANT, offer, sort_heaps
 
 # Every query of a batch visits a tile of rows while that tile is in the first-level cache.
 _TILE_BYTES = 24_576

@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import Array, Floats
-from vicino.kernels.compiler import inlined, reads
-from vicino.kernels.sums import code_products
+from vicino.kernels.jit import inlined, reads
+from vicino.kernels.simd import code_products
 
 AXIS_ZERO = 128
 # Keeps a sum of squares over the widest sketch within 32 bits.

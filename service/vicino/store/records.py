@@ -15,7 +15,7 @@ import orjson
 from pydantic import BaseModel
 
 from vicino.arrays import Array, Floats, Ints, objects
-from vicino.features.encoding import Categories
+from vicino.features.named import Categories
 from vicino.features.space import Space
 from vicino.features.transform import Fit
 from vicino.spec import DatasetSettings, PointId

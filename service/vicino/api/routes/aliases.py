@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Path
 
 from vicino.api.routing import MinVersion, Server, replying, router
-from vicino.datasets import aliases
 from vicino.messages.aliases import Aliases, ChangeAliases, SetAlias
 from vicino.spec import NAME_PATTERN
+from vicino.writes import aliases
 
 routes = router("aliases")
 

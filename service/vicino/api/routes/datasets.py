@@ -7,14 +7,15 @@ from typing import Annotated, Any
 from fastapi import Body, Query, Request, Response
 
 from vicino import limits
-from vicino.api import draining
+from vicino.api import shutdown
 from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, router
 from vicino.api.runtime import Runtime
-from vicino.datasets import lifecycle
-from vicino.datasets.catalog import State
-from vicino.datasets.describing import describe, is_built
+from vicino.builds.status import is_built
+from vicino.catalog.catalog import State
+from vicino.engine.describe import describe
 from vicino.messages.datasets import BuildRequest, ChangeDataset, CreateDataset, DatasetInfo, DatasetList
 from vicino.spec import DatasetSettings
+from vicino.writes import datasets
 
 routes = router("datasets")
 
@@ -32,7 +33,7 @@ async def _once_built(server: Runtime, name: str, wait: float, request: Request,
     started, name = time.monotonic(), server.catalog.state.view(name).head.name
     while not await asyncio.to_thread(is_built, (state := await server.state()).view(name)):
         waited = time.monotonic() - started
-        if waited >= wait or draining.has_begun() or await request.is_disconnected():
+        if waited >= wait or shutdown.has_begun() or await request.is_disconnected():
             response.status_code = 202
             break
         await asyncio.sleep(min(_POLL_SECONDS + waited / 50, 0.2, wait - waited))
@@ -43,7 +44,7 @@ async def _once_built(server: Runtime, name: str, wait: float, request: Request,
 async def create_dataset(server: Server, body: CreateDataset, response: Response) -> DatasetInfo:
     """Create an empty dataset."""
     settings = DatasetSettings(**{field: getattr(body, field) for field in DatasetSettings.model_fields})
-    await server.writes.run(lifecycle.create, server.catalog, body.name, settings)
+    await server.writes.run(datasets.create, server.catalog, body.name, settings)
     response.headers["Location"] = DATASET.format(name=body.name)
     return await _described(server, await server.state(), body.name)
 
@@ -66,7 +67,7 @@ async def change_dataset(
     server: Server, name: DatasetName, body: ChangeDataset, request: Request, response: Response, wait: Wait = 30
 ) -> DatasetInfo:
     """Change settings. Queries and writes go on while the new index is built."""
-    await server.writes.run(lifecycle.change, server.catalog, name, body)
+    await server.writes.run(datasets.change, server.catalog, name, body)
     return await _once_built(server, name, wait, request, response)
 
 
@@ -80,11 +81,11 @@ async def build_dataset(
     wait: Wait = 30,
 ) -> DatasetInfo:
     """Index every point now, after a refit where one is due or asked for."""
-    await server.writes.run(lifecycle.build, server.catalog, name, body.refit)
+    await server.writes.run(datasets.build, server.catalog, name, body.refit)
     return await _once_built(server, name, wait, request, response)
 
 
 @routes.delete(DATASET, status_code=204)
 async def drop_dataset(server: Server, name: DatasetName) -> None:
     """Drop a dataset, and free its memory and files."""
-    await server.writes.run(lifecycle.drop, server.catalog, name)
+    await server.writes.run(datasets.drop, server.catalog, name)

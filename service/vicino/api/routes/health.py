@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from vicino.api.routing import Server, StartingServer, router
 from vicino.errors import UnavailableError
-from vicino.quality.stats import Metrics
+from vicino.monitoring.stats import Metrics
 
 routes = router("health")
 

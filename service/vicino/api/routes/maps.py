@@ -7,7 +7,7 @@ from fastapi import Body, Response
 from vicino.api.bodies import json_reply, to_json
 from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, latest, replying, router
 from vicino.messages.maps import Map, MapRequest
-from vicino.queries.maps import map_of
+from vicino.search.maps import map_of
 
 routes = router("points")
 

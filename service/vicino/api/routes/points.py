@@ -10,8 +10,6 @@ from pydantic import BaseModel
 from vicino import limits
 from vicino.api.bodies import json_reply, to_json
 from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, latest, router
-from vicino.datasets import reads, writes
-from vicino.datasets.joint_writes import Write
 from vicino.messages.points import (
     Cursor,
     Deleted,
@@ -25,6 +23,9 @@ from vicino.messages.points import (
     WritePoints,
     Written,
 )
+from vicino.snapshot.points import page, points_at, rows_of
+from vicino.writes.group_commit import Write
+from vicino.writes.points import delete
 
 routes = router("points")
 
@@ -60,20 +61,20 @@ async def list_points(
 async def get_points(server: Server, name: DatasetName, body: GetPoints, min_version: MinVersion = None) -> Response:
     """The points with these ids, or one page of those that pass a filter."""
     view = (await server.state(latest(min_version, body.min_version))).view(name)
-    return json_reply(await server.reads.run(lambda: to_json(reads.page(view, body))))
+    return json_reply(await server.reads.run(lambda: to_json(page(view, body))))
 
 
 @routes.post(f"{POINTS}/delete", name="delete", operation_id="delete_points")
 async def delete_points(server: Server, name: DatasetName, body: DeletePoints) -> Deleted:
     """Delete the points with these ids, or those that pass a filter."""
-    return await server.writes.run(writes.delete, server.catalog, name, body)
+    return await server.writes.run(delete, server.catalog, name, body)
 
 
 @routes.get(f"{POINTS}/{{id:path}}", name="get", operation_id="get_point", response_model=Point)
 async def get_point(server: Server, name: DatasetName, id: PathId, min_version: MinVersion = None) -> Response:
     """One point as it was written."""
     view = (await server.state(min_version)).view(name)
-    return json_reply(to_json(reads.points_at(view, reads.rows_of(view, [id]))[0]))
+    return json_reply(to_json(points_at(view, rows_of(view, [id]))[0]))
 
 
 @routes.patch(f"{POINTS}/{{id:path}}", name="patch", operation_id="patch_point")

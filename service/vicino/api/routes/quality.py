@@ -15,13 +15,13 @@ from vicino.api.routing import (
     router,
     while_caller_waits,
 )
-from vicino.datasets import lifecycle
+from vicino.evaluation.diagnose import diagnose as findings_in
+from vicino.evaluation.evaluate import evaluate as scores_on
+from vicino.evaluation.evaluate import settings_of
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
-from vicino.quality.diagnose import diagnose as findings_in
-from vicino.quality.evaluate import evaluate as scores_on
-from vicino.quality.evaluate import settings_of
-from vicino.quality.recall import measure_recall
-from vicino.quality.stats import stats_of
+from vicino.monitoring.recall import measure_recall
+from vicino.monitoring.stats import stats_of
+from vicino.writes import datasets
 
 routes = router("quality")
 
@@ -61,7 +61,7 @@ async def evaluate(
     if body.apply:
         # By its own name, since an alias may have moved to another dataset meanwhile.
         winner = settings_of(evaluation.best, body.p or view.settings.p)
-        await server.writes.run(lifecycle.change, server.catalog, view.head.name, winner)
+        await server.writes.run(datasets.change, server.catalog, view.head.name, winner)
         evaluation.applied = True
     return evaluation
 

@@ -9,17 +9,17 @@ from fastapi import Path, Response
 from vicino.api.bodies import json_reply, to_json
 from vicino.api.routing import DATASET, MinVersion, Server, latest, replying, router
 from vicino.api.runtime import Runtime
-from vicino.datasets.budget import INLINE_NANOSECONDS, UNLIMITED, Budget, OverBudgetError
-from vicino.datasets.catalog import State
-from vicino.datasets.reads import Rendered
+from vicino.catalog.catalog import State
 from vicino.messages import queries as messages
 from vicino.messages.common import Read
 from vicino.messages.recommend import RecommendAnswer, RecommendBatch, RecommendRequest
-from vicino.queries.answering import Task, answer_many, answer_one
-from vicino.queries.classify import classify
-from vicino.queries.neighbors import neighbors
-from vicino.queries.recommend import recommend_many, recommend_one
-from vicino.queries.regress import regress
+from vicino.search.batch import Task, answer_many, answer_one
+from vicino.search.classify import classify
+from vicino.search.neighbors import neighbors
+from vicino.search.recommend.recommend import recommend_many, recommend_one
+from vicino.search.regress import regress
+from vicino.snapshot.budget import INLINE_NANOSECONDS, UNLIMITED, Budget, OverBudgetError
+from vicino.snapshot.points import Rendered
 
 routes = router("queries")
 

@@ -1,0 +1,149 @@
+"""The outermost ASGI layer: it admits and logs requests, serves the frequent ones, and hands the rest to FastAPI."""
+
+import asyncio
+import itertools
+import logging
+import re
+import secrets
+import time
+from typing import Any, cast
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from vicino.api import shutdown
+from vicino.api.auth import DATASETS, NO_WRITES, Headers, KeyedAccess, OpenAccess, is_read
+from vicino.api.bodies import BODIES, CLAIMED, JSON_TYPE, Bodies, to_json
+from vicino.api.logs import REQUEST_ID
+from vicino.api.problems import problem
+from vicino.api.routes.points import WriteRoute, frequent_write
+from vicino.api.routes.queries import QUERY_ROUTES, QueryRoute, reply_to
+from vicino.api.runtime import Runtime
+from vicino.errors import ForbiddenError, OverloadedError, UnavailableError, VicinoError
+from vicino.messages.common import Read
+
+_log = logging.getLogger(__name__)
+_JSON_HEADER = (b"content-type", JSON_TYPE)
+_ID_HEADER = b"x-request-id"
+_SANE_ID = re.compile(rb"[A-Za-z0-9_.:=+/-]{1,128}")
+# The key of the request's scope that holds its reply's status, once that is sent.
+_STATUS = "vicino.status"
+_CALLER_LEFT = 499
+_LOGGED_PATH_LENGTH = 256
+
+
+def _stamping(scope: Scope, send: Send) -> Send:
+    async def stamped(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            scope[_STATUS] = message["status"]
+            message["headers"] = [*message.get("headers", ()), (_ID_HEADER, REQUEST_ID.get())]
+        await send(message)
+
+    return stamped
+
+
+def _log_request(scope: Scope, status: int, started: float, error: VicinoError | None = None) -> None:
+    """Neither headers nor the query string are logged, nor what a refusal quotes: any of them may hold a secret."""
+    fields: dict[str, Any] = {
+        "method": scope["method"],
+        "path": scope["path"][:_LOGGED_PATH_LENGTH],
+        "status": status,
+        "took_ms": round((time.perf_counter() - started) * 1e3, 3),
+        "client": (scope.get("client") or (None,))[0],
+    }
+    if error:
+        fields |= {"code": error.code} | ({"detail": error.detail} if status >= 500 else {})
+    _log.log(logging.WARNING if status >= 500 else logging.INFO, "request", extra={"fields": fields})
+
+
+class Gateway:
+    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+        self.app, self._runtime, settings = app, runtime, runtime.settings
+        self._admit = (KeyedAccess(settings) if settings.has_key else OpenAccess(settings)).admit
+        self._bodies, self._logs_reads = Bodies(runtime), settings.access_log
+        self._id_format, self._numbers = secrets.token_hex(6).encode() + b"-%x", itertools.count(1)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            shutdown.watch_signals()
+            await self.app(scope, receive, send)
+            return
+        started, method, path, headers = time.perf_counter(), scope["method"], scope["path"], dict(scope["headers"])
+        request_id = headers.get(_ID_HEADER)
+        if not (request_id and _SANE_ID.fullmatch(request_id)):
+            request_id = self._id_format % next(self._numbers)
+        REQUEST_ID.set(request_id)
+        try:
+            no_writes = self._admit(method, path, headers)
+            name, _, rest = path[len(DATASETS) :].partition("/")
+            query = QUERY_ROUTES.get(rest) if method == "POST" else None
+            route = query or (None if no_writes else frequent_write(method, rest))
+            if route and name and path.startswith(DATASETS) and not scope["query_string"]:
+                reply = await self._serve(route, name, scope, headers, receive, started)
+                head = (_JSON_HEADER, (b"content-length", b"%d" % len(reply)), (_ID_HEADER, request_id))
+                await send({"type": "http.response.start", "status": 200, "headers": head})
+                await send({"type": "http.response.body", "body": reply})
+                if self._logs_reads or not query:
+                    _log_request(scope, 200, started)
+            else:
+                await self._pass_on(scope, receive, send, no_writes, started)
+        except ClientDisconnect:
+            _log_request(scope, _CALLER_LEFT, started)
+        except asyncio.CancelledError:
+            if not shutdown.has_begun():
+                raise
+            stopped = UnavailableError("the server stopped before this request ended; a write may yet have been stored")
+            await self._refuse(stopped, scope, receive, send, started)
+        except Exception as error:
+            await self._refuse(error, scope, receive, send, started)
+        finally:
+            if CLAIMED in scope:
+                self._bodies.release(scope)
+
+    async def _serve(
+        self,
+        route: QueryRoute | WriteRoute,
+        name: str,
+        scope: Scope,
+        headers: Headers,
+        receive: Receive,
+        started: float,
+    ) -> bytes:
+        runtime, seconds = self._runtime, None
+        try:
+            request = await self._bodies.read(route.request, scope, headers, receive)
+            if isinstance(route, QueryRoute):
+                reply = await reply_to(runtime, route, name, cast(Read, request))
+            else:
+                await runtime.ready()
+                reply = to_json(vars(await route.endpoint(runtime, name, body=request)))
+            seconds = time.perf_counter() - started
+            return reply
+        finally:
+            runtime.record(name, route.operation, seconds)
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send, no_writes: str | None, started: float) -> None:
+        writes = not is_read(scope["method"], scope["path"])
+        if writes and no_writes:
+            raise ForbiddenError(no_writes)
+        scope[NO_WRITES], scope[BODIES] = no_writes, self._bodies
+        await self.app(scope, receive, _stamping(scope, send))
+        status = scope.get(_STATUS, _CALLER_LEFT)
+        if writes or status >= 400 or self._logs_reads:
+            _log_request(scope, status, started)
+
+    async def _refuse(self, cause: Exception, scope: Scope, receive: Receive, send: Send, started: float) -> None:
+        if isinstance(cause, VicinoError):
+            error = cause
+        elif isinstance(cause, MemoryError):
+            error = OverloadedError("the server ran out of memory; ask for less, or try again shortly")
+        else:
+            _log.error("a request failed", exc_info=cause)
+            error = VicinoError("the server failed; its log has the cause under this request_id")
+        self._runtime.refusals.count(error.status)
+        # "Not yet" is what a readiness probe is there to hear, and the runtime logs the reason once.
+        if scope["path"] != "/readyz" or self._logs_reads:
+            _log_request(scope, error.status, started, error)
+        # A reply that has begun is left unfinished. The server then drops the connection, and the caller notices.
+        if _STATUS not in scope:
+            await problem(error)(scope, receive, _stamping(scope, send))

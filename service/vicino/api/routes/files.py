@@ -1,0 +1,92 @@
+"""Importing and exporting files."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import IO, Annotated
+
+from fastapi import Path, Query, Request
+from fastapi.responses import StreamingResponse
+
+from vicino.api.bodies import file_chunks
+from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, replying, router, while_caller_waits
+from vicino.errors import ContentTypeError
+from vicino.files.exporter import export
+from vicino.files.importer import import_file
+from vicino.files.scratch import scratch_file
+from vicino.messages.tables import MEDIA_TYPES, ExportFormat, Imported, ImportOptions, ImportPreview
+from vicino.spec import Name
+
+routes = router("tables")
+
+_WRITE_BYTES = 1 << 20
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+_CSV = _FILE | {"example": "length,width,label\n5.1,3.5,setosa\n7.0,3.2,versicolor\n"}
+_BODY = {"required": True, "content": {"text/csv": _CSV, "application/octet-stream": _FILE}}
+_IMPORTED = {
+    "imported": 2,
+    "count": 2,
+    "version": 5,
+    "columns": [
+        {"name": "length", "type": "number", "role": "feature", "missing": 0},
+        {"name": "width", "type": "number", "role": "feature", "missing": 0},
+        {"name": "label", "type": "text", "role": "label", "missing": 0},
+    ],
+    "settings": {"features": [{"name": "length"}, {"name": "width"}], "scaler": "standard", "missing": "median"},
+    "warnings": [],
+}
+_EXPORTED = {
+    MEDIA_TYPES["parquet"]: _FILE | {"example": "PAR1..."},
+    MEDIA_TYPES["jsonl"]: _FILE | {"example": '{"id":0,"label":"setosa","vector":[5.1,3.5]}\n'},
+    MEDIA_TYPES["csv"]: _FILE | {"example": '"id","label","v0","v1"\r\n0,"setosa",5.1,3.5\r\n'},
+}
+
+
+async def _save(pieces: AsyncIterator[bytes], file: IO[bytes]) -> None:
+    pending = bytearray()
+    async for piece in pieces:
+        pending += piece
+        if len(pending) >= _WRITE_BYTES:
+            await asyncio.to_thread(file.write, pending)
+            pending.clear()
+    await asyncio.to_thread(file.write, pending)
+
+
+@routes.post(
+    f"{DATASET}/import",
+    name="import",
+    operation_id="import_file",
+    responses=replying(_IMPORTED),
+    openapi_extra={"requestBody": _BODY},
+)
+async def import_table(
+    server: Server,
+    name: Annotated[Name, Path(examples=["flowers"])],
+    options: Annotated[ImportOptions, Query()],
+    request: Request,
+) -> Imported | ImportPreview:
+    """Store the rows of a CSV, TSV, Parquet, JSON Lines or `.npy` file, all or none. A missing dataset is created."""
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type.startswith("multipart/"):
+        raise ContentTypeError("Content-Type: got a form; send the file itself as the body, as curl --data-binary does")
+    pieces = file_chunks(server, request)
+    with scratch_file(server.catalog.folder.root, int(request.headers.get("content-length", 0))) as file:
+        await _save(pieces, file)
+        work = partial(import_file, server.catalog, name, file, media_type, options)
+        return await while_caller_waits(server, request, work)
+
+
+@routes.get(
+    f"{DATASET}/export",
+    name="export",
+    operation_id="export_file",
+    response_class=StreamingResponse,
+    responses={200: {"content": _EXPORTED}},
+)
+async def export_table(
+    server: Server, name: DatasetName, format: ExportFormat = "parquet", min_version: MinVersion = None
+) -> StreamingResponse:
+    """Every point at one version, in write order. Import reads Parquet and JSON Lines back whole."""
+    view = (await server.state(min_version)).view(name)
+    headers = {"Content-Disposition": f'attachment; filename="{view.head.name}.{format}"'}
+    return StreamingResponse(export(view, format), media_type=MEDIA_TYPES[format], headers=headers)

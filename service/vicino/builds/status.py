@@ -1,0 +1,73 @@
+"""How a dataset's build is going, as the builder tells the other workers.
+
+The record has a fixed size and is overwritten where it lies, so that a full disk can still be reported.
+"""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from vicino.builds import merge_policy
+from vicino.catalog import refit
+from vicino.indexes.registry import AUTO_EXACT_BELOW
+from vicino.messages.datasets import Status
+from vicino.snapshot.snapshot import View
+from vicino.store.disk.manifest import Cache
+
+_FILE, _BYTES, _ERROR_CHARACTERS = "progress", 4_096, 500
+
+
+class BuildState(BaseModel):
+    key: str = ""
+    progress: float = 0.0
+    error: str | None = None
+
+
+def show(cache: Cache, key: str = "", progress: float = 0.0, error: str | None = None) -> None:
+    state = BuildState(key=key, progress=progress, error=error and error[:_ERROR_CHARACTERS])
+    with suppress(OSError):
+        cache.path.mkdir(exist_ok=True)
+        with os.fdopen(os.open(cache.path / _FILE, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+            file.write(state.model_dump_json().encode().ljust(_BYTES))
+
+
+def shown(cache: Cache, key: str) -> BuildState:
+    """A blank state unless the record is of the work that `key` names."""
+    with suppress(OSError, ValidationError):
+        state = BuildState.model_validate_json((cache.path / _FILE).read_bytes())
+        if state.key == key:
+            return state
+    return BuildState()
+
+
+class BuildStatus(NamedTuple):
+    status: Status
+    progress: float
+    error: str | None = None
+
+
+def _changes_no_answer(view: View) -> bool:
+    """Whether a scan answers in the wanted space now, and a scan is all that the build would give."""
+    kind, layout = view.settings.index.kind, view.searched()
+    only_scans = kind == "brute" or (kind == "auto" and view.table.count < AUTO_EXACT_BELOW)
+    scanning = all(part.stored.index.kind == "brute" for part in layout.parts)
+    return only_scans and scanning and layout.space.key == view.wanted_space.key
+
+
+def build_status(view: View) -> BuildStatus:
+    refit_due = refit.is_due(view)
+    if not refit_due and merge_policy.next_job(view) is None:
+        return BuildStatus("ready", 1.0)
+    state = shown(view.cache, merge_policy.attempt_key(view))
+    if state.error:
+        return BuildStatus("failed", 0.0, state.error)
+    if not refit_due and not merge_policy.is_wished(view) and _changes_no_answer(view):
+        return BuildStatus("ready", 1.0)
+    return BuildStatus("building", round(state.progress, 3))
+
+
+def is_built(view: View) -> bool:
+    """Whether nothing that was wished for remains to be built, or the build has failed."""
+    return not merge_policy.is_wished(view) or build_status(view).status != "building"

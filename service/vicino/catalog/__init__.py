@@ -1,0 +1,1 @@
+"""Every dataset's current snapshot, kept in step with the store."""

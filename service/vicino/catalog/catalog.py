@@ -1,0 +1,235 @@
+"""Every dataset's current view. A process keeps it by following the store, as a writer, a worker or a replica."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from vicino.catalog import loader
+from vicino.errors import NotFoundError, StoreUnavailableError, quoted
+from vicino.settings import ServerSettings
+from vicino.snapshot.snapshot import View
+from vicino.store.disk.folder import DataFolder
+from vicino.store.disk.manifest import BuildWish, Cache, Manifest, Signature
+from vicino.store.records import Head, Stamp
+from vicino.store.sql.database import Database
+from vicino.store.sql.reader import Reader
+from vicino.store.sql.upgrade import upgrade
+from vicino.store.sql.writer import Transaction, transaction
+
+_log = logging.getLogger(__name__)
+_NO_STAMP = Stamp("", -1, -1)
+_ROWS_READ_UNDER_LOCK = 10_000
+
+
+class _Builds(NamedTuple):
+    """What a dataset's cache folder says, and the signatures of the files that say it."""
+
+    files: tuple[Signature, Signature]
+    manifest: Manifest | None
+    wish: BuildWish | None
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """The whole store at one version. A request resolves all its names in one state."""
+
+    stamp: Stamp = _NO_STAMP
+    views: Mapping[str, View] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+    def get(self, name: str) -> View | None:
+        return self.views.get(name) or self.views.get(self.aliases.get(name, ""))
+
+    def view(self, name: str) -> View:
+        if view := self.get(name):
+            return view
+        raise NotFoundError(f"no dataset is named {quoted(name)}; GET /v1/datasets lists them")
+
+
+class Catalog:
+    def __init__(self, settings: ServerSettings) -> None:
+        self.settings = settings
+        self.folder = DataFolder(settings.data_dir)
+        self.database = Database(self.folder, settings.database_url)
+        self.state = State()
+        self.changed = threading.Event()
+        self.store_problem: str | None = None
+        self._signals = self.folder.signals
+        self._seen_writes = self._seen_builds = -1
+        self._seen_files: dict[Path, tuple[Signature, Signature]] = {}
+        self._following = threading.Lock()
+        # Views share growing arrays, so one whose successor was begun and not published must be loaded anew.
+        self._spoilt: set[str] = set()
+
+    def open(self) -> None:
+        upgrade(self.database)
+        self.refresh()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether another worker on this data folder has acknowledged something that this one has yet to see."""
+        words = self._signals.words
+        # No query waits on an absent store for the sake of a build.
+        return words[0] > self._seen_writes or (words[1] != self._seen_builds and not self.store_problem)
+
+    def catch_up(self) -> None:
+        """Follow the other workers. When the store is away, the last views go on serving."""
+        with self._following:
+            writes = self._signals.writes
+            if self.is_behind:
+                try:
+                    self._refresh()
+                except StoreUnavailableError:
+                    self._seen_writes = writes
+
+    def refresh(self) -> None:
+        """Follow the store itself, and the builds."""
+        with self._following:
+            self._refresh()
+
+    def _refresh(self, loaded: View | None = None) -> None:
+        writes, builds = self._signals.writes, self._signals.builds
+        # Manifests are read before the store, so that the views reach every version that a segment was read at.
+        published = self._changed_builds() if builds != self._seen_builds else {}
+        try:
+            with self.database.snapshot() as connection:
+                self._follow(Reader(connection), loaded)
+        except StoreUnavailableError as error:
+            self.store_problem = error.detail
+            raise
+        self._adopt(published)
+        self._seen_writes, self._seen_builds, self.store_problem = max(writes, self._seen_writes), builds, None
+
+    def _changed_builds(self) -> dict[Path, _Builds]:
+        return {
+            view.cache.path: _Builds(files, view.cache.read(Manifest), view.cache.read(BuildWish))
+            for view in self.state.views.values()
+            if (files := view.cache.signatures()) != self._seen_files.get(view.cache.path)
+        }
+
+    def _adopt(self, published: dict[Path, _Builds]) -> None:
+        views, seen = dict(self.state.views), {}
+        for name, view in views.items():
+            if view.cache.path in published:
+                seen[view.cache.path], manifest, wish = published[view.cache.path]
+                if manifest and manifest.segments[-1].read_at > self.state.stamp.version:
+                    _log.warning("the segments of %s are ahead of the store, which must have been restored", name)
+                    view.cache.remove(Manifest)
+                    manifest = None
+                views[name] = loader.with_builds(view, manifest, wish)
+        if published:
+            self._publish(replace(self.state, views=views))
+            self._seen_files |= seen
+
+    def _follow(self, reader: Reader, loaded: View | None = None) -> None:
+        """Publish the reader's state. `loaded` is a view to go on from, in place of its dataset's present one."""
+        state, stamp = self.state, reader.stamp
+        if stamp == state.stamp and not self._spoilt and not loaded:
+            return
+        if stamp.uid != state.stamp.uid or stamp.version < state.stamp.version:
+            state, loaded = State(), None
+        sound = {view.head.uid: view for view in state.views.values() if view.head.uid not in self._spoilt}
+        if loaded:
+            sound[loaded.head.uid] = loaded
+            self._look_again(loaded)
+        reads_all = stamp.names_version != state.stamp.names_version or bool(self._spoilt or loaded)
+        views, aliases = {} if reads_all else dict(state.views), state.aliases
+        for head in reader.heads(since=-1 if reads_all else state.stamp.version):
+            view = sound.get(head.uid)
+            if view is None or not loader.can_advance(view, head):
+                view = self._load(reader, head)
+                self._look_again(view)
+            elif view.head.version != head.version:
+                self._spoilt.add(head.uid)
+                view = loader.advance(view, reader, head)
+            views[head.name] = view
+        if reads_all:
+            names = {view.head.uid: name for name, view in views.items()}
+            aliases = {alias: names[uid] for alias, uid in reader.aliases().items()}
+            caches = {view.cache.path for view in views.values()}
+            self._seen_files = {path: files for path, files in self._seen_files.items() if path in caches}
+        self._publish(State(stamp, views, aliases))
+        self._spoilt.clear()
+
+    def _load(self, reader: Reader, head: Head) -> View:
+        return loader.load(reader, head, self._cache(reader.stamp, head))
+
+    def _cache(self, stamp: Stamp, head: Head) -> Cache:
+        return Cache(self.folder.cache(stamp.uid, head.uid))
+
+    def _look_again(self, view: View) -> None:
+        """A manifest may have come or gone while the view was loaded."""
+        self._seen_files.pop(view.cache.path, None)
+        self._signals.announce_build()
+
+    def _publish(self, state: State) -> None:
+        self.state = state
+        self.changed.set()
+
+    def reload(self, uid: str) -> None:
+        """Load a dataset anew. That can take seconds, so it holds no lock that a write or a query would wait for."""
+        with self.database.snapshot() as connection:
+            reader = Reader(connection)
+            loaded = next((self._load(reader, head) for head in reader.heads() if head.uid == uid), None)
+        with self._following:
+            self._refresh(loaded if reader.stamp.uid == self.state.stamp.uid else None)
+
+    def _is_far_behind(self, reader: Reader) -> bool:
+        """Whether following this reader would take much longer than a write."""
+        state, rows = self.state, 0
+        if reader.stamp == state.stamp:
+            return False
+        for head in reader.heads(since=state.stamp.version):
+            view = state.views.get(head.name)
+            rows += head.next_seq - (view.head.next_seq if view and loader.can_advance(view, head) else 0)
+        return rows > _ROWS_READ_UNDER_LOCK
+
+    @contextmanager
+    def writing(self, versions: int = 1, first_points: loader.FirstPoints | None = None) -> Iterator[Transaction]:
+        """One transaction, within which `state` is the store's latest. On leaving, it is durable and `state` has it.
+
+        It takes as many `versions` as the requests that it stands for. `first_points` are those that its one
+        change hands over, which then need not be read again.
+        """
+        with ExitStack() as held:
+            writer = held.enter_context(transaction(self.database))
+            if self._is_far_behind(writer):
+                # The write lock is every worker's and replica's, so a long read is done without it.
+                held.close()
+                self.refresh()
+                writer = held.enter_context(transaction(self.database))
+            if writer.stamp != self.state.stamp or self._spoilt:
+                with self._following:
+                    self._follow(writer)
+            writer.version = writer.stamp.version + versions
+            yield writer
+            writer.commit()
+            if writer.raises_version:
+                with self._following:
+                    self._absorb(writer, first_points)
+
+    def _absorb(self, writer: Transaction, first_points: loader.FirstPoints | None) -> None:
+        """Show a commit here, and then to the other workers."""
+        state, writes = self.state, self._signals.writes + 1
+        try:
+            if state.stamp == writer.stamp and not writer.renames and not self._spoilt:
+                views = dict(state.views)
+                for change in writer.changes:
+                    self._spoilt.add(change.head.uid)
+                    views[change.head.name] = views[change.head.name].after(change)
+                self._publish(State(state.stamp._replace(version=writer.version), views, state.aliases))
+                self._spoilt.clear()
+            elif first_points:
+                (change,) = writer.changes
+                self._refresh(first_points.view_after(change, self._cache(writer.stamp, change.head)))
+            else:
+                self._refresh()
+            self._seen_writes = writes
+        except StoreUnavailableError:
+            _log.warning("the store went away just after a commit, which shows once it is back")
+        finally:
+            self._signals.writes = writes

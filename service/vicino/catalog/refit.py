@@ -1,0 +1,106 @@
+"""When a fit is stored, kept, redone or left to follow the points."""
+
+import logging
+
+from vicino.catalog.catalog import Catalog
+from vicino.errors import DiskFullError, InvalidError, UnavailableError
+from vicino.features.fit import RawRows, fit
+from vicino.snapshot.snapshot import View, is_small
+from vicino.spec import DatasetSettings
+from vicino.store.records import Definition, Head
+
+_log = logging.getLogger(__name__)
+
+
+def _follows_points(settings: DatasetSettings, count: int) -> bool:
+    return settings.refit == "auto" and is_small(count, settings)
+
+
+def _check_enough_points(settings: DatasetSettings, count: int) -> None:
+    if settings.needs_fit and settings.refit == "manual" and count == 1:
+        raise InvalidError("refit is manual, so the fit would be fixed on 1 point; it needs at least 2")
+
+
+def on_write(definition: Definition, head: Head, count: int, written: RawRows | None = None) -> Definition:
+    """The definition after a write that leaves `count` points; the same object when the write does not change it."""
+    settings = definition.settings
+    if definition.fit is not None and _follows_points(settings, count):
+        return definition.replaced(fit=None)
+    if definition.fits_lazily and settings.refit == "manual" and written is not None:
+        _check_enough_points(settings, len(written))
+        return definition.replaced(fit=fit(settings, written), changed_rows_at_fit=head.changed_rows)
+    return definition
+
+
+def on_import(definition: Definition, head: Head, count: int) -> Definition:
+    """As `on_write`, for points that are not at hand; `after_import` then stores the fit that they call for."""
+    if definition.fits_lazily:
+        _check_enough_points(definition.settings, count)
+    return on_write(definition, head, count)
+
+
+def _same_fit_inputs(old: DatasetSettings, new: DatasetSettings) -> bool:
+    weights_matter = new.pca is not None and old.feature_weights != new.feature_weights
+    return (old.scaler, old.pca, old.imputes) == (new.scaler, new.pca, new.imputes) and not weights_matter
+
+
+def redefined(view: View, settings: DatasetSettings, refit: bool = False) -> Definition:
+    """The view's definition under these settings, fitted anew if asked to or if they need another fit."""
+    definition, count = view.definition.replaced(settings=settings), view.table.count
+    if not settings.needs_fit or _follows_points(settings, count):
+        return definition.replaced(fit=None)
+    if definition.fit is not None and not refit and _same_fit_inputs(view.settings, settings):
+        return definition
+    _check_enough_points(settings, count)
+    return definition.replaced(fit=view.fit_now(settings), changed_rows_at_fit=view.head.changed_rows)
+
+
+def rows_changed_since_fit(view: View) -> int:
+    return view.head.changed_rows - view.definition.changed_rows_at_fit
+
+
+def is_due(view: View) -> bool:
+    """Whether `refit: auto` calls for a new stored fit."""
+    settings, stored = view.settings, view.definition.fit
+    if not settings.needs_fit or settings.refit != "auto" or is_small(view.table.count, settings):
+        return False
+    return stored is None or rows_changed_since_fit(view) >= stored.count
+
+
+def refit(catalog: Catalog, view: View) -> bool:
+    """Store the fit of this view's points. False if another change of settings or fit came first."""
+    definition = redefined(view, view.settings, refit=True)
+    with catalog.writing() as writer:
+        current = catalog.state.get(view.head.name)
+        if current is None or current.head.uid != view.head.uid:
+            return False
+        if (current.settings, current.definition.fit) != (view.settings, view.definition.fit):
+            return False
+        if definition.fit is not None or current.definition.fit is not None:
+            definition = definition.replaced(categories=current.definition.categories)
+            writer.record(current.head, on_write(definition, current.head, current.table.count))
+    return True
+
+
+def _refit_after_write(catalog: Catalog, view: View) -> None:
+    try:
+        refit(catalog, view)
+    except (UnavailableError, DiskFullError) as error:
+        # The write itself is durable, and the builder tries again.
+        _log.warning("the fit of %s is not stored yet: %s", view.head.name, error)
+
+
+def store_overdue_fit(catalog: Catalog, name: str) -> None:
+    """After a write that made the dataset too large to be fitted lazily."""
+    view = catalog.state.get(name)
+    if view and view.definition.fits_lazily and is_due(view):
+        _refit_after_write(catalog, view)
+
+
+def after_import(catalog: Catalog, name: str) -> None:
+    """Redo a stored `auto` fit, and make the first `manual` one."""
+    view = catalog.state.get(name)
+    if view is None or not view.settings.needs_fit or _follows_points(view.settings, view.table.count):
+        return
+    if view.settings.refit == "auto" or view.definition.fits_lazily:
+        _refit_after_write(catalog, view)

@@ -1,0 +1,1 @@
+"""The whole service as plain Python calls, with no HTTP in it."""

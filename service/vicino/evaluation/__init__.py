@@ -1,0 +1,1 @@
+"""How well a dataset predicts, which settings suit it, and what is wrong with it."""

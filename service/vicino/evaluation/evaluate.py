@@ -1,0 +1,184 @@
+"""Choosing k, weights, metric and scaler by how well they predict points that they were not fitted on."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from vicino.arrays import Array, Bools, Floats, Ints
+from vicino.errors import InvalidError, quoted
+from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points
+from vicino.evaluation.predictor import Predictor
+from vicino.evaluation.samples import Checkpoint, at_most
+from vicino.evaluation.scores import SCORINGS, PerClass, Scorer
+from vicino.evaluation.splits import Trial
+from vicino.messages.datasets import ChangeDataset
+from vicino.messages.quality import (
+    Best,
+    ClassFigures,
+    Confusion,
+    EvaluateRequest,
+    Evaluation,
+    Folds,
+    Scored,
+    Task,
+)
+from vicino.snapshot.snapshot import View
+from vicino.spec import Defaults
+
+_MAX_CONFUSION_CLASSES = 200
+_STANDARD_ERRORS_OF_NOISE = 2
+
+
+class _Outcome(NamedTuple):
+    """One split. `predicted` has a row for each combination, and last the baseline's."""
+
+    truth: Array
+    predicted: Array
+    with_copy_in_training: int
+
+
+def _task_and_rows(view: View, request: EvaluateRequest) -> tuple[Task, Ints]:
+    table = view.table
+    labelled, targeted = table.rows_in(table.live & table.labelled), table.rows_in(table.live & table.targeted)
+    regresses = request.scoring in SCORINGS["regress"] if request.scoring else not len(labelled)
+    task = request.task or ("regress" if regresses else "classify")
+    rows = labelled if task == "classify" else targeted
+    if not len(rows):
+        lacking = "label or a target" if not len(labelled) + len(targeted) else f"{_answer_of(task)} to {task} by"
+        raise InvalidError(f"there is nothing to evaluate, since no point has a {lacking}")
+    if request.scoring not in (None, *SCORINGS[task]):
+        raise InvalidError(f"scoring: got {request.scoring}; to {task}, expected one of {', '.join(SCORINGS[task])}")
+    return task, rows
+
+
+def _answer_of(task: Task) -> str:
+    return "label" if task == "classify" else "target"
+
+
+def _scorer(task: Task, trial: Trial, request: EvaluateRequest) -> Scorer:
+    scorer, positive = Scorer(request.scoring or SCORINGS[task][0], len(trial.classes)), request.positive_label
+    if positive is None:
+        return scorer
+    if scorer.scoring != "f1":
+        raise InvalidError(f"positive_label: only the scoring f1 takes one, and the scoring is {scorer.scoring}")
+    if positive not in trial.classes or type(positive) is not type(trial.classes[0]):
+        raise InvalidError(f"positive_label: got {quoted(positive)}; expected one of {quoted(trial.classes)}")
+    return scorer._replace(positive=trial.classes.index(positive))
+
+
+def _outcomes(trial: Trial, grid: Grid, checkpoint: Checkpoint) -> Iterator[_Outcome]:
+    predictor, copies = Predictor(trial, grid, checkpoint), trial.copies(checkpoint)
+    for split in trial.splits():
+        trained_copies = np.bincount(copies[split.train], minlength=len(copies))[copies[split.held]]
+        predicted = np.vstack([predictor.predict(split), predictor.trivial(split)], dtype=trial.truth.dtype)
+        yield _Outcome(trial.truth[split.held], predicted, int((trained_copies > (trial.cv == "loo")).sum()))
+
+
+def _scores(
+    trial: Trial, outcomes: list[_Outcome], scorer: Scorer, checkpoint: Checkpoint
+) -> tuple[Floats, Floats, float]:
+    """Each row's score; its scores on several samples; and what turns their spread into a standard error."""
+
+    def score_all(truth: Array, predicted: Array) -> list[float]:
+        checkpoint()
+        return [scorer(truth, row) for row in predicted]
+
+    if isinstance(trial.cv, Folds):
+        samples = np.array([score_all(truth, predicted) for truth, predicted, _ in outcomes]).T
+        # Folds share most of their training points, for which Nadeau and Bengio add the second term.
+        return samples.mean(axis=1), samples, math.sqrt(1 / len(outcomes) + 1 / (trial.cv.folds - 1))
+    (truth, predicted, _), random = outcomes[0], np.random.default_rng(0)
+    picks = (random.integers(len(truth), size=len(truth)) for _ in range(RESAMPLES))
+    samples = np.array([score_all(truth[pick], predicted[:, pick]) for pick in picks]).T
+    return np.array(score_all(truth, predicted)), samples, 1.0
+
+
+def _detailed(best: Scored, trial: Trial, truth: Array, predicted: Array) -> Best:
+    if not trial.classes:
+        return Best(**dict(best), **{name: Scorer(name)(truth, predicted) for name in SCORINGS["regress"]})
+    count, confusion = len(trial.classes), None
+    if count <= _MAX_CONFUSION_CLASSES:
+        matrix = np.bincount(truth * count + predicted, minlength=count**2).reshape(count, count)
+        confusion = Confusion(labels=trial.classes, matrix=matrix.tolist())
+    figures = zip(trial.classes, *(each.tolist() for each in PerClass.of(truth, predicted, count)), strict=True)
+    per_class = [
+        ClassFigures(label=label, precision=precision, recall=recall, f1=f1, support=support)
+        for label, precision, recall, f1, support, _ in figures
+    ]
+    return Best(**dict(best), per_class=per_class, confusion=confusion)
+
+
+def _trial_warnings(trial: Trial, grid: Grid, available: int, outcomes: list[_Outcome]) -> Iterator[str]:
+    if len(trial.rows) < available:
+        yield (
+            f"A sample of {len(trial.rows)} of the {available} points took part. All of them would probably score "
+            "better, perhaps at a larger k."
+        )
+    if copied := sum(outcome.with_copy_in_training for outcome in outcomes):
+        yield (
+            f"{copied} of the {sum(len(outcome.truth) for outcome in outcomes)} held-out points had an exact duplicate "
+            "among the training points. That flatters small k and distance weights, unless real queries repeat too."
+        )
+    if trial.cv == "loo" and any(trial.view.settings.changed(scaler=each).needs_fit for each in grid.scalers):
+        yield (
+            "Leave-one-out fits the transform once, on all the points, so each point has a small part in its own "
+            "scaling. Folds fit it on their training points alone."
+        )
+    if isinstance(trial.cv, Folds) and trial.classes:
+        sizes = np.bincount(trial.truth)
+        if sizes.min() < trial.cv.folds:
+            yield (
+                f"The class {quoted(trial.classes[sizes.argmin()])} has only {sizes.min()} points, so some of the "
+                f"{trial.cv.folds} folds lack it."
+            )
+
+
+def _noise_warnings(within_noise: Bools) -> Iterator[str]:
+    if rivals := int(within_noise[:-1].sum()) - 1:
+        yield f"The best is within noise of {rivals} of the {len(within_noise) - 2} other combinations."
+    if within_noise[-1]:
+        yield "The best is not clearly better than the baseline, which ignores the features."
+
+
+def evaluate(view: View, request: EvaluateRequest, checkpoint: Checkpoint) -> Evaluation:
+    grid = Grid.of(request, view.settings)
+    task, rows = _task_and_rows(view, request)
+    count = affordable_points(view, grid, request, len(view.class_counts()) if task == "classify" else 1, len(rows))
+    trial = Trial.of(view, task, at_most(rows, count, request.cv.seed if isinstance(request.cv, Folds) else 0), request)
+    grid, scorer = grid.for_training_on(trial.fewest_trained_on, request), _scorer(task, trial, request)
+    if request.apply:
+        for metric in grid.metrics:
+            # Refused now, so that no work is lost to a winner that the dataset's index cannot take.
+            view.settings.changed(metric=metric, p=grid.p if metric == "minkowski" else None, defaults={})
+
+    outcomes = list(_outcomes(trial, grid, checkpoint))
+    scores, samples, to_standard_error = _scores(trial, outcomes, scorer, checkpoint)
+    at = int((scorer.sign * scores[:-1]).argmax())
+    noise = _STANDARD_ERRORS_OF_NOISE * to_standard_error * (samples - samples[at]).std(axis=1, ddof=1)
+    within_noise = scorer.sign * (scores[at] - scores) <= noise
+    results = [
+        Scored(**combination._asdict(), score=scores[row], std=samples[row].std(), within_noise=within_noise[row])
+        for row, combination in enumerate(grid.combinations())
+    ]
+    truth = np.concatenate([outcome.truth for outcome in outcomes])
+    return Evaluation(
+        task=task,
+        scoring=scorer.scoring,
+        cv=trial.cv,
+        points=count,
+        results=results,
+        best=_detailed(results[at], trial, truth, np.concatenate([outcome.predicted[at] for outcome in outcomes])),
+        baseline=scores[-1],
+        warnings=[*_trial_warnings(trial, grid, len(rows), outcomes), *_noise_warnings(within_noise)],
+    )
+
+
+def settings_of(best: Best, p: float | None) -> ChangeDataset:
+    return ChangeDataset(
+        metric=best.metric,
+        p=p if best.metric == "minkowski" else None,
+        scaler=best.scaler,
+        defaults=Defaults(k=best.k, weights=best.weights),
+    )

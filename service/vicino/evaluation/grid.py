@@ -1,0 +1,106 @@
+"""The combinations that an evaluation tries, and how many points it can afford to try them on."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from vicino.errors import InvalidError
+from vicino.messages.quality import EvaluateRequest, Folds
+from vicino.snapshot.snapshot import View
+from vicino.spec import DatasetSettings, Metric, Scaler, Weights
+
+MAX_COMBINATIONS = 2_000
+RESAMPLES = 100
+_USUAL_KS = (1, 3, 5, 7, 11, 15, 21, 31)
+_FEWEST_WORTH_SCORING = 500
+# Without `sample`, the points are cut down to this much work; with it, this many times as much is allowed.
+_USUAL_SECONDS, _USUAL_VALUES, _SECONDS_STRETCH, _VALUES_STRETCH = 60, 50_000_000, 20, 5
+
+
+class Combination(NamedTuple):
+    scaler: Scaler
+    metric: Metric
+    weights: Weights
+    k: int
+
+
+class Grid(NamedTuple):
+    scalers: list[Scaler]
+    metrics: list[Metric]
+    weightings: list[Weights]
+    ks: list[int]
+    p: float | None
+
+    @classmethod
+    def of(cls, request: EvaluateRequest, settings: DatasetSettings) -> "Grid":
+        metrics = list(dict.fromkeys(request.metric or [settings.metric]))
+        weightings = request.weights or ["uniform" if "dot" in metrics else settings.defaults.weights]
+        grid = cls(
+            list(dict.fromkeys(request.scaler or [settings.scaler])),
+            metrics,
+            list(dict.fromkeys(weightings)),
+            sorted(set(request.k or [*_USUAL_KS, settings.defaults.k])),
+            request.p or settings.p,
+        )
+        if "dot" in metrics and "distance" in weightings:
+            raise InvalidError("weights: dot is not a distance, so it cannot weight; evaluate it apart, with uniform")
+        if "minkowski" in metrics and grid.p is None:
+            raise InvalidError("p: the minkowski metric needs an exponent of at least 1")
+        if "minkowski" not in metrics and request.p is not None:
+            raise InvalidError("p: only the minkowski metric takes an exponent, and it is not among the metrics")
+        if grid.size > MAX_COMBINATIONS:
+            raise InvalidError(f"the grid has {grid.size} combinations; the limit is {MAX_COMBINATIONS}")
+        return grid
+
+    @property
+    def size(self) -> int:
+        return len(self.scalers) * len(self.metrics) * len(self.weightings) * len(self.ks)
+
+    def combinations(self) -> Iterator[Combination]:
+        return map(Combination._make, product(self.scalers, self.metrics, self.weightings, self.ks))
+
+    def for_training_on(self, points: int, request: EvaluateRequest) -> "Grid":
+        """Values of k that were not asked for give way to a small training set."""
+        if request.k and self.ks[-1] > points:
+            raise InvalidError(f"k: got {self.ks[-1]}, but there are only {points} points to train on")
+        return self._replace(ks=[k for k in self.ks if k <= points])
+
+
+def _load(view: View, grid: Grid, request: EvaluateRequest, classes: int, points: int) -> tuple[float, float]:
+    """Rough estimates: the CPU seconds that it takes to evaluate on this many points, and the values held at once."""
+    settings, cv = view.settings, request.cv or Folds()
+    if request.test or cv == "loo":
+        fits, trained, scored = 1, points, len(request.test or ()) or points
+        scorings, rescored = RESAMPLES, RESAMPLES * scored
+    else:
+        fits, trained, scored = cv.folds * cv.repeats, points - points // cv.folds, points * cv.repeats
+        scorings, rescored = fits, scored
+    expanded = (settings.dim or 0) + sum(map(len, view.definition.categories.values()))
+    width, k = min(settings.pca or expanded, expanded), min(grid.ks[-1], points)
+    fit = 1e6 + trained * expanded * (50 + (expanded / 4 if settings.pca else 0))
+    pair = sum(20 * width if metric == "minkowski" else 1 + width / 50 for metric in grid.metrics)
+    search = trained * pair + len(grid.metrics) * k * (500 + 2 * width)
+    nanoseconds = len(grid.scalers) * (fits * fit + scored * search)
+    nanoseconds += grid.size * (scored * 5 * classes + scorings * 30_000 + rescored * 5)
+    return nanoseconds / 1e9, points * expanded + scored * (grid.size + 2)
+
+
+def affordable_points(view: View, grid: Grid, request: EvaluateRequest, classes: int, available: int) -> int:
+    """How many of the stored points take part. Refuses an evaluation that is too large."""
+
+    def excess(points: int) -> float:
+        seconds, values = _load(view, grid, request, classes, points)
+        return max(seconds / _USUAL_SECONDS, values / _USUAL_VALUES)
+
+    usual = max(bisect_right(range(1, available + 1), 1.0, key=excess), _FEWEST_WORTH_SCORING)
+    points = min(available, request.sample or usual)
+    seconds, values = _load(view, grid, request, classes, points)
+    most_seconds, most_values = _USUAL_SECONDS * _SECONDS_STRETCH, _USUAL_VALUES * _VALUES_STRETCH
+    if seconds > most_seconds or values > most_values:
+        raise InvalidError(
+            f"a grid of {grid.size} on {points} points would take about {seconds:.0f} CPU seconds and hold "
+            f"{values:.0f} values; the limits are {most_seconds} and {most_values}, so use a smaller grid or sample, "
+            "or fewer folds or repeats"
+        )
+    return points

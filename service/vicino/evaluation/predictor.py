@@ -1,0 +1,83 @@
+"""Every combination's predictions for one split, by the transforms and kernels that answer real queries."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from vicino.arrays import Array, Floats, Ints, row_slices
+from vicino.evaluation import votes
+from vicino.evaluation.grid import Grid
+from vicino.evaluation.samples import Checkpoint
+from vicino.evaluation.splits import Split, Trial
+from vicino.features.fit import fit
+from vicino.features.transform import Transform
+from vicino.indexes.flat import BruteIndex
+from vicino.kernels.distances import MINKOWSKI, Measure
+from vicino.settings import usable_cores
+
+# A run of queries is small enough to stop soon after the caller leaves, and to keep its votes in the cache.
+_COMPARED_VALUES_A_RUN, _VOTES_A_RUN, _QUERIES_A_RUN = 1 << 30, 1 << 18, 512
+_MINKOWSKI_SLOWDOWN = 200
+_CODED_FROM_QUERIES = 64
+
+
+def _without_own(rows: Ints, distances: Floats, own: Ints) -> tuple[Ints, Floats]:
+    """One neighbour fewer: the query itself, or the last where its own copies crowded it out."""
+    order = (rows == own[:, None]).argsort(axis=1, kind="stable")[:, :-1]
+    return np.take_along_axis(rows, order, axis=1), np.take_along_axis(distances, order, axis=1)
+
+
+def _runs(index: BruteIndex, queries: int, votes_each: int) -> list[slice]:
+    compared = index.vectors.size * (_MINKOWSKI_SLOWDOWN if index.measure.kind == MINKOWSKI else 1)
+    length = min(_COMPARED_VALUES_A_RUN // compared, _VOTES_A_RUN // votes_each, _QUERIES_A_RUN)
+    return row_slices(queries, 1, max(8, length - length % 8))
+
+
+class Predictor:
+    def __init__(self, trial: Trial, grid: Grid, checkpoint: Checkpoint) -> None:
+        self._trial, self._grid, self._checkpoint = trial, grid, checkpoint
+
+    def _run(self, index: BruteIndex, transform: Transform, answers: Array, held: Ints) -> Array:
+        """(weightings x values of k, queries)."""
+        self._checkpoint()
+        trial, ks, leaves_out = self._trial, self._grid.ks, self._trial.cv == "loo"
+        queries = np.ascontiguousarray(transform(trial.raw(held)), np.float64)
+        rows, distances = index.scan(queries, ks[-1] + leaves_out, None)
+        if leaves_out:
+            rows, distances = _without_own(rows, distances, held)
+        decide = partial(votes.winners, classes=len(trial.classes)) if trial.classes else votes.means
+        nearest, weights = answers[rows], (votes.weights_of(distances, each) for each in self._grid.weightings)
+        return np.array([at_k for each in weights for at_k in decide(nearest, each, ks)], answers.dtype)
+
+    def _spaces(self, split: Split) -> Iterator[tuple[BruteIndex, Transform]]:
+        raw = self._trial.raw(split.train)
+        for scaler in self._grid.scalers:
+            self._checkpoint()
+            settings = self._trial.view.settings.changed(scaler=scaler)
+            transform = Transform(settings, fit(settings, raw))
+            vectors = np.ascontiguousarray(transform(raw))
+            for metric in self._grid.metrics:
+                make = BruteIndex.coded if len(split.held) >= _CODED_FROM_QUERIES else BruteIndex
+                yield make(vectors, Measure.named(metric, self._grid.p)), transform
+
+    def predict(self, split: Split) -> Array:
+        """(combinations, held-out points). Nothing is fitted on a point outside `split.train`."""
+        answers, blocks = self._trial.truth[split.train], []
+        votes_each = max(len(self._trial.classes), self._grid.ks[-1])
+        with ThreadPoolExecutor(usable_cores(), "evaluate") as cores:
+            for index, transform in self._spaces(split):
+                runs = (split.held[run] for run in _runs(index, len(split.held), votes_each))
+                blocks.append(np.hstack(list(cores.map(partial(self._run, index, transform, answers), runs))))
+        return np.vstack(blocks)
+
+    def trivial(self, split: Split) -> Array:
+        """What a predictor that ignores the features would say of each held-out point."""
+        answers, leaves_out = self._trial.truth[split.train], self._trial.cv == "loo"
+        if self._trial.classes:
+            # Leaving one out of evenly sized classes would make the commonest label the wrong one every time.
+            return np.full(len(split.held), np.bincount(answers).argmax())
+        if leaves_out:
+            return np.asarray((answers.sum() - answers) / (len(answers) - 1))
+        return np.full(len(split.held), answers.mean())

@@ -1,0 +1,34 @@
+"""Looking at a large dataset cheaply: a sample of its rows, and a fingerprint of each."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vicino.arrays import Array, Floats, Ints, row_slices
+from vicino.snapshot.snapshot import View
+
+Checkpoint = Callable[[], None]
+"""Called between steps of long work. It raises to stop that work."""
+
+
+def at_most(rows: Ints, count: int, seed: int = 0) -> Ints:
+    """A random choice, in its first order."""
+    if len(rows) <= count:
+        return rows
+    return rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False))]
+
+
+def fingerprints(raw: Floats) -> Array:
+    """64 bits a row, equal for equal rows. Two other rows share theirs about once in 2**32 at the worst."""
+    # Adding zero turns -0.0 into 0.0.
+    words = np.ascontiguousarray(raw + 0).view(np.uint32)
+    prints: Array = words @ np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    return prints
+
+
+def stored_fingerprints(view: View, rows: Ints, checkpoint: Checkpoint) -> Array:
+    prints = np.empty(len(rows), np.uint64)
+    for run in row_slices(len(rows), view.settings.dim or 1):
+        checkpoint()
+        prints[run] = fingerprints(view.layout.raw(rows[run]))
+    return prints

@@ -1,0 +1,102 @@
+"""What an evaluation trains on and what it holds out: folds, leave-one-out or a test set."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from vicino.arrays import Array, Floats, Ints
+from vicino.errors import InvalidError, quoted
+from vicino.evaluation.samples import Checkpoint, fingerprints, stored_fingerprints
+from vicino.messages.quality import EvaluateRequest, Folds, Task
+from vicino.snapshot.snapshot import View
+from vicino.spec import Label
+from vicino.writes.points import Batch
+
+# The reply says this in its own words.
+warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)", UserWarning)
+
+
+class Split(NamedTuple):
+    """Positions among the trial's points."""
+
+    train: Ints
+    held: Ints
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The stored `rows`, then any test points. `truth` has the target of each, or its position among `classes`."""
+
+    view: View
+    rows: Ints
+    test: Floats | None
+    truth: Array
+    classes: list[Label]
+    cv: Folds | Literal["loo"] | None
+
+    @classmethod
+    def of(cls, view: View, task: Task, rows: Ints, request: EvaluateRequest) -> "Trial":
+        attributes, field = view.table.attributes(rows), "label" if task == "classify" else "target"
+        answers: list[Any] = (attributes.labels if task == "classify" else attributes.targets).tolist()
+        test = Batch.of(request.test, view.settings, lambda item: f"test[{item}]").raw if request.test else None
+        for item, point in enumerate(request.test or ()):
+            answers.append(point.get(field))
+            if answers[-1] is None:
+                raise InvalidError(f"test[{item}]: has no {field} to compare the prediction with")
+            if task == "classify" and type(answers[-1]) is not type(answers[0]):
+                raise InvalidError(
+                    f"test[{item}].label: got {quoted(answers[-1])}; expected a label like {quoted(answers[0])}"
+                )
+        classes = sorted(set(answers)) if task == "classify" else []
+        codes = {label: code for code, label in enumerate(classes)}
+        truth = np.array([codes[label] for label in answers], np.int32) if classes else np.array(answers, np.float64)
+        cv = None if request.test else _feasible(request.cv, truth, bool(classes))
+        return cls(view, rows, test, truth, classes, cv)
+
+    @property
+    def fewest_trained_on(self) -> int:
+        count = len(self.rows)
+        if isinstance(self.cv, Folds):
+            return count * (self.cv.folds - 1) // self.cv.folds
+        return count - (self.cv == "loo")
+
+    def splits(self) -> Iterator[Split]:
+        """Leave-one-out is one split that holds out what it trains on, each point from its own neighbours."""
+        stored = np.arange(len(self.rows))
+        if not isinstance(self.cv, Folds):
+            return iter([Split(stored, stored if self.cv else np.arange(len(stored), len(self.truth)))])
+        # Imported here, since a process that only serves has no other use for its 60 MB.
+        from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
+
+        kind = RepeatedStratifiedKFold if self.classes else RepeatedKFold
+        folds = kind(n_splits=self.cv.folds, n_repeats=self.cv.repeats, random_state=self.cv.seed)
+        return map(Split._make, folds.split(stored, self.truth))
+
+    def raw(self, positions: Ints) -> Floats:
+        """Of stored points or of test points, never both."""
+        if self.test is not None and positions[0] >= len(self.rows):
+            return self.test[positions - len(self.rows)]
+        return self.view.layout.raw(self.rows[positions])
+
+    def copies(self, checkpoint: Checkpoint) -> Ints:
+        """A number for each point, which it shares with its exact copies."""
+        prints = stored_fingerprints(self.view, self.rows, checkpoint)
+        if self.test is not None:
+            prints = np.concatenate([prints, fingerprints(self.test)])
+        return np.unique(prints, return_inverse=True)[1]
+
+
+def _feasible(cv: Folds | Literal["loo"] | None, truth: Array, stratified: bool) -> Folds | Literal["loo"]:
+    if len(truth) < 2:
+        raise InvalidError("cross-validation needs at least 2 points, and there is 1; give test points instead")
+    # Stratified folds need one class to reach them all, and a fold of one target has no R2.
+    most = int(np.bincount(truth).max()) if stratified else len(truth) // 2
+    if cv is None:
+        return Folds(folds=min(Folds().folds, most)) if most > 1 else "loo"
+    if isinstance(cv, Folds) and cv.folds > most:
+        reason = f"the largest class has only {most}" if stratified else f"each needs 2 of only {len(truth)}"
+        raise InvalidError(f'cv.folds: got {cv.folds}, but {reason} points; use fewer folds, or "loo"')
+    return cv

@@ -1,0 +1,116 @@
+"""Points and queries, as vectors or by feature name, to raw rows and back.
+
+A raw row has one value a feature, and NaN where that is missing. A category is held as a hash of its text, so a row can
+be encoded without asking the store, and means the same in every process.
+"""
+
+import difflib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from vicino import limits
+from vicino.arrays import Floats
+from vicino.errors import InvalidError, quoted
+from vicino.features.parse import Place, WrittenVector, stack
+from vicino.spec import DatasetSettings, Feature
+
+Category = str | int | bool
+NamedValues = Mapping[str, float | Category | None]
+Categories = dict[str, list[Category]]
+"""Every value that each category feature has held, which is what turns a hash back into text."""
+
+
+def category_code(value: Category) -> float:
+    """52 bits, which a float64 holds exactly. `7` and `"7"` agree, since a table cannot tell them apart."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return float(xxhash.xxh3_64_intdigest(text.encode()) >> 12)
+
+
+def unknown_name(name: str, known: Sequence[str], what: str) -> str:
+    """A message for a name that is not among the known ones, with the nearest that is."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name[: limits.MAX_TEXT].lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f"did you mean {quoted(by_lower_case[nearest[0]])}?" if nearest else f"there are {quoted(list(known))}"
+    return f"no {what} is named {quoted(name)}; {hint}"
+
+
+def _encode_value(feature: Feature, value: object, settings: DatasetSettings, where: str) -> float:
+    if value is None:
+        if settings.missing == "median":
+            return math.nan
+        raise InvalidError(f"{where}: {quoted(feature.name)} has no value; give one, or set missing to median")
+    if feature.type == "category":
+        if isinstance(value, str) or (isinstance(value, int) and limits.MIN_INTEGER <= value <= limits.MAX_INTEGER):
+            return category_code(value)
+        expected = "a category: a string, a 64-bit integer or a boolean"
+    elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= limits.MAX_MAGNITUDE:
+        return float(np.float32(value) if settings.dtype == "float32" else value)
+    else:
+        expected = "a finite number between -3.4e38 and 3.4e38"
+    raise InvalidError(f"{where}: got {quoted(value)} for {quoted(feature.name)}; expected {expected}")
+
+
+def _encode_named(values: NamedValues, settings: DatasetSettings, where: str) -> list[float]:
+    if settings.features is None:
+        raise InvalidError(f"{where}: this dataset has no named features; give a vector")
+    names = [feature.name for feature in settings.features]
+    if unknown := values.keys() - names:
+        raise InvalidError(f"{where}: {unknown_name(min(unknown), names, 'feature')}")
+    return [_encode_value(feature, values.get(feature.name), settings, where) for feature in settings.features]
+
+
+def encode(inputs: Sequence[WrittenVector | NamedValues], settings: DatasetSettings, place: Place) -> Floats:
+    """Raw rows, (inputs, dim), rounded to the dataset's dtype when it has one yet."""
+    listed = [item for item, value in enumerate(inputs) if isinstance(value, list | str)]
+    if listed and settings.features and settings.category_columns:
+        raise InvalidError(f"{place(listed[0])}: this dataset has categories; give features by name, not a vector")
+    vectors: Any = inputs
+    if len(listed) == len(inputs):
+        matrix = stack(vectors, settings.dim, place)
+    else:
+        matrix = np.empty((len(inputs), settings.dim or 0))
+        for item, value in enumerate(inputs):
+            if not isinstance(value, list | str):
+                matrix[item] = _encode_named(value, settings, place(item))
+        matrix[listed] = stack([vectors[item] for item in listed], settings.dim, lambda at: place(listed[at]))
+    return matrix if settings.dtype is None else matrix.astype(settings.raw_dtype, copy=False)
+
+
+def categories_in(inputs: Sequence[WrittenVector | NamedValues], settings: DatasetSettings) -> Categories:
+    """The category values of inputs that `encode` accepted."""
+    names = [feature.name for feature in settings.features or () if feature.type == "category"]
+    named: Any = inputs
+    return {name: [values[name] for values in named if values.get(name) is not None] for name in names}
+
+
+def merge_categories(known: Categories, more: Categories) -> Categories:
+    merged = dict(known)
+    for name, values in more.items():
+        by_code: dict[float, Category] = {}
+        for _, value in dict.fromkeys((type(value), value) for value in [*known.get(name, ()), *values]):
+            by_code.setdefault(category_code(value), value)
+        merged[name] = list(by_code.values())
+    if (width := sum(map(len, merged.values()))) > limits.MAX_ONE_HOT_WIDTH:
+        widest = max(merged, key=lambda name: len(merged[name]))
+        raise InvalidError(
+            f"the categories would make {width} one-hot columns, and the limit is {limits.MAX_ONE_HOT_WIDTH}; "
+            f"{quoted(widest)} has {len(merged[widest])} values, so keep it as metadata instead"
+        )
+    return merged
+
+
+def decode_named(raw: Floats, features: list[Feature], categories: Categories) -> list[dict[str, Any]]:
+    """Raw rows as objects by feature name, with None where a value is missing."""
+    columns = []
+    for feature, values in zip(features, raw.T.tolist(), strict=True):
+        if feature.type == "category":
+            by_code = {category_code(value): value for value in categories.get(feature.name, ())}
+            columns.append([by_code.get(code) for code in values])
+        else:
+            columns.append([None if math.isnan(value) else value for value in values])
+    names = [feature.name for feature in features]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

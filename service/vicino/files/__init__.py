@@ -1,0 +1,1 @@
+"""Importing a file's rows as points, and exporting points as a file."""

@@ -1,0 +1,69 @@
+"""Warnings about a file that imports well but will probably not predict as its owner hopes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from vicino.arrays import Floats
+from vicino.errors import quoted
+from vicino.files.conversion import Conversion
+from vicino.files.roles import Roles
+from vicino.files.source import Column
+
+_ENOUGH_ROWS, _MOST_WARNINGS = 10, 20
+_ID_NAME = re.compile(
+    r"(?i:(^|[\s_.-])(id|uuid)$|^(index|row_?(id|number)?|unnamed: 0|__index_level_0__)$)|[a-z]I[dD]$"
+)
+_NUMBER_WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?[0-9][0-9.,'\s]*\s?[^\w\s]{0,2}")
+
+
+def _looks_like_id(column: Column, values: Floats, is_category: bool) -> bool:
+    if _ID_NAME.search(column.name):
+        return True
+    if len(values) < _ENOUGH_ROWS or np.isnan(values).any():
+        return False
+    distinct = len(np.unique(values))
+    if is_category:
+        return distinct >= 0.9 * len(values)
+    is_serial = bool((np.diff(values) > 0).all() or np.ptp(values) < 2 * len(values))
+    return distinct == len(values) and is_serial and bool((values == np.round(values)).all())
+
+
+def about_features(roles: Roles, raw: Floats) -> list[str]:
+    """From the first rows."""
+    return [
+        f"the feature {quoted(column.name)} looks like an id, which says nothing of how alike two rows are; "
+        "name it in the option id, metadata or ignore"
+        for column, values in zip(roles.features, raw.T, strict=True)
+        if _looks_like_id(column, values.astype(np.float64), roles.of[column] == "category")
+    ][:_MOST_WARNINGS]
+
+
+def _near_twins(what: str, values: Iterable[object]) -> Iterator[str]:
+    seen: dict[str, str] = {}
+    for text in sorted(value for value in values if isinstance(value, str)):
+        twin = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().strip(" .\0"), text)
+        if twin != text:
+            yield f"{what} has both {quoted(twin)} and {quoted(text)}, which count as different values"
+            return
+
+
+def about_values(conversion: Conversion) -> list[str]:
+    """After the last row."""
+    warnings = [
+        f"{rows} rows have no {field}, so predictions will not use them"
+        for field, rows in conversion.rows_without.items()
+        if rows
+    ]
+    warnings += _near_twins("the label", conversion.classes)
+    for name, values in conversion.categories.items():
+        warnings += _near_twins(f"the category {quoted(name)}", values)
+        texts = [value for value in values if isinstance(value, str)]
+        if texts and all(_NUMBER_WITH_UNIT.fullmatch(text) for text in texts):
+            warnings.append(
+                f"column {quoted(name)} became a category, since values such as {quoted(min(texts))} are not "
+                "plain numbers; to compare it by size, save it without signs, separators and leading zeros"
+            )
+    return warnings[:_MOST_WARNINGS]

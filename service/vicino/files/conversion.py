@@ -1,0 +1,161 @@
+"""Chunks of a file as blocks of points, checked as strictly as points that come one by one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vicino import limits
+from vicino.arrays import Array, Floats, objects
+from vicino.errors import InvalidError, quoted
+from vicino.features.named import Categories, category_code, merge_categories
+from vicino.files.roles import Roles
+from vicino.files.source import Chunk, Column, Source
+from vicino.snapshot.ids import first_repeat, keys_of
+from vicino.spec import DatasetSettings, Label, PointId
+from vicino.store.records import Attributes, Block
+from vicino.writes import validate
+
+_LABEL = "a label: an integer, a boolean or short text; a number to predict goes in the option target"
+_ID = "an id: a 64-bit integer or short text, in every row"
+
+
+def _is_name(value: object) -> bool:
+    if isinstance(value, int):
+        return limits.MIN_INTEGER <= value <= limits.MAX_INTEGER
+    return isinstance(value, str) and len(value) <= limits.MAX_TEXT
+
+
+def _names(chunk: Chunk, column: Column, expected: str, as_text: bool = False, verbatim: bool = False) -> list[Any]:
+    """Labels, ids or categories. A data frame makes floats of integers that have holes, and they are turned back."""
+    typed = column.type in ("integer", "boolean") and not as_text
+    values = chunk.values(column) if typed else chunk.spellings(column, verbatim)
+    kinds = set(map(type, values))
+    if kinds == {int} and _is_name(min(values)) and _is_name(max(values)):
+        return values
+    if float in kinds:
+        values = [int(v) if type(v) is float and v.is_integer() and abs(v) < 2**53 else v for v in values]
+    _require(chunk, column, values, lambda value: value is None or _is_name(value), expected)
+    return values
+
+
+def _require(chunk: Chunk, column: Column, values: list[Any], holds: Callable[[Any], bool], expected: str) -> None:
+    if not all(map(holds, values)):
+        item = next(item for item, value in enumerate(values) if not holds(value))
+        raise chunk.refusal(item, column, values[item], expected)
+
+
+def _numbers(chunk: Chunk, column: Column) -> Floats:
+    numbers = chunk.numbers(column)
+    if (beyond := np.abs(numbers) > limits.MAX_MAGNITUDE).any():
+        item = int(beyond.argmax())
+        raise chunk.refusal(item, column, float(numbers[item]), "a finite number between -3.4e38 and 3.4e38")
+    return numbers
+
+
+class Conversion:
+    """Remembers across chunks what must be checked against the dataset when the points are published."""
+
+    def __init__(self, source: Source, roles: Roles, settings: DatasetSettings, label_type: type | None) -> None:
+        """`label_type` is that of the points that will stay."""
+        self._source, self._roles, self.settings, self._label_type = source, roles, settings, label_type
+        self._keys: list[Array] = []
+        self.categories: Categories = {}
+        self.classes: set[Label] = set()
+        self.first_label: tuple[int, Label] | None = None
+        self.rows_without = {"label": 0, "target": 0}
+
+    def _category_codes(self, chunk: Chunk, column: Column, name: str) -> Floats:
+        values = _names(chunk, column, "a category: an integer, a boolean or short text")
+        keys = [(type(value), value) for value in values]
+        codes = {key: np.nan if key[1] is None else category_code(key[1]) for key in dict.fromkeys(keys)}
+        self.categories = merge_categories(self.categories, {name: [value for _, value in codes if value is not None]})
+        return np.array([codes[key] for key in keys])
+
+    def _raw(self, chunk: Chunk) -> Floats:
+        settings, roles = self.settings, self._roles
+        if vector := roles.single("vector"):
+            return chunk.vectors(vector, settings.dim).astype(settings.raw_dtype, copy=False)
+        by_column = np.empty((len(roles.features), chunk.size), settings.raw_dtype)
+        for at, column in enumerate(roles.features):
+            if settings.features and roles.of[column] == "category":
+                by_column[at] = self._category_codes(chunk, column, settings.features[at].name)
+            else:
+                by_column[at] = _numbers(chunk, column).astype(settings.dtype)
+        if not settings.imputes and (holes := np.isnan(by_column.T)).any():
+            item, at = np.argwhere(holes)[0]
+            remedy = ", since missing is reject; median would fill the holes" if settings.features else ""
+            raise chunk.refusal(int(item), roles.features[at], None, f"one in every row{remedy}")
+        return by_column.T
+
+    def _ids(self, chunk: Chunk) -> list[PointId]:
+        column = self._roles.single("id")
+        if column is None:
+            return []
+        ids = _names(chunk, column, _ID, as_text=column.type != "integer", verbatim=True)
+        if set(map(type, ids)) != {int}:
+            _require(chunk, column, ids, lambda value: type(value) in (int, str) and value != "", _ID)
+        self._keys.append(keys_of(ids))
+        return ids
+
+    def _labels(self, chunk: Chunk) -> Array:
+        column = self._roles.single("label")
+        if column is None:
+            return np.empty(chunk.size, object)
+        labels = _names(chunk, column, _LABEL, as_text=self._label_type is str)
+        self.rows_without["label"] += labels.count(None)
+        if self.first_label is None:
+            given = ((chunk.start + item, label) for item, label in enumerate(labels) if label is not None)
+            self.first_label = next(given, None)
+        if self.first_label:
+            first = self.first_label[1]
+            expected = f"a label of the same type as the first, {quoted(first)}"
+            _require(chunk, column, labels, lambda label: label is None or type(label) is type(first), expected)
+        if len(self.classes) <= limits.MAX_ONE_HOT_WIDTH:
+            self.classes |= set(labels) - {None}
+        return objects(labels)
+
+    def _targets(self, chunk: Chunk) -> Floats:
+        column = self._roles.single("target")
+        if column is None:
+            return np.full(chunk.size, np.nan)
+        if column.type == "text" and not column.stray:
+            raise InvalidError(f"column {quoted(column.name)} holds text, and a target is a number; give it as label")
+        targets = _numbers(chunk, column)
+        self.rows_without["target"] += int(np.isnan(targets).sum())
+        return targets
+
+    def _metadata(self, chunk: Chunk) -> Array:
+        columns = self._roles.having("metadata")
+        if not columns:
+            return np.empty(chunk.size, object)
+        documents: list[dict[str, Any] | None] = [None] * chunk.size
+        for column in columns:
+            is_whole = column.name.casefold() == "metadata"
+            for item, value in enumerate(chunk.values(column)):
+                if value is not None:
+                    fields = value if is_whole and isinstance(value, dict) else {column.name: value}
+                    documents[item] = (documents[item] or {}) | fields
+
+        def place(item: int) -> str:
+            return self._source.row_name(chunk.start + item)
+
+        return objects([validate.metadata_bytes(document, place, item) for item, document in enumerate(documents)])
+
+    def block(self, chunk: Chunk) -> Block:
+        raw, seqs = self._raw(chunk), np.arange(chunk.start, chunk.start + chunk.size)
+        attributes = Attributes(self._labels(chunk), self._targets(chunk), self._metadata(chunk))
+        return Block(seqs, self._ids(chunk), attributes, raw)
+
+    def distinct_keys(self) -> Array | None:
+        """Of all the ids, after the last chunk; None for a file without ids."""
+        column = self._roles.single("id")
+        if column is None:
+            return None
+        keys, self._keys = np.concatenate(self._keys), []
+        if repeat := first_repeat(keys):
+            raise InvalidError(
+                f"{self._source.cell_name(repeat[1], column)}: has the same id as {self._source.row_name(repeat[0])}; "
+                "if this column does not identify rows, name it in the option metadata"
+            )
+        return keys

@@ -1,0 +1,1 @@
+"""One reader for each file format, behind the interface in `files.source`."""

@@ -1,0 +1,92 @@
+"""Writing Parquet. A column whose values differ in type holds them as JSON, so that each comes back as written."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from vicino.arrays import Ints
+from vicino.features.named import decode_named
+from vicino.files.formats.parquet import SETTINGS_KEY
+from vicino.snapshot.snapshot import View
+from vicino.writes import validate
+
+_TYPES = {int: pa.int64(), str: pa.string(), bool: pa.bool_()}
+
+
+class _Outlet(io.RawIOBase):
+    """A file whose bytes are taken away as they are written."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: Any) -> int:
+        self._pieces.append(bytes(content))
+        return len(self._pieces[-1])
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
+def _type_for(values: Iterable[object]) -> Any:
+    kinds = set(map(type, values)) or {str}
+    return _TYPES[kinds.pop()] if len(kinds) == 1 else pa.json_()
+
+
+def _array(values: list[Any], kind: Any) -> Any:
+    if isinstance(kind, pa.JsonType):
+        values = [None if value is None else orjson.dumps(value).decode() for value in values]
+    return pa.array(values, kind)
+
+
+def _schema(view: View, runs: list[Ints]) -> Any:
+    table, settings = view.table, view.settings
+    fields = {"id": _type_for(point_id for rows in runs for point_id in table.ids.of_rows(rows))}
+    if label_type := validate.label_type(table):
+        fields["label"] = _TYPES[label_type]
+    if table.has_targets:
+        fields["target"] = pa.float64()
+    if settings.features:
+        known = view.definition.categories
+        fields["features"] = pa.struct(
+            (feature.name, pa.float64() if feature.type == "number" else _type_for(known.get(feature.name, ())))
+            for feature in settings.features
+        )
+    elif settings.dim:
+        fields["vector"] = pa.list_(pa.type_for_alias(settings.raw_dtype), settings.dim)
+    fields["metadata"] = pa.json_()
+    return pa.schema(fields, {SETTINGS_KEY: settings.model_dump_json()})
+
+
+def _batch(view: View, rows: Ints, schema: Any) -> Any:
+    attributes, raw = view.table.attributes(rows), view.layout.raw(rows)
+    columns = {
+        "id": _array(view.table.ids.of_rows(rows), schema.field("id").type),
+        "target": pa.array(attributes.targets, from_pandas=True),
+        "metadata": pa.array([text and text.decode() for text in attributes.metadata.tolist()], pa.json_()),
+    }
+    if "label" in schema.names:
+        columns["label"] = pa.array(attributes.labels.tolist(), schema.field("label").type)
+    if features := view.settings.features:
+        named, fields = decode_named(raw, features, view.definition.categories), list(schema.field("features").type)
+        arrays = [_array([values[field.name] for values in named], field.type) for field in fields]
+        columns["features"] = pa.StructArray.from_arrays(arrays, fields=fields)
+    else:
+        columns["vector"] = pa.FixedSizeListArray.from_arrays(raw.ravel(), raw.shape[1])
+    return pa.record_batch([columns[name] for name in schema.names], schema=schema)
+
+
+def parquet_pieces(view: View, runs: list[Ints]) -> Iterator[bytes]:
+    schema, outlet = _schema(view, runs), _Outlet()
+    with pq.ParquetWriter(outlet, schema, use_dictionary=["label"]) as writer:
+        for rows in runs:
+            writer.write_batch(_batch(view, rows, schema))
+            yield outlet.take()
+    yield outlet.take()

@@ -1,0 +1,120 @@
+"""An uploaded file into a dataset: survey it, plan, stage its rows, publish them. Or only show what would happen."""
+
+import math
+from contextlib import ExitStack
+from typing import IO, Any
+
+from vicino import limits
+from vicino.catalog import refit
+from vicino.catalog.catalog import Catalog
+from vicino.errors import ConflictError, InvalidError
+from vicino.files import advice
+from vicino.files.conversion import Conversion
+from vicino.files.formats.registry import format_of, open_source
+from vicino.files.plan import check_mode, plan
+from vicino.files.publisher import publish
+from vicino.files.roles import Roles
+from vicino.files.source import Checkpoint, Source
+from vicino.messages.tables import Imported, ImportedColumn, ImportFormat, ImportOptions, ImportPreview
+from vicino.snapshot.rows import Table
+from vicino.snapshot.snapshot import View
+from vicino.store.records import NO_ATTRIBUTES
+from vicino.store.sql.staging import staged
+from vicino.writes import memory_limit, points, validate
+
+_PREVIEW_ROWS, _PREVIEW_ELEMENTS = 10, 8
+
+
+def _described(source: Source, roles: Roles) -> list[ImportedColumn]:
+    return [
+        ImportedColumn(name=column.name, type=column.type, role=roles.of.get(column, "feature"), missing=column.missing)
+        for column in source.columns
+    ]
+
+
+def _conversion(source: Source, roles: Roles, options: ImportOptions, view: View | None) -> Conversion:
+    settings = plan(source, roles, options, view)
+    check_mode(view, options, roles.single("id") is not None)
+    staying = validate.label_type(view.table) if view and options.mode != "replace" else None
+    return Conversion(source, roles, settings, staying)
+
+
+def _shortened(value: Any, depth: int = 0) -> Any:
+    if depth > limits.MAX_METADATA_DEPTH:
+        return "..."
+    if isinstance(value, list):
+        return [_shortened(element, depth + 1) for element in value[:_PREVIEW_ELEMENTS]]
+    if isinstance(value, dict):
+        return {key: _shortened(element, depth + 1) for key, element in value.items()}
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _preview(source: Source, kind: ImportFormat, options: ImportOptions, view: View | None) -> ImportPreview:
+    roles, settings, problem = Roles(source), None, None
+    chunk = next(source.chunks())
+    cells = [chunk.values(column)[:_PREVIEW_ROWS] for column in source.columns]
+    try:
+        conversion = _conversion(source, roles, options, view)
+        raw = conversion.block(chunk).raw
+        if roles.features and raw is not None:
+            source.warnings += advice.about_features(roles, raw)
+        settings = conversion.settings
+    except (InvalidError, ConflictError) as error:
+        problem = error.detail
+    return ImportPreview(
+        format=kind,
+        total=source.rows,
+        columns=_described(source, roles),
+        rows=[[_shortened(cell) for cell in row] for row in zip(*cells, strict=True)],
+        settings=settings,
+        problem=problem,
+        warnings=source.warnings,
+    )
+
+
+def _bytes_of(view: View) -> int:
+    table = view.table
+    return -points.growth(table, NO_ATTRIBUTES, table.rows_in(table.live), view.settings, view.definition.categories)
+
+
+def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, view: View | None) -> Imported:
+    roles = Roles(source)
+    conversion = _conversion(source, roles, options, view)
+    kept = view.table if view and options.mode != "replace" else Table()
+    growth = -_bytes_of(view) if view and options.mode == "replace" else 0
+    with staged(catalog.database) as staging:
+        for chunk in source.chunks():
+            block = conversion.block(chunk)
+            if not chunk.start and roles.features and block.raw is not None:
+                source.warnings += advice.about_features(roles, block.raw)
+            rows = kept.find(block.ids)
+            growth += points.growth(kept, block.attributes, rows[rows >= 0], conversion.settings, conversion.categories)
+            memory_limit.check_room(catalog, growth)
+            staging.add(block)
+        published = publish(catalog, name, view, options, source, conversion, staging)
+    refit.after_import(catalog, published.name)
+    return Imported(
+        imported=staging.rows,
+        count=published.count,
+        version=max(published.version, catalog.state.stamp.version),
+        columns=_described(source, roles),
+        settings=published.settings,
+        warnings=source.warnings + advice.about_values(conversion),
+    )
+
+
+def import_file(
+    catalog: Catalog, name: str, file: IO[bytes], media_type: str, options: ImportOptions, checkpoint: Checkpoint
+) -> Imported | ImportPreview:
+    kind = format_of(file, options.format, media_type)
+    options = options.model_copy(update={"format": kind})
+    with ExitStack() as resources:
+        source = open_source(file, options, catalog.folder.root, resources, checkpoint)
+        if not source.rows or not source.columns:
+            hint = "; if its one line is data, give header=false" if source.has_untyped_cells else ""
+            raise InvalidError(f"the file has no rows of data{hint}")
+        catalog.catch_up()
+        view = catalog.state.get(name)
+        return (
+            _preview(source, kind, options, view) if options.preview else _store(catalog, name, source, options, view)
+        )

@@ -1,0 +1,85 @@
+"""Giving staged points to a dataset in one short transaction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vicino.arrays import Array, objects
+from vicino.catalog import refit
+from vicino.catalog.catalog import Catalog
+from vicino.catalog.loader import FirstPoints
+from vicino.errors import ConflictError, quoted
+from vicino.features.named import merge_categories
+from vicino.files.conversion import Conversion
+from vicino.files.plan import check_mode
+from vicino.files.source import Source
+from vicino.messages.tables import ImportOptions
+from vicino.snapshot.ids import highest_integer
+from vicino.snapshot.snapshot import View
+from vicino.spec import DatasetSettings
+from vicino.store.records import Edit
+from vicino.store.sql.staging import Staging
+from vicino.writes import datasets, validate
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str
+    count: int
+    version: int
+    settings: DatasetSettings
+
+
+def _settings_now(view: View, seen: View | None, planned: DatasetSettings) -> DatasetSettings:
+    """Other requests went on while the rows were staged, and may have made or changed the dataset."""
+    current = view.settings
+    if seen and current == seen.settings:
+        return planned
+    same_shape = (current.dim, current.dtype, current.features) == (planned.dim, planned.dtype, planned.features)
+    if not same_shape or (planned.imputes and not current.imputes):
+        raise ConflictError(f"{quoted(view.head.name)} changed during the import, so nothing was stored; send it again")
+    return current
+
+
+def publish(
+    catalog: Catalog,
+    name: str,
+    seen: View | None,
+    options: ImportOptions,
+    source: Source,
+    conversion: Conversion,
+    staging: Staging,
+) -> Published:
+    """`seen` is the dataset as it was when the import began."""
+    keys: Array | None = conversion.distinct_keys()
+    first_points, planned = None, conversion.settings
+    if seen is None or not seen.head.next_seq:
+        first_points = FirstPoints.of(staging.blocks(planned.raw_dtype, numbered=keys is None), planned)
+    with catalog.writing(first_points=first_points) as writer:
+        view = catalog.state.get(name)
+        if seen and (view is None or view.head.uid != seen.head.uid):
+            raise ConflictError(f"{quoted(name)} was dropped or repointed during the import, so nothing was stored")
+        check_mode(view, options, keys is not None)
+        view = view or datasets.add_dataset(catalog, writer, name, planned)
+        settings, head, table = _settings_now(view, seen, planned), view.head, view.table
+        if options.mode == "replace":
+            replaced = table.rows_in(table.live)
+        else:
+            rows = np.empty(0, np.int64) if keys is None else table.ids.find(keys, table.live)
+            replaced = rows[rows >= 0]
+        if conversion.first_label:
+            row, label = conversion.first_label
+            validate.check_labels(objects([label]), table, replaced, lambda _: source.row_name(row))
+        first_id = validate.first_free_id(head.highest_id, staging.rows) if keys is None else 0
+        highest_id = first_id + staging.rows - 1 if keys is None else highest_integer(keys)
+        staging.hand_over(writer, head, first_id)
+        head = head._replace(
+            next_seq=head.next_seq + staging.rows,
+            highest_id=max(head.highest_id, highest_id),
+            changed_rows=head.changed_rows + staging.rows,
+        )
+        count = table.count + staging.rows - len(replaced)
+        categories = merge_categories(view.definition.categories, conversion.categories)
+        definition = refit.on_import(view.definition.replaced(settings=settings, categories=categories), head, count)
+        writer.record(head, definition, edit=Edit.deleting(table.seqs.values[replaced]))
+    return Published(head.name, count, writer.version, settings)

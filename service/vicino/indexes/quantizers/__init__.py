@@ -1,0 +1,1 @@
+"""Short forms of vectors, which a search reads in place of the floats."""

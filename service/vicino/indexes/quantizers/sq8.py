@@ -1,0 +1,62 @@
+"""Choosing the range of the 8-bit codes."""
+
+import math
+
+import numpy as np
+
+from vicino.arrays import Floats, aligned_empty, frozen
+from vicino.kernels.distances import COSINE, Measure
+from vicino.kernels.simd import CODE_LANES
+from vicino.kernels.sq8 import TOP_CODE, Codes, encode_rows
+
+NO_CODES = Codes(frozen(np.empty((0, 0), np.uint8)), frozen(np.empty(0, np.float32)), frozen(np.empty(0)), 1.0)
+_SAMPLE_VALUES = 1 << 21
+_OUTLIER_SHARE = 0.002
+
+
+def in_geometry(vectors: Floats, measure: Measure) -> Floats:
+    """A float64 copy, of unit length under cosine."""
+    points = vectors.astype(np.float64)
+    if measure.kind == COSINE:
+        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+        points = np.divide(points, lengths, out=np.zeros_like(points), where=lengths > 0)
+    return points
+
+
+def sample_of(vectors: Floats, count: int) -> Floats:
+    if len(vectors) <= count:
+        return vectors
+    return vectors[np.sort(np.random.default_rng(0).choice(len(vectors), count, replace=False))]
+
+
+def _range_of(points: Floats) -> tuple[Floats, float]:
+    """Each column's lowest coded value, and the one step that they share, so that code distances keep their shape."""
+    ordered = np.sort(points, axis=0)
+    trimmed = math.ceil(len(points) * _OUTLIER_SHARE) if len(points) > 50 else 0
+    low, high = ordered[trimmed], ordered[-1 - trimmed]
+    # The extremes are kept when that costs little, and otherwise clipped: one far row must not flatten the others.
+    usual, whole = float((high - low).max()), float((ordered[-1] - ordered[0]).max())
+    if whole <= 1.5 * usual or usual == 0:
+        low, high = ordered[0], ordered[-1]
+    extent = min(whole, 1.5 * usual) or whole
+    if not extent > 1e-200:
+        return low, 1.0
+    if extent <= TOP_CODE and np.array_equal(points, np.rint(points)):
+        # Whole numbers are coded exactly by a step that is a power of two.
+        step = 2.0 ** math.ceil(math.log2(extent / TOP_CODE))
+        spare = np.floor((TOP_CODE * step - (high - low)) / 2)
+        return np.maximum(low - spare, np.minimum(low, points.min())), step
+    return (low + high - extent) / 2, extent / TOP_CODE
+
+
+def encoded_like(pattern: Codes, vectors: Floats, measure: Measure) -> Codes:
+    width = -(-vectors.shape[1] // CODE_LANES) * CODE_LANES
+    rows, errors = aligned_empty((len(vectors), width), np.uint8), np.empty(len(vectors), np.float32)
+    encode_rows(measure, pattern.low, pattern.step, vectors, rows, errors)
+    return Codes(frozen(rows), frozen(errors), pattern.low, pattern.step)
+
+
+def make_codes(vectors: Floats, measure: Measure) -> Codes:
+    sample = sample_of(vectors, min(20_000, max(1_000, _SAMPLE_VALUES // vectors.shape[1])))
+    low, step = _range_of(in_geometry(sample, measure))
+    return encoded_like(NO_CODES._replace(low=frozen(low.copy()), step=step), vectors, measure)

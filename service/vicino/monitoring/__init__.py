@@ -1,0 +1,1 @@
+"""How a dataset is being served: request counts, latency and recall."""

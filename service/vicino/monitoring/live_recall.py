@@ -1,0 +1,126 @@
+"""Live recall as all workers share it: each one's recent replays, and the effort that they call for together."""
+
+import logging
+import math
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+from pydantic import BaseModel, ValidationError
+
+from vicino.arrays import Floats
+from vicino.messages.quality import LiveRecall, SampledRecall
+from vicino.monitoring.counters import everyones_numbers, own_numbers
+from vicino.monitoring.recall import interval
+from vicino.snapshot.snapshot import View
+from vicino.store.disk.folder import DataFolder, replace_file
+
+_log = logging.getLogger(__name__)
+
+_WINDOW = 400
+_QUERIES_TO_RAISE, _QUERIES_TO_EASE = 30, 100
+_EFFORT_FILE = "tally-effort"
+
+
+class Replayed(NamedTuple):
+    """`era` is -1 for a query with an effort of its own. `at_half_effort` is NaN unless the effort was raised."""
+
+    key: int
+    era: int
+    k: int
+    recall: float
+    at_half_effort: float = math.nan
+
+
+_KEY, _ERA, _K, _RECALL, _AT_HALF_EFFORT, _TIME = range(6)
+_WIDTH = _TIME + 1
+
+
+class Effort(BaseModel):
+    """How many times the calibrated ef a dataset's target takes. Each change starts a new `era`."""
+
+    key: int
+    era: int = 0
+    factor: int = 1
+
+
+def target_of(view: View) -> float | None:
+    return getattr(view.settings.index, "target_recall", None)
+
+
+def effort_of(view: View) -> Effort:
+    """Other settings have another key, so that what was seen under them is forgotten."""
+    key = xxhash.xxh32_intdigest(view.settings.model_dump_json(exclude={"defaults", "features"}).encode())
+    try:
+        effort = Effort.model_validate_json((view.cache.path / _EFFORT_FILE).read_bytes())
+    except (OSError, ValidationError):
+        return Effort(key=key)
+    return effort if effort.key == key else Effort(key=key)
+
+
+class Ledger:
+    """This process's last replays on one dataset."""
+
+    def __init__(self, cache: Path) -> None:
+        self._rows = np.asarray(own_numbers(cache, "replays", _WINDOW * _WIDTH)).reshape(_WINDOW, _WIDTH)
+
+    def add(self, replayed: Replayed) -> None:
+        self._rows[self._rows[:, _TIME].argmin()] = (*replayed, time.time())
+
+
+def _recent(view: View, effort: Effort) -> Floats:
+    ledgers = everyones_numbers(view.cache.path, "replays", _WINDOW * _WIDTH)
+    rows: Floats = np.concatenate([np.empty(0), *ledgers]).reshape(-1, _WIDTH)
+    rows = rows[(rows[:, _KEY] == effort.key) & (rows[:, _TIME] > 0)]
+    newest: Floats = rows[rows[:, _TIME].argsort(kind="stable")[-_WINDOW:]]
+    return newest
+
+
+def _summary(rows: Floats) -> SampledRecall:
+    recalls = rows[:, _RECALL]
+    return SampledRecall(
+        recall=float(recalls.mean()), recall_ci=interval(recalls, int(rows[:, _K].min())), queries=len(rows)
+    )
+
+
+def live_recall(view: View) -> LiveRecall | None:
+    effort = effort_of(view)
+    rows = _recent(view, effort)
+    if not len(rows):
+        return None
+    aimed = rows[rows[:, _ERA] == effort.era]
+    return LiveRecall(
+        **dict(_summary(rows)),
+        target_recall=target_of(view),
+        at_target=_summary(aimed) if len(aimed) else None,
+        effort_factor=effort.factor,
+    )
+
+
+def steer(view: View, folder: DataFolder) -> tuple[Effort, float | None]:
+    """The effort from now on, and the recall seen at it.
+
+    It doubles once the whole interval is under the target, and halves once half of it is seen to reach the target.
+    """
+    with folder.lock("effort"):
+        effort, target, name = effort_of(view), target_of(view), view.head.name
+        rows = _recent(view, effort)
+        rows = rows[rows[:, _ERA] == effort.era]
+        if target is None or len(rows) < _QUERIES_TO_RAISE:
+            return effort, None
+        seen, at_half = _summary(rows), float(rows[:, _AT_HALF_EFFORT].mean())
+        if seen.recall_ci[1] < target:
+            factor = effort.factor * 2
+            message = "%s: live recall is %.3f, under the target of %g; raising the effort to %d times the calibrated"
+            _log.warning(message, name, seen.recall, target, factor)
+        elif len(rows) >= _QUERIES_TO_EASE and at_half >= target:
+            factor = effort.factor // 2
+            message = "%s: half the effort reaches a recall of %.3f; easing it to %d times the calibrated"
+            _log.info(message, name, at_half, factor)
+        else:
+            return effort, round(seen.recall, 4)
+        effort = Effort(key=effort.key, era=effort.era + 1, factor=factor)
+        replace_file(view.cache.path / _EFFORT_FILE, effort.model_dump_json().encode(), durable=False)
+        return effort, None

@@ -1,0 +1,130 @@
+"""Measuring recall and speed against exact search, on request."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from vicino.arrays import Floats
+from vicino.errors import InvalidError
+from vicino.indexes.calibration import hits
+from vicino.indexes.planner import EXACT, Aim
+from vicino.messages.quality import RecallAtEffort, RecallReport, RecallRequest, Speed
+from vicino.messages.queries import SearchOptions
+from vicino.monitoring.counters import percentiles
+from vicino.search.executor import Hits, aim_for, nearest, nearest_as_strangers
+from vicino.search.neighbors import check_total, report_of
+from vicino.search.query_vectors import Probes
+from vicino.search.sampler import WATCHES
+from vicino.snapshot.selection import Selection
+from vicino.snapshot.snapshot import View
+
+_DEFAULT_SAMPLE, _ENOUGH_LIVE_QUERIES = 200, 50
+_Z_95 = 1.96
+_STORED_NOTE = (
+    "The queries are stored points, each with its own node hidden from the walk. That leaves a hole in the graph "
+    "just where the answer lies, so the recall reads somewhat low; give queries for an unbiased figure."
+)
+
+
+def interval(recalls: Floats, k: int) -> tuple[float, float]:
+    """Wilson's 95% interval for the mean of per-query recalls.
+
+    A query's neighbours tend to be missed together, so they count as only as many trials as the spread bears out.
+    """
+    mean, variance = float(recalls.mean()), float(recalls.var())
+    trials = len(recalls) * (min(k, max(1.0, mean * (1 - mean) / variance)) if variance > 1e-12 else 1)
+    pull = _Z_95**2 / trials
+    center, margin = mean + pull / 2, math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    return max(0.0, min(mean, (center - margin) / (1 + pull))), min(1.0, max(mean, (center + margin) / (1 + pull)))
+
+
+def recalls_of(found: Floats, truth: Floats) -> Floats:
+    """Each query's tie-fair recall, from the distances found and the exact ones."""
+    possible = np.isfinite(truth).sum(axis=1)
+    return np.where(possible > 0, np.minimum(hits(found, truth), possible) / np.maximum(possible, 1), 1.0)
+
+
+class _Run(NamedTuple):
+    results: list[Hits]
+    seconds: Floats
+
+    @property
+    def distances(self) -> Floats:
+        return np.concatenate([result.distances for result in self.results])
+
+    @property
+    def speed(self) -> Speed:
+        return Speed(latency_ms=percentiles(self.seconds), qps=round(len(self.seconds) / self.seconds.sum(), 1))
+
+
+def _timed(selection: Selection, probes: Probes, k: int, aim: Aim, checkpoint: Callable[[], None]) -> _Run:
+    """One query at a time, as requests would come."""
+    results, seconds = [], []
+    for item in range(len(probes.vectors)):
+        checkpoint()
+        _, query, own_rows = probes.only(item)
+        started = time.perf_counter()
+        if own_rows is None:
+            results.append(nearest(selection, query, k, aim))
+        else:
+            results.append(nearest_as_strangers(selection, query, k, aim, own_rows))
+        seconds.append(time.perf_counter() - started)
+    return _Run(results, np.array(seconds))
+
+
+def _compared(run: _Run, exact: _Run, k: int) -> RecallAtEffort:
+    recalls = recalls_of(run.distances, exact.distances)
+    reports = [report_of(result, 0) for result in run.results]
+    typical = next((report for report in reports if not report["exact"]), reports[0])
+    return RecallAtEffort(
+        **dict(run.speed),
+        ef_search=typical["ef_search"],
+        strategy=typical["strategy"],
+        recall=float(recalls.mean()),
+        recall_ci=(1.0, 1.0) if typical["exact"] else interval(recalls, k),
+        speedup=round(float(exact.seconds.sum() / run.seconds.sum()), 2),
+    )
+
+
+def probes_from(view: View, raw: Floats) -> Probes:
+    return Probes(raw, np.ascontiguousarray(view.searched().space.transform(raw), np.float64))
+
+
+def _probes_for(view: View, request: RecallRequest) -> tuple[Literal["given", "live", "stored"], Probes]:
+    if request.queries is not None:
+        return "given", Probes.written(view, request.queries, lambda item: f"queries[{item}]")
+    watch = WATCHES.get(view.head.uid)
+    live = watch.distinct_queries() if watch else []
+    if len(live) >= (request.sample or _ENOUGH_LIVE_QUERIES):
+        return "live", probes_from(view, np.concatenate(live[-(request.sample or _DEFAULT_SAMPLE) :]))
+    rows = view.table.rows_in(view.table.live)
+    count = min(request.sample or _DEFAULT_SAMPLE, len(rows))
+    return "stored", Probes.stored(view, np.random.default_rng(request.seed).choice(rows, count, replace=False))
+
+
+def measure_recall(view: View, request: RecallRequest, checkpoint: Callable[[], None]) -> RecallReport:
+    """`checkpoint` is called between queries, and raises to stop the work."""
+    selection = view.select(None, request.filter)
+    if not selection.count:
+        reason = "no point passes the filter" if view.table.count else "the dataset is empty"
+        raise InvalidError(f"there is no recall to measure, since {reason}")
+    check_total((len(request.queries or ()) or request.sample or _DEFAULT_SAMPLE) * request.k)
+    source, probes = _probes_for(view, request)
+    exact = _timed(selection, probes, request.k, EXACT, checkpoint)
+    results = []
+    for ef_search in request.ef_search or (None,):
+        run = _timed(selection, probes, request.k, aim_for(view, SearchOptions(ef_search=ef_search)), checkpoint)
+        results.append(_compared(run, exact, request.k))
+        results[-1].ef_search = results[-1].ef_search or ef_search
+    walked = any(result.strategy == "hnsw" for result in results)
+    return RecallReport(
+        source=source,
+        note=_STORED_NOTE if source == "stored" and walked else None,
+        k=request.k,
+        queries=len(probes.vectors),
+        exact=exact.speed,
+        results=results,
+    )

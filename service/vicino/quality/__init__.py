@@ -1,1 +1,0 @@
-"""How right and how quick the answers are."""

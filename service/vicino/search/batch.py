@@ -1,0 +1,86 @@
+"""One query or a batch of them, whatever the task: resolve the name, answer, and stamp the version and the time."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import orjson
+
+from vicino import limits
+from vicino.catalog.catalog import State
+from vicino.errors import InvalidError, NotFoundError
+from vicino.features.parse import WrittenVector
+from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
+from vicino.search.neighbors import check_total
+from vicino.search.query_vectors import Probes, probe_of, probes_of
+from vicino.snapshot.budget import Budget
+from vicino.snapshot.points import Rendered, check_returned_values
+from vicino.snapshot.snapshot import View
+
+Task = Callable[[View, Probes, Any, Budget], list[Rendered]]
+_QueryT = TypeVar("_QueryT", bound=SearchOptions)
+_EFFORTS = {"exact", "ef_search", "target_recall"}
+_REQUEST_NANOSECONDS = 30_000
+
+
+def stamped(answers: list[Rendered], state: State, started: float) -> list[Rendered]:
+    """In a batch, each answer reports its even share of the time."""
+    version, took_ms = state.stamp.version, int((time.perf_counter() - started) * 1e7 / (len(answers) or 1)) / 1e4
+    for answer in answers:
+        report = answer["search"]
+        report["version"], report["took_ms"] = version, took_ms
+    return answers
+
+
+def answer_one(task: Task, state: State, name: str, request: OneQuery, budget: Budget) -> Rendered:
+    started, view = time.perf_counter(), state.view(name)
+    return stamped(task(view, probe_of(view, request, budget), request, budget), state, started)[0]
+
+
+def answer_alike(
+    task: Task, state: State, name: str, options: OneQuery, vectors: list[WrittenVector], budget: Budget
+) -> list[Rendered]:
+    """What `answer_one` gives for each vector, under the same options."""
+    started, view = time.perf_counter(), state.view(name)
+    return stamped(task(view, Probes.written(view, vectors, str, budget), options, budget), state, started)
+
+
+def each_of(
+    view: View, batch: SearchOptions, queries: list[_QueryT], answer: Callable[[_QueryT], Rendered], budget: Budget
+) -> list[Rendered]:
+    """Answer whole requests, which take the batch's options where they give none. An error names its item."""
+    shared = {name: getattr(batch, name) for name in batch.model_fields_set - {"queries", "vectors", "features", "ids"}}
+    budget.spend(len(queries) * _REQUEST_NANOSECONDS)
+    check_total(sum(query.k or batch.k or view.settings.defaults.k for query in queries))
+    answers, listed, with_vectors, metadata_bytes = [], 0, 0, 0
+    for item, query in enumerate(queries):
+        given = query.model_fields_set | (_EFFORTS if query.model_fields_set & _EFFORTS else set())
+        if inherited := {name: value for name, value in shared.items() if name not in given}:
+            query = query.model_copy(update=inherited)
+        try:
+            answers.append(answer(query))
+        except (InvalidError, NotFoundError) as error:
+            raise type(error)(f"queries[{item}]: {error.detail}") from None
+        count = len(answers[-1].get("neighbors", ()))
+        listed, with_vectors = listed + count, with_vectors + count * ("vector" in (query.include or ()))
+        check_total(listed)
+        check_returned_values(view, with_vectors)
+        if count and "metadata" in (query.include or ()):
+            metadata_bytes += len(orjson.dumps([point.get("metadata") for point in answers[-1]["neighbors"]]))
+            if metadata_bytes > limits.MAX_RETURNED_BYTES:
+                raise InvalidError(
+                    f"queries[{item}]: a reply holds up to {limits.MAX_RETURNED_BYTES} bytes of metadata; ask for fewer"
+                )
+    return answers
+
+
+def answer_many(task: Task, state: State, name: str, request: ManyQueries, budget: Budget) -> Rendered:
+    started, view = time.perf_counter(), state.view(name)
+    queries: list[OneQuery] | None = getattr(request, "queries", None)
+    if queries is None:
+        answers = task(view, probes_of(view, request, budget), request, budget)
+    else:
+        answers = each_of(
+            view, request, queries, lambda query: task(view, probe_of(view, query, budget), query, budget)[0], budget
+        )
+    return {"results": stamped(answers, state, started)}

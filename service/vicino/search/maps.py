@@ -1,0 +1,104 @@
+"""Laying a random sample out on a plane, at a cost that does not grow with the dataset."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vicino.arrays import Floats, Ints
+from vicino.errors import InvalidError, quoted
+from vicino.features.named import unknown_name
+from vicino.messages.maps import MapRequest
+from vicino.search.query_vectors import Probes
+from vicino.snapshot.points import Rendered, add_attributes, rows_of
+from vicino.snapshot.rows import Table
+from vicino.snapshot.snapshot import View
+from vicino.spec import DatasetSettings
+
+_MAX_VALUES = 2_000_000
+# A table is compacted once its dead rows outnumber its live ones by about 4,096, so this many draws are enough.
+_DRAWS_PER_POINT, _SPARE_DRAWS = 4, 16_384
+
+Projection = Callable[[Probes], Floats]
+"""Gives (n, 2) positions."""
+
+
+def _sampled_rows(table: Table, size: int, seed: int) -> Ints:
+    draws = min(table.size, _DRAWS_PER_POINT * size + _SPARE_DRAWS)
+    rows = np.random.default_rng(seed).choice(table.size, draws, replace=False)
+    is_live = (table.live.view(np.uint8)[rows >> 3] >> (rows & 7)) & 1 == 1
+    return np.sort(rows[is_live][:size])
+
+
+def _column(settings: DatasetSettings, axis: int | str, where: str) -> int:
+    if isinstance(axis, str):
+        if not settings.features:
+            raise InvalidError(f"{where}: got {quoted(axis)}, but the features have no names; give a position")
+        names = [feature.name for feature in settings.features]
+        if axis not in names:
+            raise InvalidError(f"{where}: {unknown_name(axis, names, 'feature')}")
+        column = names.index(axis)
+    elif (column := axis) >= (settings.dim or 0):
+        raise InvalidError(f"{where}: got position {axis}; expected one below {settings.dim or 0}")
+    if column in settings.category_columns:
+        raise InvalidError(f"{where}: {quoted(axis)} is a category; expected a number feature")
+    return column
+
+
+def _principal_plane(sample: Probes, by_angle: bool) -> tuple[Projection, list[float]]:
+    """The plane that keeps the most variance of the searched vectors, and the share along each of its axes."""
+    from sklearn.utils.extmath import randomized_svd
+
+    def compared(probes: Probes) -> Floats:
+        if not by_angle:
+            return probes.vectors
+        lengths = np.linalg.norm(probes.vectors, axis=1, keepdims=True)
+        return np.asarray(probes.vectors / np.where(lengths > 0, lengths, 1))
+
+    vectors = compared(sample)
+    mean = vectors.mean(axis=0)
+    centered = vectors - mean
+    # One point or one feature has a single component, and identical points have none. The rest stay zero.
+    components, shares = np.zeros((2, len(mean))), np.zeros(2)
+    if total := np.square(centered).sum():
+        found = min(2, *centered.shape)
+        _, spreads, components[:found] = randomized_svd(centered, found, n_iter=4, random_state=0)
+        shares[:found] = np.square(spreads) / total
+    return lambda probes: (compared(probes) - mean) @ components.T, shares.tolist()
+
+
+def _positions(probes: Probes, project: Projection) -> list[Rendered]:
+    # A missing value is NaN here, which is written as null.
+    return [{"x": x, "y": y} for x, y in project(probes).tolist()] if len(probes.raw) else []
+
+
+def _mapped(view: View, rows: Ints, probes: Probes, project: Projection) -> list[Rendered]:
+    positions = _positions(probes, project)
+    points = [{"id": point_id, **at} for point_id, at in zip(view.table.ids.of_rows(rows), positions, strict=True)]
+    add_attributes(view, rows, points, metadata=False)
+    return points
+
+
+def map_of(view: View, request: MapRequest) -> dict[str, Any]:
+    """The same seed gives the same sample and axes for as long as the dataset is unchanged."""
+    settings, table = view.settings, view.table
+    asked = rows_of(view, request.ids, "ids")
+    if not table.count:
+        return {"sample": [], "points": [], "queries": [], "explained_variance": None, "total": 0}
+    width = max(settings.dim or 1, view.searched().space.transform.width)
+    rows = _sampled_rows(table, min(request.size, _MAX_VALUES // width), request.seed)
+    sample = Probes.stored(view, rows)
+    project: Projection
+    if request.axes:
+        columns = [_column(settings, request.axes.x, "axes.x"), _column(settings, request.axes.y, "axes.y")]
+        project, shares = (lambda probes: probes.raw[:, columns]), None
+    else:
+        project, shares = _principal_plane(sample, by_angle=settings.metric == "cosine")
+    queries = request.queries and Probes.written(view, request.queries, lambda item: f"queries[{item}]")
+    return {
+        "sample": _mapped(view, rows, sample, project),
+        "points": _mapped(view, asked, Probes.stored(view, asked), project),
+        "queries": _positions(queries, project) if isinstance(queries, Probes) else [],
+        "explained_variance": shares,
+        "total": table.count,
+    }

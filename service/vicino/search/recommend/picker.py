@@ -1,0 +1,99 @@
+"""A recommendation's second and third stages: scoring candidates, and picking among them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicino import limits
+from vicino.arrays import Floats, Ints, row_slices
+from vicino.kernels.distances import pairwise
+from vicino.messages.recommend import RecommendOptions
+from vicino.search.recommend.candidates import Candidates, pair_nanoseconds
+from vicino.snapshot.budget import Budget
+from vicino.snapshot.snapshot import View
+
+_GROUP_NANOSECONDS, _PICK_NANOSECONDS = 1_000, 6_000
+
+Group = tuple[bool, Any]
+"""A field's value, after whether it is a boolean: Python takes true for 1, and a filter does not."""
+
+
+class Picks(NamedTuple):
+    rows: list[int]
+    distances: list[float]
+    scores: list[float]
+
+
+class Picker:
+    """Picks from one pool after another. The order never depends on how many are wanted, so pages agree."""
+
+    def __init__(self, view: View, options: RecommendOptions, budget: Budget) -> None:
+        self._view, self._options, self._budget = view, options, budget
+        self._picked_from: Counter[Group] = Counter()
+        self._per_group = options.per_group or 1
+        self.picks = Picks([], [], [])
+
+    @property
+    def full_groups(self) -> list[Any]:
+        return [value for (_, value), count in self._picked_from.items() if count >= self._per_group]
+
+    def _scores(self, pool: Candidates) -> Floats:
+        scores, boost, log = 0.0 - pool.distances, self._options.boost, self._view.table.log
+        if boost is None:
+            return scores
+        numbers = log.column(boost.field, self._budget).numbers_of(log.records_of(pool.rows))
+        return np.asarray(scores + boost.weight * numbers.clip(-limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE))
+
+    def _groups(self, rows: Ints) -> list[set[Group]] | None:
+        if self._options.group_by is None:
+            return None
+        self._budget.spend(len(rows) * _GROUP_NANOSECONDS)
+        log = self._view.table.log
+        groups: list[set[Group]] = [set() for _ in range(len(rows))]
+        for at, value in log.column(self._options.group_by, self._budget).values_of(log.records_of(rows)):
+            groups[at].add((isinstance(value, bool), value))
+        return groups
+
+    def _diversified(self, rows: Ints, scores: Floats, best_first: Ints) -> Iterator[int]:
+        """Maximal marginal relevance. After each offer it looks at whether that was picked."""
+        layout, diversity, picked = self._view.searched(self._budget), self._options.diversity, self.picks.rows
+        measure = layout.space.measure
+        pick_nanoseconds = _PICK_NANOSECONDS + len(rows) * pair_nanoseconds(measure, layout.space.transform.width)
+        self._budget.spend(pick_nanoseconds * (2 + len(picked)))
+        # In order of score, which thereby settles equal gains.
+        vectors, relevance = layout.vectors(rows[best_first]), (1 - diversity) * scores[best_first]
+        to_nearest_pick, gains = np.full(len(rows), np.inf), relevance
+
+        def gains_after(picks: Floats) -> Floats:
+            nearest = pairwise(measure, picks.astype(np.float64), vectors).min(axis=0)
+            return np.asarray(relevance + diversity * np.minimum(to_nearest_pick, nearest, out=to_nearest_pick))
+
+        for run in row_slices(len(picked), max(vectors.shape)):
+            gains = gains_after(layout.vectors(np.array(picked[run])))
+        for _ in range(len(rows)):
+            at, before = int(gains.argmax()), len(picked)
+            gains[at] = relevance[at] = -np.inf
+            yield int(best_first[at])
+            self._budget.spend(pick_nanoseconds if len(picked) > before else _GROUP_NANOSECONDS + len(rows))
+            if len(picked) > before:
+                gains = gains_after(vectors[at : at + 1])
+
+    def pick_from(self, pool: Candidates, wanted: int) -> None:
+        """Go on until there are `wanted` picks or the pool is used up."""
+        if not len(pool.rows):
+            return
+        scores, groups, picks = self._scores(pool), self._groups(pool.rows), self.picks
+        best_first = np.argsort(-scores, kind="stable")
+        offers = self._diversified(pool.rows, scores, best_first) if self._options.diversity else best_first.tolist()
+        for at in offers:
+            if groups:
+                if any(self._picked_from[group] >= self._per_group for group in groups[at]):
+                    continue
+                self._picked_from.update(groups[at])
+            picks.rows.append(pool.rows.item(at))
+            picks.distances.append(pool.distances.item(at))
+            picks.scores.append(scores.item(at))
+            if len(picks.rows) == wanted:
+                return

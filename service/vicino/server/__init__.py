@@ -1,0 +1,1 @@
+"""The process that listens: sockets, workers and the HTTP protocol."""

@@ -1,0 +1,176 @@
+"""Labels, targets and metadata as an append-only log of records, and the masks that filters make of it.
+
+A patch appends a record, so a filter's mask is brought up to date by looking at the new records alone.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from vicino import limits
+from vicino.arrays import Bits, Bools, Growing, Ints
+from vicino.filters.columns import Column, read_step
+from vicino.filters.language import ParsedFilter
+from vicino.kernels.bits import NO_BITS, from_bools, with_bits
+from vicino.snapshot.budget import UNLIMITED, Budget
+from vicino.store.records import Attributes
+
+# One filter's columns must all fit, or each write would have it read them afresh.
+_KEPT_COLUMNS = limits.MAX_FILTER_CONDITIONS + 64
+_KEPT_FILTERS, _FILTER_BYTES_PER_SLOT = 128, 1 << 16
+_READ_NANOSECONDS, _PARSE_NANOSECONDS, _FILTER_BYTE_NANOSECONDS, _MATCH_NANOSECONDS = 2_000, 8, 150, 2
+_KeyT = TypeVar("_KeyT")
+_ValueT = TypeVar("_ValueT")
+
+
+class _Recent(Generic[_KeyT, _ValueT]):
+    """The most recently used values, shared between threads. A large key can take several of the slots."""
+
+    def __init__(self, slots: int, slots_of: Callable[[_KeyT], int] = lambda _: 1) -> None:
+        self._free, self._slots_of, self._lock = slots, slots_of, threading.Lock()
+        self._values: OrderedDict[_KeyT, _ValueT] = OrderedDict()
+
+    def get(self, key: _KeyT, make: Callable[[], _ValueT]) -> _ValueT:
+        value = self._values.get(key) or make()
+        with self._lock:
+            if key not in self._values:
+                self._free -= self._slots_of(key)
+            value = self._values.setdefault(key, value)
+            self._values.move_to_end(key)
+            while self._free < 0:
+                self._free += self._slots_of(self._values.popitem(last=False)[0])
+        return value
+
+    def values(self) -> list[_ValueT]:
+        with self._lock:
+            return list(self._values.values())
+
+
+def _slots_of_filter(key: bytes) -> int:
+    return 1 + len(key) // _FILTER_BYTES_PER_SLOT
+
+
+@dataclass
+class _KnownFilter:
+    """`masks` has the two newest (records seen, matching rows), so that a query just behind a write finds its own."""
+
+    parsed: ParsedFilter
+    masks: list[tuple[int, Bits]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class AttributeLog:
+    """`newest[row]` is shared and changed in place; an older log follows `earlier` back to a record that it knows."""
+
+    labels: Growing = field(default_factory=lambda: Growing.empty(object))
+    targets: Growing = field(default_factory=lambda: Growing.empty(np.float64))
+    metadata: Growing = field(default_factory=lambda: Growing.empty(object))
+    rows: Growing = field(default_factory=lambda: Growing.empty(np.int32))
+    earlier: Growing = field(default_factory=lambda: Growing.empty(np.int32))
+    newest: Growing = field(default_factory=lambda: Growing.empty(np.int32))
+    columns: _Recent[str, Column] = field(default_factory=lambda: _Recent(_KEPT_COLUMNS))
+    filters: _Recent[bytes, _KnownFilter] = field(default_factory=lambda: _Recent(_KEPT_FILTERS, _slots_of_filter))
+    # One item, shared by the logs: how many records the last of them has.
+    latest_size: list[int] = field(default_factory=lambda: [0])
+    # Up to here, record n is row n's, so a filter's answers are its mask as they stand.
+    in_row_order: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rows.values)
+
+    @property
+    def records(self) -> Attributes:
+        return Attributes(self.labels.values, self.targets.values, self.metadata.values)
+
+    def appended(self, rows: Ints, attributes: Attributes, row_count: int) -> "AttributeLog":
+        """With a new record for each of the distinct rows, in a table that now has `row_count`."""
+        newest = self.newest.appended(np.full(row_count - len(self.newest.values), -1, np.int32))
+        earlier = self.earlier.appended(newest.values[rows])
+        if earlier.buffer is not self.earlier.buffer:
+            # Older logs cannot follow records that only the new buffer holds, so they keep their own `newest`.
+            newest = newest.copied()
+        self.latest_size[0] = len(earlier.values)
+        newest.values[rows] = np.arange(len(self), len(earlier.values))
+        in_row_order = self.in_row_order
+        if in_row_order == len(self):
+            in_row_order += int(np.logical_and.accumulate(rows == np.arange(len(self), len(earlier.values))).sum())
+        return AttributeLog(
+            self.labels.appended(attributes.labels),
+            self.targets.appended(attributes.targets),
+            self.metadata.appended(attributes.metadata),
+            self.rows.appended(rows),
+            earlier,
+            newest,
+            self.columns,
+            self.filters,
+            self.latest_size,
+            in_row_order,
+        )
+
+    def records_of(self, rows: Ints) -> Ints:
+        numbers: Ints = self.newest.values.take(rows)
+        if self.latest_size[0] > len(self):
+            while (ahead := numbers >= len(self)).any():
+                numbers[ahead] = self.earlier.buffer[numbers[ahead]]
+        return numbers
+
+    def only(self, rows: Ints) -> "AttributeLog":
+        """A new log of just these rows' current records, with the rows numbered anew from 0."""
+        numbers = self.records_of(rows)
+        order = np.argsort(numbers, kind="stable")
+        log = AttributeLog().appended(order, self.records[numbers[order]], len(rows))
+        new_number = np.full(len(self), -1)
+        new_number[numbers[order]] = np.arange(len(rows))
+        for column in self.columns.values():
+            log.columns.get(column.path, partial(column.renumbered, new_number))
+        return log
+
+    def column_as_it_is(self, path: str) -> Column:
+        """It may have yet to read some of the records."""
+        return self.columns.get(path, lambda: Column(path))
+
+    def _columns_of(self, paths: Iterable[str], budget: Budget) -> dict[str, Column]:
+        columns = {path: self.column_as_it_is(path) for path in paths}
+        if behind := [column for column in columns.values() if column.covered < len(self)]:
+            records, start = self.records, min(column.covered for column in behind)
+            budget.spend((len(self) - start) * len(behind) * _READ_NANOSECONDS)
+            if budget is not UNLIMITED:
+                budget.spend(sum(len(text or b"") for text in records.metadata[start:]) * _PARSE_NANOSECONDS)
+            while read_step(behind, records):
+                pass
+        return columns
+
+    def column(self, path: str, budget: Budget = UNLIMITED) -> Column:
+        return self._columns_of([path], budget)[path]
+
+    def _assigned(self, bits: Bits, start: int, matches: Bools) -> Bits:
+        """`bits` with the answers of the records from `start` on."""
+        if start == 0:
+            bits, matches, start = (
+                from_bools(matches[: self.in_row_order]),
+                matches[self.in_row_order :],
+                self.in_row_order,
+            )
+        return with_bits(bits, len(self.newest.values), self.rows.values[start:], matches)
+
+    def matching(self, key: bytes, document: object, budget: Budget) -> Bits:
+        """The rows, dead or live, whose current record passes the filter. `key` is the filter's JSON."""
+
+        def parse() -> _KnownFilter:
+            budget.spend(len(key) * _FILTER_BYTE_NANOSECONDS)
+            return _KnownFilter(ParsedFilter(document))
+
+        known = self.filters.get(key, parse)
+        start, bits = next((mask for mask in known.masks if mask[0] <= len(self)), (0, NO_BITS))
+        if start == len(self):
+            return bits
+        columns = self._columns_of(known.parsed.paths, budget)
+        budget.spend((len(self) - start + 2_000) * known.parsed.size * _MATCH_NANOSECONDS)
+        bits = self._assigned(bits, start, known.parsed.condition.matches(columns, start, len(self)))
+        known.masks = sorted([*known.masks, (len(self), bits)], key=lambda mask: -mask[0])[:2]
+        return bits

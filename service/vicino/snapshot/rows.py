@@ -1,0 +1,107 @@
+"""A dataset's rows at one version, without their vectors. Rows stand in write order, and dead ones linger a while."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vicino.arrays import Bits, Bools, Growing, Ints, positions_in
+from vicino.kernels.bits import NO_BITS, count_bits, from_bools, list_bits, with_bits
+from vicino.lazy import lazy
+from vicino.snapshot.attributes import AttributeLog
+from vicino.snapshot.ids import IdMap, keys_of
+from vicino.spec import PointId
+from vicino.store.records import Attributes, Block, Edit
+
+_TOLERATED_WASTE = 4_096
+
+
+def _no_bits() -> Bits:
+    return NO_BITS
+
+
+def _labelled(attributes: Attributes) -> Bools:
+    return np.asarray(np.not_equal(attributes.labels, np.array(None)))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Immutable to its readers. Only the newest table of a dataset may be changed into another."""
+
+    seqs: Growing = field(default_factory=lambda: Growing.empty(np.int64))
+    ids: IdMap = field(default_factory=IdMap)
+    log: AttributeLog = field(default_factory=AttributeLog)
+    live: Bits = field(default_factory=_no_bits)
+    labelled: Bits = field(default_factory=_no_bits)
+    targeted: Bits = field(default_factory=_no_bits)
+
+    @lazy
+    def size(self) -> int:
+        """How many rows there are, dead ones included."""
+        return len(self.seqs.values)
+
+    @lazy
+    def count(self) -> int:
+        return count_bits(self.live, 0, self.size)
+
+    @lazy
+    def has_labels(self) -> bool:
+        return bool(self.labelled.any())
+
+    @lazy
+    def has_targets(self) -> bool:
+        return bool(self.targeted.any())
+
+    @property
+    def is_wasteful(self) -> bool:
+        return len(self.log) > 2 * self.count + _TOLERATED_WASTE or (self.size > 0 and self.count == 0)
+
+    def rows_in(self, bits: Bits, start: int = 0, limit: int | None = None) -> Ints:
+        return list_bits(bits, start, self.size, count_bits(bits, start, self.size) if limit is None else limit)
+
+    def find(self, ids: Sequence[PointId]) -> Ints:
+        """The live row of each id, or -1."""
+        return self.ids.find(keys_of(ids), self.live)
+
+    def attributes(self, rows: Ints) -> Attributes:
+        return self.log.records[self.log.records_of(rows)]
+
+    def _described(self, rows: Ints, attributes: Attributes, seqs: Growing, ids: IdMap, live: Bits) -> "Table":
+        size = len(seqs.values)
+        return Table(
+            seqs,
+            ids,
+            self.log.appended(rows, attributes, size),
+            live,
+            with_bits(self.labelled, size, rows, _labelled(attributes)),
+            with_bits(self.targeted, size, rows, ~np.isnan(attributes.targets)),
+        )
+
+    def appended(self, block: Block) -> "Table":
+        seqs = self.seqs.appended(block.seqs)
+        rows = np.arange(self.size, len(seqs.values))
+        live = with_bits(self.live, len(seqs.values), rows, True)
+        return self._described(rows, block.attributes, seqs, self.ids.appended(block.ids), live)
+
+    def edited(self, edit: Edit) -> "Table":
+        """Seqs that are not here belong to points that were deleted and reclaimed earlier."""
+        live = self.live
+        if len(edit.deleted):
+            live = with_bits(live, self.size, positions_in(self.seqs.values, edit.deleted), False)
+        if not len(edit.patched):
+            return Table(self.seqs, self.ids, self.log, live, self.labelled, self.targeted)
+        rows = positions_in(self.seqs.values, edit.patched)
+        return self._described(rows[rows >= 0], edit.attributes[rows >= 0], self.seqs, self.ids, live)
+
+    def compacted(self) -> "Table":
+        """Only the live rows, numbered anew."""
+        rows = self.rows_in(self.live)
+        attributes = self.attributes(rows)
+        return Table(
+            Growing.of(self.seqs.values[rows]),
+            self.ids.only(rows),
+            self.log.only(rows),
+            from_bools(np.ones(len(rows), bool)),
+            from_bools(_labelled(attributes)),
+            from_bools(~np.isnan(attributes.targets)),
+        )

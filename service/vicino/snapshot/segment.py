@@ -1,0 +1,112 @@
+"""A part is one index over a run of a table's rows: a mapped segment, or a chunk of the tail."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from vicino.arrays import Floats, Growing, Ints, frozen, positions_in
+from vicino.features.space import Space
+from vicino.indexes.base import Index
+from vicino.indexes.flat import BruteIndex
+from vicino.indexes.quantizers.sq8 import NO_CODES, encoded_like
+from vicino.indexes.registry import load_index
+from vicino.kernels.sq8 import Codes
+from vicino.snapshot.rows import Table
+from vicino.store.disk.manifest import SegmentInfo, Signature, signature
+from vicino.store.disk.segment_file import map_segment
+
+_counting = frozen(np.arange(1 << 12, dtype=np.int32))
+
+
+def _numbers(start: int, stop: int) -> Ints:
+    """`arange` as a slice of one shared array, so that a part without gaps needs no maps of its own."""
+    global _counting
+    counting = _counting
+    if stop > len(counting):
+        counting = _counting = frozen(np.arange(stop * 3 // 2, dtype=np.int32))
+    return counting[start:stop]
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A part's own arrays, which outlive any numbering of the table. `memo` keeps what was derived from them."""
+
+    seqs: Ints
+    raw: Floats
+    index: Index
+    segment: SegmentInfo | None = None
+    file_signature: Signature = None
+    memo: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def mapped(cls, folder: Path, segment: SegmentInfo, space: Space, verify: bool) -> Self:
+        file_signature = signature(folder / segment.file)
+        saved = map_segment(folder / segment.file, verify)
+        index = load_index(saved.arrays["vectors"], space.measure, saved)
+        return cls(saved.arrays["seqs"], saved.arrays["raw"], index, segment, file_signature)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Part:
+    """Covers table rows `start` up to `stop`. The two maps hold -1 for a dead row that the other side has dropped."""
+
+    stored: Stored
+    start: int
+    stop: int
+    table_rows: Ints
+    local_rows: Ints
+
+    @classmethod
+    def unbroken(cls, stored: Stored, start: int) -> Self:
+        size = len(stored.seqs)
+        return cls(stored, start, start + size, _numbers(start, start + size), _numbers(0, size))
+
+    @classmethod
+    def placed(cls, stored: Stored, table: Table) -> Self:
+        seqs = table.seqs.values
+        start, stop = int(seqs.searchsorted(stored.seqs[0])), int(seqs.searchsorted(stored.seqs[-1], "right"))
+        if np.array_equal(seqs[start:stop], stored.seqs):
+            return cls.unbroken(stored, start)
+        maps = positions_in(seqs, stored.seqs), positions_in(stored.seqs, seqs[start:stop])
+        return cls(stored, start, stop, *(frozen(rows.astype(np.int32)) for rows in maps))
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """The growing arrays of a run of the tail. It borrows a segment's coding, so that scanning it is as quick."""
+
+    space: Space
+    coding: Codes
+    seqs: Growing
+    raw: Growing
+    vectors: Growing | None
+    codes: Growing
+    errors: Growing
+
+    @classmethod
+    def empty(cls, space: Space, coding: Codes) -> Self:
+        settings, transform = space.settings, space.transform
+        return cls(
+            space,
+            coding,
+            Growing.empty(np.int64),
+            Growing.empty(settings.raw_dtype, settings.dim or 0),
+            None if transform.is_identity else Growing.empty(settings.dtype or "float64", transform.width),
+            Growing.empty(np.uint8, coding.rows.shape[1]),
+            Growing.empty(np.float32),
+        )
+
+    def appended(self, seqs: Ints, raw: Floats) -> "Chunk":
+        vectors, codes, errors = self.space.transform(raw), self.codes, self.errors
+        if self.coding is not NO_CODES:
+            coded = encoded_like(self.coding, np.ascontiguousarray(vectors), self.space.measure)
+            codes, errors = codes.appended(coded.rows), errors.appended(coded.errors)
+        grown = self.vectors and self.vectors.appended(vectors)
+        return Chunk(self.space, self.coding, self.seqs.appended(seqs), self.raw.appended(raw), grown, codes, errors)
+
+    def stored(self) -> Stored:
+        codes = self.coding._replace(rows=frozen(self.codes.values), errors=frozen(self.errors.values))
+        index = BruteIndex((self.vectors or self.raw).values, self.space.measure, codes)
+        return Stored(self.seqs.values, self.raw.values, index)

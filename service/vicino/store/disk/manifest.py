@@ -1,0 +1,84 @@
+"""A dataset's cache folder: which segments serve it, and which build was asked for."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import xxhash
+from pydantic import BaseModel, ValidationError
+
+from vicino.features.space import Space
+from vicino.store.disk.folder import replace_file
+
+_ModelT = TypeVar("_ModelT", bound=BaseModel)
+Signature = tuple[int, int, int] | None
+
+
+class SegmentInfo(BaseModel):
+    """Holds every point before seq `next_seq`, and after the segment before it, that was live at version `read_at`."""
+
+    file: str
+    next_seq: int
+    planned_at: int
+    read_at: int
+
+
+class Manifest(BaseModel):
+    space: Space
+    recipe: str
+    segments: list[SegmentInfo]
+
+
+class BuildWish(BaseModel):
+    """Index every point as of `version` in one segment. A new `token` gives a failed build another try."""
+
+    version: int = -1
+    token: str = ""
+
+
+def signature(path: Path) -> Signature:
+    """Changes when the file is replaced, cut or written to."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Cache:
+    _FILES: dict[type[BaseModel], str] = {Manifest: "manifest", BuildWish: "wish"}  # noqa: RUF012
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def signatures(self) -> tuple[Signature, Signature]:
+        return signature(self.path / self._FILES[Manifest]), signature(self.path / self._FILES[BuildWish])
+
+    def read(self, kind: type[_ModelT]) -> _ModelT | None:
+        """None when the file is missing or damaged, since everything here can be made again."""
+        try:
+            checksum, _, document = (self.path / self._FILES[kind]).read_bytes().partition(b"\n")
+            return kind.model_validate_json(document) if checksum == _checksum(document) else None
+        except (OSError, ValidationError):
+            return None
+
+    def write(self, record: Manifest | BuildWish) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        document = record.model_dump_json().encode()
+        content = _checksum(document) + b"\n" + document
+        replace_file(self.path / self._FILES[type(record)], content, durable=isinstance(record, Manifest))
+
+    def remove(self, kind: type[BaseModel]) -> None:
+        (self.path / self._FILES[kind]).unlink(missing_ok=True)
+
+    def remove_segments_except(self, kept: list[SegmentInfo]) -> None:
+        """A process that has one mapped goes on reading it."""
+        for path in self.path.glob("segment-*"):
+            if path.name not in {segment.file for segment in kept}:
+                path.unlink(missing_ok=True)
+
+    def bytes_used(self) -> int:
+        return sum(found[1] for path in self.path.glob("*") if (found := signature(path)))
+
+
+def _checksum(document: bytes) -> bytes:
+    return xxhash.xxh3_64_hexdigest(document).encode()

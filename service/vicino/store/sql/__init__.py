@@ -1,0 +1,1 @@
+"""The SQL store, on SQLite or PostgreSQL. It holds the truth."""

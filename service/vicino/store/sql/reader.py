@@ -1,0 +1,107 @@
+"""Reading the store within one transaction."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import orjson
+from sqlalchemy import Connection, Row, bindparam, case, func, null, select
+
+from vicino.store.records import Attributes, Block, Definition, Edit, Head, Stamp
+from vicino.store.sql import schema
+
+_datasets, _blocks, _contents, _edits = schema.datasets.c, schema.blocks.c, schema.contents.c, schema.edits.c
+# Blocks are fetched some megabytes at a time, since a driver holds a whole result in memory.
+_FETCH_BYTES, _FEW_ROWS = 16 << 20, 64
+
+STAMP = select(schema.store)
+_HEADS = select(*(_datasets[name] for name in Head._fields)).where(_datasets.version > bindparam("since"))
+_DEFINITION = select(schema.definitions.c.document).where(schema.definitions.c.dataset == bindparam("uid"))
+_BLOCK_SIZES = (
+    select(_blocks.last_seq, _blocks.bytes)
+    .where(_blocks.owner == bindparam("uid"), _blocks.last_seq.between(bindparam("first"), bindparam("last")))
+    .order_by(_blocks.last_seq)
+)
+_BLOCKS = (
+    _BLOCK_SIZES.execution_options(returns_bytes=True)
+    .with_only_columns(
+        _blocks.first_seq,
+        _blocks.first_id,
+        _blocks.rows,
+        _contents.offsets,
+        _contents.ids,
+        _contents.attributes,
+        case((_blocks.last_seq >= bindparam("vectors_from"), _contents.vectors), else_=null()).label("vectors"),
+    )
+    .join_from(schema.blocks, schema.contents, _contents.block == _blocks.uid)
+)
+_EDITS = (
+    select(_edits.deleted, _edits.patched, _edits.attributes)
+    .where(_edits.dataset == bindparam("uid"), _edits.version > bindparam("since"))
+    .where(_edits.version <= bindparam("until"))
+    .order_by(_edits.version)
+)
+LAST = 2**62
+
+
+def _block(row: Row[*tuple[Any, ...]], dtype: str) -> Block:
+    offsets = np.arange(row.rows) if row.offsets is None else np.frombuffer(row.offsets, "<i8")
+    # A staged block without ids learns them when it is published.
+    ids = orjson.loads(row.ids) if row.ids else list(range(row.first_id, row.first_id + row.rows))
+    stored = np.dtype(dtype).newbyteorder("<")
+    raw = None if row.vectors is None else np.frombuffer(row.vectors, stored).reshape(row.rows, -1)
+    return Block(row.first_seq + offsets, ids, Attributes.from_bytes(row.attributes, row.rows), raw)
+
+
+class Reader:
+    def __init__(self, connection: Connection, stamp: Stamp | None = None) -> None:
+        self.connection = connection
+        self.stamp = stamp or Stamp(*connection.execute(STAMP).one())
+
+    def heads(self, since: int = -1) -> list[Head]:
+        """The datasets that changed after the version."""
+        return [Head(*row) for row in self.connection.execute(_HEADS, {"since": since})]
+
+    def aliases(self) -> dict[str, str]:
+        """Each alias, with the uid of its dataset."""
+        return {row.alias: row.dataset for row in self.connection.execute(select(schema.aliases))}
+
+    def definition(self, uid: str) -> Definition:
+        return Definition.model_validate_json(self.connection.execute(_DEFINITION, {"uid": uid}).scalar_one())
+
+    def _fetches(self, uid: str, first: int, last: int) -> Iterator[tuple[int, int]]:
+        """The seqs in ranges of some megabytes each."""
+        if last - first >= _FEW_ROWS:
+            pending = 0
+            for last_seq, size in self.connection.execute(
+                _BLOCK_SIZES, {"uid": uid, "first": first, "last": last}
+            ).all():
+                if pending >= _FETCH_BYTES:
+                    yield first, last_seq - 1
+                    first, pending = last_seq, 0
+                pending += size
+        yield first, last
+
+    def blocks(self, uid: str, dtype: str, first: int = 0, last: int = LAST, vectors_from: int = 0) -> Iterator[Block]:
+        """The points from seq `first` on, in the blocks that end by `last`, deleted ones included."""
+        for start, end in self._fetches(uid, first, last):
+            rows = self.connection.execute(
+                _BLOCKS, {"uid": uid, "first": start, "last": end, "vectors_from": vectors_from}
+            )
+            # Single writes leave tiny blocks, which cost a follower as much each as they do together.
+            for (tiny, _), run in groupby(rows.all(), lambda row: (row.rows < _FEW_ROWS, row.vectors is None)):
+                blocks = (_block(row, dtype) for row in run)
+                for block in [Block.joined(list(blocks))] if tiny else blocks:
+                    yield block if block.seqs[0] >= first else block[block.seqs >= first]
+
+    def edit(self, uid: str, since: int = -1, until: int = LAST) -> Edit | None:
+        """The edits after version `since`, as one."""
+        edits = []
+        for row in self.connection.execute(_EDITS, {"uid": uid, "since": since, "until": until}):
+            deleted, patched = np.frombuffer(row.deleted, "<i8"), np.frombuffer(row.patched, "<i8")
+            edits.append(Edit(deleted, patched, Attributes.from_bytes(row.attributes, len(patched))))
+        return Edit.combined(edits) if len(edits) > 1 else edits[0] if edits else None
+
+    def stored_bytes(self, uid: str) -> int:
+        return int(self.connection.scalar(select(func.sum(_blocks.bytes)).where(_blocks.owner == uid)) or 0)

@@ -1,0 +1,144 @@
+"""Changing the store within one transaction."""
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import orjson
+from sqlalchemy import Connection, Text, bindparam, cast, delete, func, insert, update
+
+from vicino.arrays import row_slices
+from vicino.store.records import Block, Change, Definition, Edit, Head, Stamp
+from vicino.store.sql import schema
+from vicino.store.sql.database import CHANGES_CHANNEL, Database
+from vicino.store.sql.reader import STAMP, Reader
+
+BLOCK_BYTES = 4 << 20
+_MIN_ROW_BYTES = 256
+
+# PostgreSQL's sequences can commit out of order, so the version comes from a locked row.
+_LOCK = STAMP.with_for_update()
+_STAMP = update(schema.store)
+_STAMP_AND_NOTIFY = _STAMP.returning(func.pg_notify(CHANGES_CHANNEL, cast(schema.store.c.version, Text)))
+_HEAD = (
+    update(schema.datasets)
+    .where(schema.datasets.c.uid == bindparam("dataset"))
+    .values(garbage=schema.datasets.c.garbage + bindparam("more_garbage"))
+)
+_INSERT_BLOCK, _INSERT_CONTENT, _INSERT_EDIT = insert(schema.blocks), insert(schema.contents), insert(schema.edits)
+_COUNTERS = ("version", "defined_at", "next_seq", "highest_id", "changed_rows")
+
+
+def new_uid() -> str:
+    return uuid.uuid4().hex
+
+
+def is_small(block_bytes: int) -> bool:
+    return block_bytes < BLOCK_BYTES // 16
+
+
+class Transaction(Reader):
+    """The store's only writer for now. All that it changes gets the one version `version`."""
+
+    def __init__(self, connection: Connection, embedded: bool) -> None:
+        super().__init__(connection, Stamp(*connection.execute(_LOCK).one()))
+        self._embedded = embedded
+        self.version = self.stamp.version + 1
+        self.changes: list[Change] = []
+        self.renames = False
+        self._found_heads: dict[int, list[Head]] = {}
+
+    def heads(self, since: int = -1) -> list[Head]:
+        """As the transaction found them. They are asked for twice, and each query keeps other writers waiting."""
+        if since not in self._found_heads:
+            self._found_heads[since] = super().heads(since)
+        return self._found_heads[since]
+
+    @property
+    def raises_version(self) -> bool:
+        return self.renames or bool(self.changes)
+
+    @property
+    def resulting_version(self) -> int:
+        return self.version if self.raises_version else self.stamp.version
+
+    def create_dataset(self, name: str, definition: Definition) -> Head:
+        head = Head(new_uid(), name, self.version, self.version)
+        self.connection.execute(insert(schema.datasets), head._asdict())
+        self.connection.execute(
+            insert(schema.definitions), {"dataset": head.uid, "document": definition.model_dump_json()}
+        )
+        self.renames = True
+        return head
+
+    def drop_dataset(self, uid: str) -> None:
+        """Its blocks are left for `sweep`, which removes them without holding up other writes."""
+        self.connection.execute(delete(schema.datasets).where(schema.datasets.c.uid == uid))
+        for table in (schema.definitions, schema.edits):
+            self.connection.execute(delete(table).where(table.c.dataset == uid))
+        self.renames = True
+
+    def set_aliases(self, aliases: Mapping[str, str | None]) -> None:
+        """Point each alias at the dataset with that uid, or remove it for None."""
+        for alias, uid in aliases.items():
+            self.connection.execute(delete(schema.aliases).where(schema.aliases.c.alias == alias))
+            if uid is not None:
+                self.connection.execute(insert(schema.aliases), {"alias": alias, "dataset": uid})
+            self.renames = True
+
+    def insert_block(self, owner: str, block: Block) -> int:
+        """Store the points, with no ids if the block has none. Returns how many small blocks that made."""
+        assert block.raw is not None
+        raw, small = block.raw.astype(block.raw.dtype.newbyteorder("<"), copy=False), 0
+        for rows in row_slices(len(raw), max(raw[0].nbytes, _MIN_ROW_BYTES), BLOCK_BYTES):
+            uid, seqs = new_uid(), block.seqs[rows]
+            has_gaps = seqs[-1] - seqs[0] >= len(seqs)
+            content = {
+                "offsets": (seqs - seqs[0]).astype("<i8").tobytes() if has_gaps else None,
+                "ids": orjson.dumps(block.ids[rows]) if block.ids else b"",
+                "attributes": block.attributes[rows].to_bytes(),
+                "vectors": np.ascontiguousarray(raw[rows]).data.cast("B"),
+            }
+            size = sum(len(part) for part in content.values() if part is not None)
+            header = {"first_seq": int(seqs[0]), "last_seq": int(seqs[-1]), "first_id": 0, "rows": len(seqs)}
+            self.connection.execute(_INSERT_BLOCK, {"uid": uid, "owner": owner, "bytes": size, **header})
+            self.connection.execute(_INSERT_CONTENT, {"block": uid, **content})
+            small += is_small(size)
+        return small
+
+    def record(
+        self, head: Head, definition: Definition | None = None, blocks: Sequence[Block] = (), edit: Edit | None = None
+    ) -> Head:
+        """Store one change to a dataset. `head` carries the counters that the caller moved."""
+        head = head._replace(version=self.version)
+        garbage = sum(self.insert_block(head.uid, block) for block in blocks)
+        if definition is not None:
+            head = head._replace(defined_at=self.version)
+            where = schema.definitions.c.dataset == head.uid
+            self.connection.execute(update(schema.definitions).where(where), {"document": definition.model_dump_json()})
+        if edit is not None and edit.size:
+            garbage += edit.size
+            seqs = {"deleted": edit.deleted.astype("<i8").tobytes(), "patched": edit.patched.astype("<i8").tobytes()}
+            self.connection.execute(
+                _INSERT_EDIT,
+                {"dataset": head.uid, "version": self.version, "attributes": edit.attributes.to_bytes(), **seqs},
+            )
+        counters = {name: getattr(head, name) for name in _COUNTERS}
+        self.connection.execute(_HEAD, {"dataset": head.uid, "more_garbage": garbage, **counters})
+        self.changes.append(Change(head, definition, blocks, edit if edit is not None and edit.size else None))
+        return head
+
+    def commit(self) -> None:
+        """Returns once the change is on disk."""
+        if self.raises_version:
+            names = {"names_version": self.version} if self.renames else {}
+            self.connection.execute(_STAMP if self._embedded else _STAMP_AND_NOTIFY, {"version": self.version, **names})
+        self.connection.commit()
+
+
+@contextmanager
+def transaction(database: Database) -> Iterator[Transaction]:
+    """Rolled back unless the caller commits."""
+    with database.exclusive() as connection:
+        yield Transaction(connection, database.embedded)

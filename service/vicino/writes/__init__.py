@@ -1,0 +1,1 @@
+"""Every change to the store: points, datasets and aliases."""

@@ -1,0 +1,49 @@
+"""The limit on the memory that all datasets take together."""
+
+from weakref import WeakKeyDictionary
+
+from vicino.catalog.catalog import Catalog
+from vicino.errors import MemoryFullError
+from vicino.features.named import Categories
+from vicino.snapshot.memory import memory_bytes
+from vicino.snapshot.snapshot import View
+from vicino.spec import DatasetSettings
+
+# A point's id, attributes and graph links.
+_BYTES_PER_POINT = 256
+# Measuring is too slow for every small write, so it is repeated each time this share of the limit has been written.
+_UNMEASURED_SHARE = 0.01
+
+_allowances: WeakKeyDictionary[Catalog, float] = WeakKeyDictionary()
+_measured: WeakKeyDictionary[View, int] = WeakKeyDictionary()
+
+
+def bytes_per_point(settings: DatasetSettings, categories: Categories) -> int:
+    """As written, as searched where that differs, and as one-byte codes."""
+    dim = settings.dim or 0
+    width = settings.pca or dim + sum(map(len, categories.values()))
+    transformed = settings.needs_fit or settings.feature_weights is not None
+    return _BYTES_PER_POINT + (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed) + width
+
+
+def _live_bytes(view: View) -> int:
+    """Deleted points are left out, since the next build frees them and a delete must make room at once."""
+    if view not in _measured:
+        _measured[view] = memory_bytes(view) * view.table.count // (view.table.size or 1)
+    return _measured[view]
+
+
+def check_room(catalog: Catalog, growth: int) -> None:
+    """Refuse a write that would add `growth` bytes beyond the limit. One that adds nothing always passes."""
+    allowance = _allowances.get(catalog, 0)
+    if growth <= allowance:
+        _allowances[catalog] = allowance - max(growth, 0)
+        return
+    limit = catalog.settings.max_memory_mb << 20
+    used = sum(map(_live_bytes, catalog.state.views.values()))
+    if used + growth > limit:
+        raise MemoryFullError(
+            f"the datasets take {used / 2**20:.1f} MB of memory, and this write needs {growth / 2**20:.1f} MB more; "
+            f"the limit is {limit >> 20} MB; delete points, drop a dataset, or raise VICINO_MAX_MEMORY_MB"
+        )
+    _allowances[catalog] = min(limit - used - growth, limit * _UNMEASURED_SHARE)

@@ -1,0 +1,178 @@
+"""Upserting, patching and deleting points. Each is one transaction, checked against the store's latest state."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+
+from vicino.arrays import Floats, Ints
+from vicino.catalog import refit
+from vicino.catalog.catalog import Catalog
+from vicino.errors import ConflictError, InvalidError, NotFoundError, quoted
+from vicino.features.named import Categories, categories_in, encode, merge_categories
+from vicino.features.parse import Place
+from vicino.messages.points import Deleted, DeletePoints, Point, PointPatch, Written
+from vicino.snapshot.ids import highest_integer
+from vicino.snapshot.points import text_bytes
+from vicino.snapshot.rows import Table
+from vicino.snapshot.snapshot import View
+from vicino.spec import DatasetSettings, PointId
+from vicino.store.records import NO_SEQS, Attributes, Block, Edit
+from vicino.store.sql.writer import Transaction
+from vicino.writes import memory_limit, validate
+
+
+def _place(item: int) -> str:
+    return f"points[{item}]"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Points that passed every check that needs no other points. `settings` has the dim that they give."""
+
+    settings: DatasetSettings
+    ids: list[PointId | None]
+    attributes: Attributes
+    raw: Floats
+    categories: Categories
+
+    @classmethod
+    def of(cls, points: Sequence[Point], settings: DatasetSettings, place: Place = _place) -> "Batch":
+        inputs: list[Any] = []
+        for item, point in enumerate(points):
+            if ("vector" in point) == ("features" in point):
+                raise InvalidError(f"{place(item)}: give exactly one of vector and features")
+            inputs.append(point["vector"] if "vector" in point else point["features"])
+        raw = encode(inputs, settings, lambda at: f"{place(at)}.{'vector' if 'vector' in points[at] else 'features'}")
+        if settings.dim is None:
+            settings = settings.changed(dim=raw.shape[1])
+        attributes = Attributes.of(
+            [point.get("label") for point in points],
+            [point.get("target") for point in points],
+            [validate.metadata_bytes(point.get("metadata"), place, item) for item, point in enumerate(points)],
+        )
+        ids, raw = [point.get("id") for point in points], raw.astype(settings.raw_dtype, copy=False)
+        return cls(settings, ids, attributes, raw, categories_in(inputs, settings))
+
+
+def growth(table: Table, added: Attributes, replaced: Ints, settings: DatasetSettings, categories: Categories) -> int:
+    """About how many bytes of memory a write adds, when points with these attributes replace those rows."""
+    points = (len(added) - len(replaced)) * memory_limit.bytes_per_point(settings, categories)
+    freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
+    return points + text_bytes(added.metadata.tolist()) - freed
+
+
+def store_batch(
+    catalog: Catalog, writer: Transaction, view: View, batch: Batch, insert_only: bool = False
+) -> tuple[list[PointId], int]:
+    """Record the batch, replacing points with the same ids. Returns its ids and the dataset's new count."""
+    head, table = view.head, view.table
+    ids = validate.with_all_ids(batch.ids, head.highest_id)
+    keys = validate.distinct_keys(ids, _place)
+    rows = table.ids.find(keys, table.live)
+    replaced = rows[rows >= 0]
+    if insert_only and len(replaced):
+        item = int(np.argmax(rows >= 0))
+        raise ConflictError(f"{_place(item)}.id: {quoted(ids[item])} exists already; mode upsert replaces it")
+    validate.check_labels(batch.attributes.labels, table, replaced, _place)
+    block = Block(np.arange(head.next_seq, head.next_seq + len(ids)), ids, batch.attributes, batch.raw)
+    head = head._replace(
+        next_seq=head.next_seq + len(ids),
+        highest_id=max(head.highest_id, highest_integer(keys)),
+        changed_rows=head.changed_rows + len(ids),
+    )
+    definition, count = view.definition, table.count + len(ids) - len(replaced)
+    if batch.settings != definition.settings:
+        definition = definition.replaced(settings=batch.settings)
+    if (categories := merge_categories(definition.categories, batch.categories)) != definition.categories:
+        definition = definition.replaced(categories=categories)
+    memory_limit.check_room(catalog, growth(table, batch.attributes, replaced, batch.settings, categories))
+    definition = refit.on_write(definition, head, count, batch.raw)
+    changed = None if definition is view.definition else definition
+    writer.record(head, changed, [block], Edit.deleting(table.seqs.values[replaced]))
+    return ids, count
+
+
+def upsert(
+    catalog: Catalog, name: str, points: Sequence[Point], insert_only: bool = False, versions: int = 1
+) -> Written:
+    state = catalog.state
+    seen = state.get(name)
+    if not points:
+        return Written(ids=[], count=state.view(name).table.count, version=state.stamp.version)
+    # Decoded before the write lock is taken, and again only if the settings have changed meanwhile.
+    batch = Batch.of(points, seen.settings) if seen else None
+    with catalog.writing(versions) as writer:
+        view = catalog.state.view(name)
+        if seen is None or batch is None or view.settings != seen.settings:
+            batch = Batch.of(points, view.settings)
+        ids, count = store_batch(catalog, writer, view, batch, insert_only)
+    refit.store_overdue_fit(catalog, view.head.name)
+    return Written.model_construct(ids=ids, count=count, version=writer.version)
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    """JSON Merge Patch, RFC 7396."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merged(merged.get(key), value)
+    return merged
+
+
+def _patched(attributes: Attributes, patches: Sequence[PointPatch]) -> Attributes:
+    for item, change in enumerate(patches):
+        if "label" in change:
+            attributes.labels[item] = change["label"]
+        if "target" in change:
+            attributes.targets[item] = math.nan if change["target"] is None else change["target"]
+        if "metadata" in change:
+            merged = _merged(orjson.loads(attributes.metadata[item] or b"{}"), change["metadata"])
+            attributes.metadata[item] = validate.metadata_bytes(merged, _place, item)
+    return attributes
+
+
+def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: int = 1) -> Written:
+    ids = [change["id"] for change in patches]
+    keys = validate.distinct_keys(ids, _place)
+    with catalog.writing(versions) as writer:
+        view = catalog.state.view(name)
+        table = view.table
+        rows = table.ids.find(keys, table.live)
+        if len(rows) and rows.min() < 0:
+            item = int(rows.argmin())
+            raise NotFoundError(f"{f'{_place(item)}: ' if len(ids) > 1 else ''}no point has the id {quoted(ids[item])}")
+        attributes = _patched(table.attributes(rows), patches)
+        if any("label" in change for change in patches):
+            validate.check_labels(attributes.labels, table, rows, _place)
+        if len(rows):
+            memory_limit.check_room(catalog, growth(table, attributes, rows, view.settings, {}))
+            writer.record(view.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))
+    return Written.model_construct(ids=table.ids.of_rows(rows), count=table.count, version=writer.resulting_version)
+
+
+def delete(catalog: Catalog, name: str, request: DeletePoints) -> Deleted:
+    if request.filter and (seen := catalog.state.get(name)):
+        # A filter's first use is its slowest, so that happens before the write lock is taken.
+        seen.matching(request.filter)
+    with catalog.writing() as writer:
+        view = catalog.state.view(name)
+        table = view.table
+        rows = np.unique(
+            table.rows_in(view.matching(request.filter)) if request.ids is None else table.find(request.ids)
+        )
+        rows = rows[rows >= 0]
+        count = table.count - len(rows)
+        if len(rows):
+            head = view.head._replace(changed_rows=view.head.changed_rows + len(rows))
+            definition = refit.on_write(view.definition, head, count)
+            changed = None if definition is view.definition else definition
+            writer.record(head, changed, edit=Edit.deleting(table.seqs.values[rows]))
+    return Deleted(deleted=len(rows), count=count, version=writer.resulting_version)
