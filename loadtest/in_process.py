@@ -8,11 +8,11 @@ from loadtest.sets import VectorSet, cache_folder, fingerprint, written_whole
 from vicino.arrays import Array, aligned_empty, frozen
 from vicino.indexes.base import Index, Saved
 from vicino.indexes.registry import build_index, load_index
-from vicino.kernels.distances import Measure
-from vicino.kernels.hnsw_search import Effort
+from vicino.kernels.distances import Metric
+from vicino.kernels.hnsw_search import WalkLimits
 from vicino.spec import HnswSpec, IndexSpec
 
-EUCLIDEAN = Measure.named("euclidean")
+EUCLIDEAN = Metric.named("euclidean")
 
 
 def index_of(vectors: VectorSet, spec: IndexSpec) -> Index:
@@ -41,4 +41,4 @@ def _aligned(array: Array) -> Array:
 
 def search_of(index: Index) -> Search:
     """It takes the same float32 queries as the peers, so widening them counts toward its time."""
-    return lambda queries, k, ef: index.search(queries.astype(np.float64), k, None, Effort(ef, ef, ef))[0]
+    return lambda queries, k, ef: index.search(queries.astype(np.float64), k, None, WalkLimits(ef, ef, ef))[0]

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from vicino.catalog.catalog import Catalog
-from vicino.engine.column_warmer import Warmer
+from vicino.engine.column_warmer import ColumnWarmer
 from vicino.settings import ServerSettings
 from vicino.snapshot.budget import INLINE_NANOSECONDS, Budget, OverBudgetError
 from vicino.spec import DatasetSettings
@@ -24,7 +24,7 @@ def catalog(tmp_path):
 def fill_and_warm(catalog, metadata_of):
     points = [{"vector": [0.0], "metadata": metadata_of(row)} for row in range(COUNT)]
     datasets.create(catalog, "shop", DatasetSettings(), points)
-    warmer = Warmer(catalog, threading.Event())
+    warmer = ColumnWarmer(catalog, threading.Event())
     # The first round takes the new records for a load in progress.
     warmer.step()
     warmer.step()
@@ -32,8 +32,8 @@ def fill_and_warm(catalog, metadata_of):
 
 def quickly_matching(catalog, conditions):
     """The rows, if the filter is cheap enough for the event loop, which reading a column is not."""
-    view = catalog.state.view("shop")
-    return view.table.rows_in(view.matching(conditions, Budget(INLINE_NANOSECONDS))).tolist()
+    snapshot = catalog.state.snapshot("shop")
+    return snapshot.table.rows_in(snapshot.matching(conditions, Budget(INLINE_NANOSECONDS))).tolist()
 
 
 def test_common_fields_are_read_before_any_query_and_stay_cheap_under_patches(catalog):
@@ -55,4 +55,4 @@ def test_common_fields_are_read_before_any_query_and_stay_cheap_under_patches(ca
 
 def test_only_so_many_fields_are_warmed(catalog):
     fill_and_warm(catalog, lambda row: {f"f{field}": row for field in range(100)})
-    assert len(catalog.state.view("shop").table.log.columns.values()) == 16
+    assert len(catalog.state.snapshot("shop").table.log.columns.values()) == 16

@@ -20,7 +20,7 @@ from tests.proofs.watching import (
     segments_of,
 )
 from tests.servers import Server, eventually, ok
-from vicino.builds.delays import Failures, Pace
+from vicino.builds.delays import Failures, WritePace
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +184,7 @@ def test_auto_is_exact_under_20000_points_and_chooses_an_index_from_there(create
     ids=["bulk", "endless-bulk", "steady", "brief"],
 )
 def test_builds_are_held_back_during_a_load(rows_a_second, load_seconds, start):
-    pace = Pace(0, 0.0)
+    pace = WritePace(0, 0.0)
     for now in itertools.count(0, 0.125):
         pace.observe(int(min(now, load_seconds) * rows_a_second), now)
         if pace.has_waited_enough(now):

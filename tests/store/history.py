@@ -55,7 +55,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, closing(Server(Path(scratch, "data"))) as server:
         write_early(server.start())
         with closing(Database(DataFolder(server.data_dir))) as database:
-            with database.snapshot() as connection:
+            with database.reading() as connection:
                 [head] = Reader(connection).heads()
             vacuum(database, head)
         write_late(server)

@@ -37,7 +37,7 @@ def contents(folder):
 
 
 def uid_of(data_dir, url=None):
-    with closing(Database(DataFolder(data_dir), url)) as database, database.snapshot() as connection:
+    with closing(Database(DataFolder(data_dir), url)) as database, database.reading() as connection:
         return Reader(connection).stamp.uid
 
 
@@ -109,7 +109,7 @@ def test_a_server_whose_datasets_were_dropped_follows_a_restore(open_catalog, da
     restore(tmp_path / "backup", catalog.folder.root, database_url)
 
     catalog.catch_up()
-    assert catalog.state.view("d").table.count == 1
+    assert catalog.state.snapshot("d").table.count == 1
     assert catalog.state.stamp.version == version
 
 

@@ -20,7 +20,7 @@ from vicino.writes import datasets
 
 
 def test_the_migrations_make_the_tables_of_the_schema(open_catalog):
-    with open_catalog().database.snapshot() as connection:
+    with open_catalog().database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "vicino_format"})
 
         assert compare_metadata(context, schema.tables) == []
@@ -39,7 +39,7 @@ def test_a_newer_format_is_refused_untouched(open_catalog, database_url, launch,
         connection.commit()
 
     def contents():
-        with catalog.database.snapshot() as connection:
+        with catalog.database.reading() as connection:
             rows = [connection.execute(table.select()).all() for table in schema.tables.sorted_tables]
         catalog.database.close()
         return rows, database_url or catalog.folder.database.read_bytes()

@@ -61,21 +61,21 @@ class Model:
 
     def check(self, catalog):
         catalog.refresh()
-        view = catalog.state.view("d")
-        rows = view.table.rows_in(view.table.live)
-        attributes = view.table.attributes(rows)
+        snapshot = catalog.state.snapshot("d")
+        rows = snapshot.table.rows_in(snapshot.table.live)
+        attributes = snapshot.table.attributes(rows)
         metadata = [text and orjson.loads(text) for text in attributes.metadata]
-        values = zip(view.layout.raw(rows).tolist(), attributes.labels, metadata, strict=True)
-        assert list(zip(view.table.ids.of_rows(rows), values, strict=True)) == list(self.points.items())
+        values = zip(snapshot.segment_set.raw(rows).tolist(), attributes.labels, metadata, strict=True)
+        assert list(zip(snapshot.table.ids.of_rows(rows), values, strict=True)) == list(self.points.items())
 
 
 def head_of(catalog):
-    with catalog.database.snapshot() as connection:
+    with catalog.database.reading() as connection:
         return Reader(connection).heads()[0]
 
 
 def total(catalog, expression):
-    with catalog.database.snapshot() as connection:
+    with catalog.database.reading() as connection:
         return connection.scalar(select(expression))
 
 
@@ -165,10 +165,10 @@ def test_a_reload_goes_on_from_writes_that_came_while_it_read(open_catalog, monk
     load = loader.load
 
     def slow_load(*arguments):
-        view = load(*arguments)
+        snapshot = load(*arguments)
         # This would wait for ever if the load held a lock that writes need.
         model.churn()
-        return view
+        return snapshot
 
     monkeypatch.setattr(loader, "load", slow_load)
     model.catalog.reload(head_of(model.catalog).uid)
@@ -184,9 +184,9 @@ def test_a_large_change_is_read_without_the_write_lock(open_catalog, monkeypatch
     model.upsert(300)
     advance, readers = loader.advance, []
 
-    def noting_the_reader(view, reader, head):
+    def noting_the_reader(snapshot, reader, head):
         readers.append(type(reader))
-        return advance(view, reader, head)
+        return advance(snapshot, reader, head)
 
     monkeypatch.setattr(loader, "advance", noting_the_reader)
     model.catalog = behind

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from vicino import __version__
 from vicino.api import routes
-from vicino.api.fast_path import Gateway
+from vicino.api.fast_path import FastPath
 from vicino.api.openapi import document_of
 from vicino.api.pages import page_routes
 from vicino.api.problems import problem, refusal
@@ -26,7 +26,7 @@ _FILE_METHODS = ("GET", "HEAD")
 
 class _Application(FastAPI):
     def build_middleware_stack(self) -> ASGIApp:
-        # The gateway answers for every failure, so none may be turned into a plain-text 500 on its way there.
+        # The fast path answers for every failure, so none may be turned into a plain-text 500 on its way there.
         stack = super().build_middleware_stack()
         return stack.app if isinstance(stack, ServerErrorMiddleware) else stack
 
@@ -66,7 +66,7 @@ async def _no_such_route(request: Request, error: Exception) -> Response:
     return problem(failure, headers)
 
 
-def create_app(settings: ServerSettings | None = None) -> Gateway:
+def create_app(settings: ServerSettings | None = None) -> FastPath:
     """The ASGI application; by default with settings from the environment."""
     runtime = Runtime(settings or ServerSettings())
     app = _Application(
@@ -84,4 +84,4 @@ def create_app(settings: ServerSettings | None = None) -> Gateway:
         app.include_router(import_module(module.name).routes)
     app.router.routes += page_routes()
     app.openapi = cache(partial(document_of, app))  # type: ignore[method-assign]
-    return Gateway(app, runtime)
+    return FastPath(app, runtime)

@@ -56,7 +56,7 @@ def _log_request(scope: Scope, status: int, started: float, error: VicinoError |
     _log.log(logging.WARNING if status >= 500 else logging.INFO, "request", extra={"fields": fields})
 
 
-class Gateway:
+class FastPath:
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self.app, self._runtime, settings = app, runtime, runtime.settings
         self._admit = (KeyedAccess(settings) if settings.has_key else OpenAccess(settings)).admit

@@ -28,7 +28,7 @@ class _Group:
     answers: list[Rendered] | None = None
 
 
-class Grouper:
+class QueryBatcher:
     def __init__(self) -> None:
         self._open: dict[tuple[Task, str], _Group] = {}
 

@@ -8,13 +8,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from vicino.api.pools import Pool
-from vicino.api.query_batcher import Grouper
-from vicino.api.write_batcher import Gatherer
+from vicino.api.query_batcher import QueryBatcher
+from vicino.api.write_batcher import WriteBatcher
 from vicino.catalog.catalog import Catalog, State
-from vicino.engine.background import Upkeep
+from vicino.engine.background import Background
 from vicino.engine.demo import load_demo
 from vicino.errors import UnavailableError, VersionNotReachedError, VicinoError
-from vicino.monitoring.counters import Refusals, Tally, clear_tallies
+from vicino.monitoring.counters import Refusals, RequestCounters, clear_counters
 from vicino.monitoring.replayer import Replayer
 from vicino.settings import ServerSettings, usable_cores
 
@@ -27,27 +27,27 @@ _VERSION_POLL_SECONDS, _OPEN_RETRY_SECONDS = 0.002, 1.0
 class Runtime:
     def __init__(self, settings: ServerSettings) -> None:
         self.settings, self.catalog = settings, Catalog(settings)
-        self.upkeep = Upkeep(self.catalog)
+        self.background = Background(self.catalog)
         self._replayer = Replayer(self.catalog, settings.live_recall_share)
         # Apart, so that neither a stalled store nor a long measurement can starve the queries.
         self.reads = Pool("reads", usable_cores() + 2, settings.max_queue)
         self.writes = Pool("writes", 4, settings.max_queue)
-        self.gatherer = Gatherer(self.catalog, self.writes)
-        self.grouper = Grouper()
+        self.write_batcher = WriteBatcher(self.catalog, self.writes)
+        self.query_batcher = QueryBatcher()
         self.studies = Pool("measurements", 2, min(8, settings.max_queue))
         self.not_ready: str | None = "the datasets are being loaded"
         self._loaded = asyncio.Event()
         self._catching_up = asyncio.Lock()
-        self._tallies: dict[str, Tally] = {}
+        self._counters: dict[str, RequestCounters] = {}
         self._serving = self.catalog.folder.lock("serving")
-        self._serving.share(when_alone=lambda: clear_tallies(self.catalog.folder))
+        self._serving.share(when_alone=lambda: clear_counters(self.catalog.folder))
         self.refusals = Refusals(self.catalog.folder)
 
     def _open(self) -> None:
         self.catalog.open()
         if self.settings.demo:
             load_demo(self.catalog)
-        self.upkeep.start()
+        self.background.start()
         self._replayer.start()
         # What exists now lives for good, and a full collection that walked it would stall a request for 50 ms.
         gc.freeze()
@@ -64,7 +64,7 @@ class Runtime:
             else:
                 self.not_ready = None
                 self._loaded.set()
-                _log.info("ready, with %d datasets", len(self.catalog.state.views))
+                _log.info("ready, with %d datasets", len(self.catalog.state.snapshots))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -77,7 +77,7 @@ class Runtime:
             for pool in (self.writes, self.studies, self.reads):
                 pool.close()
             self._replayer.stop()
-            self.upkeep.stop()
+            self.background.stop()
             self.catalog.database.close()
             self._serving.release()
 
@@ -108,15 +108,15 @@ class Runtime:
 
     def record(self, name: str, operation: str, seconds: float | None) -> None:
         """Count a request on a dataset that exists; None for one that failed."""
-        view = self.catalog.state.get(name)
-        if view is None:
+        snapshot = self.catalog.state.get(name)
+        if snapshot is None:
             return
-        tally = self._tallies.get(view.head.uid)
-        if tally is None:
-            living = {other.head.uid for other in self.catalog.state.views.values()}
-            self._tallies = {uid: kept for uid, kept in self._tallies.items() if uid in living}
-            tally = self._tallies[view.head.uid] = Tally(view.cache.path)
+        counters = self._counters.get(snapshot.head.uid)
+        if counters is None:
+            living = {other.head.uid for other in self.catalog.state.snapshots.values()}
+            self._counters = {uid: kept for uid, kept in self._counters.items() if uid in living}
+            counters = self._counters[snapshot.head.uid] = RequestCounters(snapshot.cache.path)
         if seconds is None:
-            tally.failed(operation)
+            counters.failed(operation)
         else:
-            tally.succeeded(operation, seconds)
+            counters.succeeded(operation, seconds)

@@ -7,7 +7,7 @@ from typing import Any
 from vicino.api.pools import Pool
 from vicino.catalog.catalog import Catalog
 from vicino.messages.points import Written
-from vicino.writes.group_commit import Write, write_jointly
+from vicino.writes.group_commit import Write, commit_together
 
 _SMALL_POINTS = 16
 # A transaction costs about the same for one write as for ten, and takes that time from the queries. So once writes
@@ -17,7 +17,7 @@ _LINGER_SECONDS = 0.005
 _Waiting = list[tuple[Sequence[Any], "asyncio.Future[Written]"]]
 
 
-class Gatherer:
+class WriteBatcher:
     def __init__(self, catalog: Catalog, pool: Pool) -> None:
         self._catalog, self._pool = catalog, pool
         self._waiting: dict[Write, _Waiting] = {}
@@ -49,7 +49,7 @@ class Gatherer:
     async def _store(self, write: Write, group: _Waiting) -> None:
         outcomes: Sequence[Written | Exception]
         try:
-            outcomes = await self._pool.start(write_jointly, self._catalog, write, [points for points, _ in group])
+            outcomes = await self._pool.start(commit_together, self._catalog, write, [points for points, _ in group])
         except Exception as error:
             outcomes = [error] * len(group)
         for (_, future), outcome in zip(group, outcomes, strict=True):

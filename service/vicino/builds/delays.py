@@ -10,7 +10,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 10.0, 600.0
 
 
 @dataclass
-class Pace:
+class WritePace:
     """One dataset's writes, as the builder has seen them. `due_since` is when its work began to wait."""
 
     changed_rows: int

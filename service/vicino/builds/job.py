@@ -9,7 +9,7 @@ from vicino.arrays import Floats, Ints, positions_in
 from vicino.builds.merge_policy import Job
 from vicino.indexes.base import Progress, Saved
 from vicino.indexes.registry import build_index
-from vicino.snapshot.segment import Stored
+from vicino.snapshot.segment import SegmentData
 from vicino.store.disk.manifest import SegmentInfo
 from vicino.store.disk.segment_file import write_segment
 from vicino.store.records import NO_SEQS
@@ -17,7 +17,7 @@ from vicino.store.sql.database import Database
 from vicino.store.sql.reader import Reader
 
 
-def _read_points(reader: Reader, job: Job, base: Stored | None) -> tuple[Ints, Floats]:
+def _read_points(reader: Reader, job: Job, base: SegmentData | None) -> tuple[Ints, Floats]:
     """The base's rows, dead ones too since its graph runs through them, and then the job's live points."""
     settings, count = job.space.settings, len(base.seqs) if base else 0
     seqs = np.empty(count + job.rows, np.int64)
@@ -37,8 +37,8 @@ def _read_points(reader: Reader, job: Job, base: Stored | None) -> tuple[Ints, F
 
 def build_segment(database: Database, folder: Path, job: Job, progress: Progress) -> SegmentInfo | None:
     """None when every point was deleted meanwhile."""
-    base = Stored.mapped(folder, job.base, job.space, verify=True) if job.base else None
-    with database.snapshot() as connection:
+    base = SegmentData.mapped(folder, job.base, job.space, verify=True) if job.base else None
+    with database.reading() as connection:
         reader = Reader(connection)
         seqs, raw = _read_points(reader, job, base)
     if not len(seqs):
@@ -46,7 +46,7 @@ def build_segment(database: Database, folder: Path, job: Job, progress: Progress
     progress(0.05)
     vectors = job.space.transform(raw)
     index = build_index(
-        vectors, job.space.measure, job.spec, lambda share: progress(0.05 + 0.9 * share), base.index if base else None
+        vectors, job.space.metric, job.spec, lambda share: progress(0.05 + 0.9 * share), base.index if base else None
     )
     segment = SegmentInfo(
         file=f"segment-{secrets.token_hex(8)}.seg",

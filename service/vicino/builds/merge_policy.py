@@ -1,4 +1,4 @@
-"""Which build a view calls for. Every worker reaches the same verdict from the same view."""
+"""Which build a snapshot calls for. Every worker reaches the same verdict from the same snapshot."""
 
 from typing import Literal
 
@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from vicino.features.space import Space
 from vicino.indexes.registry import AUTO_EXACT_BELOW
 from vicino.kernels.bits import count_bits
-from vicino.snapshot.segment import Part
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.segment import Segment
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import AutoSpec, HnswSpec, IndexSpec, TreeSpec, recipe_of
 from vicino.store.disk.manifest import SegmentInfo
 
@@ -46,94 +46,96 @@ class Job(BaseModel):
         return self.model_copy(update={"base": None, "reason": "fold" if self.kept else "rebuild"})
 
 
-def live_rows(view: View, part: Part) -> int:
-    return count_bits(view.table.live, part.start, part.stop)
+def live_rows(snapshot: Snapshot, segment: Segment) -> int:
+    return count_bits(snapshot.table.live, segment.start, segment.stop)
 
 
-def is_current(view: View) -> bool:
+def is_current(snapshot: Snapshot) -> bool:
     """Whether the segments are of the space and the kind that the settings ask for."""
-    manifest = view.layout.manifest
-    if manifest is None or manifest.recipe != recipe_of(view.settings.index):
+    manifest = snapshot.segment_set.manifest
+    if manifest is None or manifest.recipe != recipe_of(snapshot.settings.index):
         return False
-    return manifest.space.key == view.wanted_space.key
+    return manifest.space.key == snapshot.wanted_space.key
 
 
-def is_whole(view: View) -> bool:
+def is_whole(snapshot: Snapshot) -> bool:
     """Whether one current segment holds every point and nothing else."""
-    if not view.table.count:
+    if not snapshot.table.count:
         return True
-    main = view.layout.parts[0]
-    return is_current(view) and live_rows(view, main) == len(main.stored.seqs) == view.table.count
+    main = snapshot.segment_set.segments[0]
+    return is_current(snapshot) and live_rows(snapshot, main) == len(main.data.seqs) == snapshot.table.count
 
 
-def is_wished(view: View) -> bool:
+def build_requested(snapshot: Snapshot) -> bool:
     """Whether someone waits for a build that has not been published yet."""
-    manifest = view.layout.manifest
+    manifest = snapshot.segment_set.manifest
     if manifest is None:
-        return view.wish.version >= 0
-    if view.wish.version == view.head.version:
-        return not is_whole(view)
-    return view.wish.version > manifest.segments[0].planned_at
+        return snapshot.requested_build.version >= 0
+    if snapshot.requested_build.version == snapshot.head.version:
+        return not is_whole(snapshot)
+    return snapshot.requested_build.version > manifest.segments[0].planned_at
 
 
-def attempt_key(view: View) -> str:
+def attempt_key(snapshot: Snapshot) -> str:
     """Names the work that is due. Failures count against it until the settings change or someone asks again."""
-    return f"{view.definition.space.key} {recipe_of(view.settings.index)} {view.wish.token}"
+    return f"{snapshot.definition.space.key} {recipe_of(snapshot.settings.index)} {snapshot.requested_build.token}"
 
 
-def is_superseded(view: View, job: Job) -> bool:
+def is_superseded(snapshot: Snapshot, job: Job) -> bool:
     """Whether the job's result would be of no use, or would list a segment that has been found damaged since."""
-    listed = view.layout.manifest.segments if view.layout.manifest else []
-    if job.recipe != recipe_of(view.settings.index) or job.kept != listed[: len(job.kept)]:
+    listed = snapshot.segment_set.manifest.segments if snapshot.segment_set.manifest else []
+    if job.recipe != recipe_of(snapshot.settings.index) or job.kept != listed[: len(job.kept)]:
         return True
-    # A lazy fit moves with every write. Such a build may finish, or a wish under steady writes would never be met.
-    if view.definition.fits_lazily and view.settings == job.space.settings:
+    # A lazy fit moves with every write. Such a build may finish, or a request under steady writes would never be met.
+    if snapshot.definition.fits_lazily and snapshot.settings == job.space.settings:
         return False
-    return job.space.key != view.wanted_space.key
+    return job.space.key != snapshot.wanted_space.key
 
 
-def _job(view: View, reason: Literal["rebuild", "extend", "fold"], base: Part | None = None) -> Job:
-    spec, kept, rows = view.settings.index, list[SegmentInfo](), view.table.count
+def _job(snapshot: Snapshot, reason: Literal["rebuild", "extend", "fold"], base: Segment | None = None) -> Job:
+    spec, kept, rows = snapshot.settings.index, list[SegmentInfo](), snapshot.table.count
     if reason == "fold":
-        main = view.layout.parts[0]
-        kept, rows = [main.stored.segment] if main.stored.segment else [], rows - live_rows(view, main)
+        main = snapshot.segment_set.segments[0]
+        kept, rows = [main.data.info] if main.data.info else [], rows - live_rows(snapshot, main)
         if isinstance(spec, AutoSpec):
-            spec = HnswSpec(kind="hnsw") if main.stored.index.kind == "hnsw" else TreeSpec(kind="kd_tree")
+            spec = HnswSpec(kind="hnsw") if main.data.index.kind == "hnsw" else TreeSpec(kind="kd_tree")
     return Job(
-        dataset=view.head.uid,
-        name=view.head.name,
+        dataset=snapshot.head.uid,
+        name=snapshot.head.name,
         reason=reason,
-        space=view.wanted_space,
-        recipe=recipe_of(view.settings.index),
+        space=snapshot.wanted_space,
+        recipe=recipe_of(snapshot.settings.index),
         spec=spec,
         kept=kept,
-        base=base.stored.segment if base else None,
-        next_seq=view.head.next_seq,
+        base=base.data.info if base else None,
+        next_seq=snapshot.head.next_seq,
         rows=rows,
-        planned_at=view.head.version,
+        planned_at=snapshot.head.version,
     )
 
 
-def _can_extend(view: View, part: Part, newer: int) -> bool:
-    size = len(part.stored.seqs)
-    return part.stored.index.kind == "hnsw" and newer < size and size - live_rows(view, part) <= _DEAD_SHARE * size
+def _can_extend(snapshot: Snapshot, segment: Segment, newer: int) -> bool:
+    size = len(segment.data.seqs)
+    return (
+        segment.data.index.kind == "hnsw" and newer < size and size - live_rows(snapshot, segment) <= _DEAD_SHARE * size
+    )
 
 
-def next_job(view: View) -> Job | None:
-    count, wished = view.table.count, is_wished(view)
+def next_job(snapshot: Snapshot) -> Job | None:
+    count, requested = snapshot.table.count, build_requested(snapshot)
     if not count:
         return None
-    if not is_current(view):
-        return _job(view, "rebuild")
-    main, *recent = view.layout.segments
-    size, indexed = len(main.stored.seqs), live_rows(view, main)
-    outgrown = isinstance(view.settings.index, AutoSpec) and (count < AUTO_EXACT_BELOW) != (size < AUTO_EXACT_BELOW)
-    if outgrown or size - indexed > (0 if wished else _DEAD_SHARE * size):
-        return _job(view, "rebuild")
+    if not is_current(snapshot):
+        return _job(snapshot, "rebuild")
+    main, *recent = snapshot.segment_set.built
+    size, indexed = len(main.data.seqs), live_rows(snapshot, main)
+    outgrown = isinstance(snapshot.settings.index, AutoSpec) and (count < AUTO_EXACT_BELOW) != (size < AUTO_EXACT_BELOW)
+    if outgrown or size - indexed > (0 if requested else _DEAD_SHARE * size):
+        return _job(snapshot, "rebuild")
     newer = count - indexed
-    if newer > (0 if wished else _NEWER_SHARE * size):
-        return _job(view, "extend", main) if _can_extend(view, main, newer) else _job(view, "rebuild")
-    tail = newer - sum(live_rows(view, part) for part in recent)
-    if main.stored.index.kind != "brute" and tail * main.stored.index.codes.rows.shape[1] > _TAIL_VALUES:
-        return _job(view, "fold", recent[0] if recent and _can_extend(view, recent[0], tail) else None)
+    if newer > (0 if requested else _NEWER_SHARE * size):
+        return _job(snapshot, "extend", main) if _can_extend(snapshot, main, newer) else _job(snapshot, "rebuild")
+    tail = newer - sum(live_rows(snapshot, segment) for segment in recent)
+    if main.data.index.kind != "brute" and tail * main.data.index.codes.rows.shape[1] > _TAIL_VALUES:
+        return _job(snapshot, "fold", recent[0] if recent and _can_extend(snapshot, recent[0], tail) else None)
     return None

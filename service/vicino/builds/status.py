@@ -13,7 +13,7 @@ from vicino.builds import merge_policy
 from vicino.catalog import refit
 from vicino.indexes.registry import AUTO_EXACT_BELOW
 from vicino.messages.datasets import Status
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.manifest import Cache
 
 _FILE, _BYTES, _ERROR_CHARACTERS = "progress", 4_096, 500
@@ -48,26 +48,26 @@ class BuildStatus(NamedTuple):
     error: str | None = None
 
 
-def _changes_no_answer(view: View) -> bool:
+def _changes_no_answer(snapshot: Snapshot) -> bool:
     """Whether a scan answers in the wanted space now, and a scan is all that the build would give."""
-    kind, layout = view.settings.index.kind, view.searched()
-    only_scans = kind == "brute" or (kind == "auto" and view.table.count < AUTO_EXACT_BELOW)
-    scanning = all(part.stored.index.kind == "brute" for part in layout.parts)
-    return only_scans and scanning and layout.space.key == view.wanted_space.key
+    kind, segment_set = snapshot.settings.index.kind, snapshot.searched()
+    only_scans = kind == "brute" or (kind == "auto" and snapshot.table.count < AUTO_EXACT_BELOW)
+    scanning = all(segment.data.index.kind == "brute" for segment in segment_set.segments)
+    return only_scans and scanning and segment_set.space.key == snapshot.wanted_space.key
 
 
-def build_status(view: View) -> BuildStatus:
-    refit_due = refit.is_due(view)
-    if not refit_due and merge_policy.next_job(view) is None:
+def build_status(snapshot: Snapshot) -> BuildStatus:
+    refit_due = refit.is_due(snapshot)
+    if not refit_due and merge_policy.next_job(snapshot) is None:
         return BuildStatus("ready", 1.0)
-    state = shown(view.cache, merge_policy.attempt_key(view))
+    state = shown(snapshot.cache, merge_policy.attempt_key(snapshot))
     if state.error:
         return BuildStatus("failed", 0.0, state.error)
-    if not refit_due and not merge_policy.is_wished(view) and _changes_no_answer(view):
+    if not refit_due and not merge_policy.build_requested(snapshot) and _changes_no_answer(snapshot):
         return BuildStatus("ready", 1.0)
     return BuildStatus("building", round(state.progress, 3))
 
 
-def is_built(view: View) -> bool:
-    """Whether nothing that was wished for remains to be built, or the build has failed."""
-    return not merge_policy.is_wished(view) or build_status(view).status != "building"
+def is_built(snapshot: Snapshot) -> bool:
+    """Whether nothing that was requested remains to be built, or the build has failed."""
+    return not merge_policy.build_requested(snapshot) or build_status(snapshot).status != "building"

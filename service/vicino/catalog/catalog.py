@@ -1,4 +1,4 @@
-"""Every dataset's current view. A process keeps it by following the store, as a writer, a worker or a replica."""
+"""Every dataset's current snapshot. A process keeps it by following the store, as a writer, a worker or a replica."""
 
 import logging
 import threading
@@ -11,9 +11,9 @@ from typing import NamedTuple
 from vicino.catalog import loader
 from vicino.errors import NotFoundError, StoreUnavailableError, quoted
 from vicino.settings import ServerSettings
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.folder import DataFolder
-from vicino.store.disk.manifest import BuildWish, Cache, Manifest, Signature
+from vicino.store.disk.manifest import Cache, Manifest, RequestedBuild, Signature
 from vicino.store.records import Head, Stamp
 from vicino.store.sql.database import Database
 from vicino.store.sql.reader import Reader
@@ -30,7 +30,7 @@ class _Builds(NamedTuple):
 
     files: tuple[Signature, Signature]
     manifest: Manifest | None
-    wish: BuildWish | None
+    requested_build: RequestedBuild | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +38,15 @@ class State:
     """The whole store at one version. A request resolves all its names in one state."""
 
     stamp: Stamp = _NO_STAMP
-    views: Mapping[str, View] = field(default_factory=dict)
+    snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
 
-    def get(self, name: str) -> View | None:
-        return self.views.get(name) or self.views.get(self.aliases.get(name, ""))
+    def get(self, name: str) -> Snapshot | None:
+        return self.snapshots.get(name) or self.snapshots.get(self.aliases.get(name, ""))
 
-    def view(self, name: str) -> View:
-        if view := self.get(name):
-            return view
+    def snapshot(self, name: str) -> Snapshot:
+        if snapshot := self.get(name):
+            return snapshot
         raise NotFoundError(f"no dataset is named {quoted(name)}; GET /v1/datasets lists them")
 
 
@@ -77,7 +77,7 @@ class Catalog:
         return words[0] > self._seen_writes or (words[1] != self._seen_builds and not self.store_problem)
 
     def catch_up(self) -> None:
-        """Follow the other workers. When the store is away, the last views go on serving."""
+        """Follow the other workers. When the store is away, the last snapshots go on serving."""
         with self._following:
             writes = self._signals.writes
             if self.is_behind:
@@ -91,12 +91,12 @@ class Catalog:
         with self._following:
             self._refresh()
 
-    def _refresh(self, loaded: View | None = None) -> None:
+    def _refresh(self, loaded: Snapshot | None = None) -> None:
         writes, builds = self._signals.writes, self._signals.builds
-        # Manifests are read before the store, so that the views reach every version that a segment was read at.
+        # Manifests are read before the store, so that the snapshots reach every version that a segment was read at.
         published = self._changed_builds() if builds != self._seen_builds else {}
         try:
-            with self.database.snapshot() as connection:
+            with self.database.reading() as connection:
                 self._follow(Reader(connection), loaded)
         except StoreUnavailableError as error:
             self.store_problem = error.detail
@@ -106,64 +106,68 @@ class Catalog:
 
     def _changed_builds(self) -> dict[Path, _Builds]:
         return {
-            view.cache.path: _Builds(files, view.cache.read(Manifest), view.cache.read(BuildWish))
-            for view in self.state.views.values()
-            if (files := view.cache.signatures()) != self._seen_files.get(view.cache.path)
+            snapshot.cache.path: _Builds(files, snapshot.cache.read(Manifest), snapshot.cache.read(RequestedBuild))
+            for snapshot in self.state.snapshots.values()
+            if (files := snapshot.cache.signatures()) != self._seen_files.get(snapshot.cache.path)
         }
 
     def _adopt(self, published: dict[Path, _Builds]) -> None:
-        views, seen = dict(self.state.views), {}
-        for name, view in views.items():
-            if view.cache.path in published:
-                seen[view.cache.path], manifest, wish = published[view.cache.path]
+        snapshots, seen = dict(self.state.snapshots), {}
+        for name, snapshot in snapshots.items():
+            if snapshot.cache.path in published:
+                seen[snapshot.cache.path], manifest, requested_build = published[snapshot.cache.path]
                 if manifest and manifest.segments[-1].read_at > self.state.stamp.version:
                     _log.warning("the segments of %s are ahead of the store, which must have been restored", name)
-                    view.cache.remove(Manifest)
+                    snapshot.cache.remove(Manifest)
                     manifest = None
-                views[name] = loader.with_builds(view, manifest, wish)
+                snapshots[name] = loader.with_builds(snapshot, manifest, requested_build)
         if published:
-            self._publish(replace(self.state, views=views))
+            self._publish(replace(self.state, snapshots=snapshots))
             self._seen_files |= seen
 
-    def _follow(self, reader: Reader, loaded: View | None = None) -> None:
-        """Publish the reader's state. `loaded` is a view to go on from, in place of its dataset's present one."""
+    def _follow(self, reader: Reader, loaded: Snapshot | None = None) -> None:
+        """Publish the reader's state. `loaded` is a snapshot to go on from, in place of its dataset's present one."""
         state, stamp = self.state, reader.stamp
         if stamp == state.stamp and not self._spoilt and not loaded:
             return
         if stamp.uid != state.stamp.uid or stamp.version < state.stamp.version:
             state, loaded = State(), None
-        sound = {view.head.uid: view for view in state.views.values() if view.head.uid not in self._spoilt}
+        sound = {
+            snapshot.head.uid: snapshot
+            for snapshot in state.snapshots.values()
+            if snapshot.head.uid not in self._spoilt
+        }
         if loaded:
             sound[loaded.head.uid] = loaded
             self._look_again(loaded)
         reads_all = stamp.names_version != state.stamp.names_version or bool(self._spoilt or loaded)
-        views, aliases = {} if reads_all else dict(state.views), state.aliases
+        snapshots, aliases = {} if reads_all else dict(state.snapshots), state.aliases
         for head in reader.heads(since=-1 if reads_all else state.stamp.version):
-            view = sound.get(head.uid)
-            if view is None or not loader.can_advance(view, head):
-                view = self._load(reader, head)
-                self._look_again(view)
-            elif view.head.version != head.version:
+            snapshot = sound.get(head.uid)
+            if snapshot is None or not loader.can_advance(snapshot, head):
+                snapshot = self._load(reader, head)
+                self._look_again(snapshot)
+            elif snapshot.head.version != head.version:
                 self._spoilt.add(head.uid)
-                view = loader.advance(view, reader, head)
-            views[head.name] = view
+                snapshot = loader.advance(snapshot, reader, head)
+            snapshots[head.name] = snapshot
         if reads_all:
-            names = {view.head.uid: name for name, view in views.items()}
+            names = {snapshot.head.uid: name for name, snapshot in snapshots.items()}
             aliases = {alias: names[uid] for alias, uid in reader.aliases().items()}
-            caches = {view.cache.path for view in views.values()}
+            caches = {snapshot.cache.path for snapshot in snapshots.values()}
             self._seen_files = {path: files for path, files in self._seen_files.items() if path in caches}
-        self._publish(State(stamp, views, aliases))
+        self._publish(State(stamp, snapshots, aliases))
         self._spoilt.clear()
 
-    def _load(self, reader: Reader, head: Head) -> View:
+    def _load(self, reader: Reader, head: Head) -> Snapshot:
         return loader.load(reader, head, self._cache(reader.stamp, head))
 
     def _cache(self, stamp: Stamp, head: Head) -> Cache:
         return Cache(self.folder.cache(stamp.uid, head.uid))
 
-    def _look_again(self, view: View) -> None:
-        """A manifest may have come or gone while the view was loaded."""
-        self._seen_files.pop(view.cache.path, None)
+    def _look_again(self, snapshot: Snapshot) -> None:
+        """A manifest may have come or gone while the snapshot was loaded."""
+        self._seen_files.pop(snapshot.cache.path, None)
         self._signals.announce_build()
 
     def _publish(self, state: State) -> None:
@@ -172,7 +176,7 @@ class Catalog:
 
     def reload(self, uid: str) -> None:
         """Load a dataset anew. That can take seconds, so it holds no lock that a write or a query would wait for."""
-        with self.database.snapshot() as connection:
+        with self.database.reading() as connection:
             reader = Reader(connection)
             loaded = next((self._load(reader, head) for head in reader.heads() if head.uid == uid), None)
         with self._following:
@@ -184,8 +188,8 @@ class Catalog:
         if reader.stamp == state.stamp:
             return False
         for head in reader.heads(since=state.stamp.version):
-            view = state.views.get(head.name)
-            rows += head.next_seq - (view.head.next_seq if view and loader.can_advance(view, head) else 0)
+            snapshot = state.snapshots.get(head.name)
+            rows += head.next_seq - (snapshot.head.next_seq if snapshot and loader.can_advance(snapshot, head) else 0)
         return rows > _ROWS_READ_UNDER_LOCK
 
     @contextmanager
@@ -217,15 +221,15 @@ class Catalog:
         state, writes = self.state, self._signals.writes + 1
         try:
             if state.stamp == writer.stamp and not writer.renames and not self._spoilt:
-                views = dict(state.views)
+                snapshots = dict(state.snapshots)
                 for change in writer.changes:
                     self._spoilt.add(change.head.uid)
-                    views[change.head.name] = views[change.head.name].after(change)
-                self._publish(State(state.stamp._replace(version=writer.version), views, state.aliases))
+                    snapshots[change.head.name] = snapshots[change.head.name].after(change)
+                self._publish(State(state.stamp._replace(version=writer.version), snapshots, state.aliases))
                 self._spoilt.clear()
             elif first_points:
                 (change,) = writer.changes
-                self._refresh(first_points.view_after(change, self._cache(writer.stamp, change.head)))
+                self._refresh(first_points.snapshot_after(change, self._cache(writer.stamp, change.head)))
             else:
                 self._refresh()
             self._seen_writes = writes

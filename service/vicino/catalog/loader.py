@@ -1,16 +1,16 @@
-"""Making a dataset's next view from what the store and its cache folder hold."""
+"""Making a dataset's next snapshot from what the store and its cache folder hold."""
 
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from vicino.snapshot.rows import Table
-from vicino.snapshot.segment import Part, Stored
-from vicino.snapshot.segment_set import Layout
-from vicino.snapshot.snapshot import View, is_small
+from vicino.snapshot.rows import RowTable
+from vicino.snapshot.segment import Segment, SegmentData
+from vicino.snapshot.segment_set import SegmentSet
+from vicino.snapshot.snapshot import Snapshot, is_small
 from vicino.spec import DatasetSettings
-from vicino.store.disk.manifest import BuildWish, Cache, Manifest, signature
+from vicino.store.disk.manifest import Cache, Manifest, RequestedBuild, signature
 from vicino.store.disk.segment_file import DamagedSegmentError
 from vicino.store.records import Block, Change, Definition, Head
 from vicino.store.sql.reader import Reader
@@ -18,13 +18,13 @@ from vicino.store.sql.reader import Reader
 _log = logging.getLogger(__name__)
 
 
-def _segments_of(cache: Cache, manifest: Manifest, known: list[Part], verify: bool) -> list[Stored] | None:
+def _segments_of(cache: Cache, manifest: Manifest, known: list[Segment], verify: bool) -> list[SegmentData] | None:
     """None when one is damaged. The manifest is then removed, which has the segments rebuilt."""
-    mapped = {part.stored.segment.file: part.stored for part in known if part.stored.segment}
+    mapped = {segment.data.info.file: segment.data for segment in known if segment.data.info}
     try:
         return [
-            mapped.get(segment.file) or Stored.mapped(cache.path, segment, manifest.space, verify)
-            for segment in manifest.segments
+            mapped.get(info.file) or SegmentData.mapped(cache.path, info, manifest.space, verify)
+            for info in manifest.segments
         ]
     except DamagedSegmentError as error:
         current = cache.read(Manifest)
@@ -35,88 +35,93 @@ def _segments_of(cache: Cache, manifest: Manifest, known: list[Part], verify: bo
         return None
 
 
-def load(reader: Reader, head: Head, cache: Cache) -> View:
+def load(reader: Reader, head: Head, cache: Cache) -> Snapshot:
     """The dataset from nothing. Vectors that sound segments hold are mapped instead of read."""
     definition, manifest = reader.definition(head.uid), cache.read(Manifest)
     if manifest and manifest.segments[-1].read_at > reader.stamp.version:
-        # Built a moment after this snapshot: it is adopted once the view has caught up.
+        # Built a moment after this snapshot: it is adopted once the snapshot has caught up.
         manifest = None
     segments = manifest and _segments_of(cache, manifest, [], verify=True)
     space, indexed = (
         (manifest.space, manifest.segments[-1].next_seq) if manifest and segments else (definition.space, 0)
     )
     blocks = reader.blocks(head.uid, definition.settings.raw_dtype, vectors_from=indexed)
-    view = View(head, definition, cache, Table(), Layout(space), cache.read(BuildWish) or BuildWish())
-    view = view.after(Change(head, None, blocks, reader.edit(head.uid)), indexed)
+    snapshot = Snapshot(
+        head, definition, cache, RowTable(), SegmentSet(space), cache.read(RequestedBuild) or RequestedBuild()
+    )
+    snapshot = snapshot.after(Change(head, None, blocks, reader.edit(head.uid)), indexed)
     if segments:
-        view = replace(view, layout=view.layout.rearranged(view.table, view.table, space, manifest, segments))
-    return view.in_wanted_space()
+        snapshot = replace(
+            snapshot,
+            segment_set=snapshot.segment_set.rearranged(snapshot.table, snapshot.table, space, manifest, segments),
+        )
+    return snapshot.in_wanted_space()
 
 
 class FirstPoints(NamedTuple):
     """Points that were read before the commit that gives them to a dataset, so that no lock is held meanwhile."""
 
-    table: Table
-    layout: Layout
+    table: RowTable
+    segment_set: SegmentSet
 
     @classmethod
     def of(cls, blocks: Iterable[Block], settings: DatasetSettings) -> "FirstPoints":
-        table, layout = Table(), Layout(Definition(settings=settings).space)
+        table, segment_set = RowTable(), SegmentSet(Definition(settings=settings).space)
         for block in blocks:
             assert block.raw is not None
-            table, layout = table.appended(block), layout.appended(table.size, block.seqs, block.raw)
-        return cls(table, layout)
+            table, segment_set = table.appended(block), segment_set.appended(table.size, block.seqs, block.raw)
+        return cls(table, segment_set)
 
-    def view_after(self, change: Change, cache: Cache) -> View | None:
+    def snapshot_after(self, change: Change, cache: Cache) -> Snapshot | None:
         """None when the dataset got other points or settings first."""
         definition = change.definition
         if not definition or change.head.next_seq != self.table.size:
             return None
-        if definition.fit is not None or definition.settings != self.layout.space.settings:
+        if definition.fit is not None or definition.settings != self.segment_set.space.settings:
             return None
-        return View(change.head, definition, cache, self.table, self.layout, BuildWish())
+        return Snapshot(change.head, definition, cache, self.table, self.segment_set, RequestedBuild())
 
 
-def can_advance(view: View, head: Head) -> bool:
-    """Whether the view is of this dataset, and the store still has every edit that it lacks."""
-    return view.head.uid == head.uid and head.purged_version <= view.head.version <= head.version
+def can_advance(snapshot: Snapshot, head: Head) -> bool:
+    """Whether the snapshot is of this dataset, and the store still has every edit that it lacks."""
+    return snapshot.head.uid == head.uid and head.purged_version <= snapshot.head.version <= head.version
 
 
-def advance(view: View, reader: Reader, head: Head) -> View:
-    """The view with what the store has gained since."""
-    definition = reader.definition(head.uid) if head.defined_at > view.head.version else None
-    dtype = (definition or view.definition).settings.raw_dtype
-    first, last = view.head.next_seq, head.next_seq - 1
+def advance(snapshot: Snapshot, reader: Reader, head: Head) -> Snapshot:
+    """The snapshot with what the store has gained since."""
+    definition = reader.definition(head.uid) if head.defined_at > snapshot.head.version else None
+    dtype = (definition or snapshot.definition).settings.raw_dtype
+    first, last = snapshot.head.next_seq, head.next_seq - 1
     blocks = reader.blocks(head.uid, dtype, first, last) if first <= last else ()
-    return view.after(Change(head, definition, blocks, reader.edit(head.uid, view.head.version)))
+    return snapshot.after(Change(head, definition, blocks, reader.edit(head.uid, snapshot.head.version)))
 
 
-def with_builds(view: View, manifest: Manifest | None, wish: BuildWish | None) -> View:
-    """The view with the segments that a build has published; it must have reached the version they were read at."""
-    layout = view.layout
+def with_builds(snapshot: Snapshot, manifest: Manifest | None, requested_build: RequestedBuild | None) -> Snapshot:
+    """The snapshot with the segments that a build has published; it must have reached the version they were read at."""
+    segment_set = snapshot.segment_set
     if manifest is None:
-        layout = replace(layout, manifest=None)
-    elif layout.manifest is None or manifest.segments != layout.manifest.segments:
+        segment_set = replace(segment_set, manifest=None)
+    elif segment_set.manifest is None or manifest.segments != segment_set.manifest.segments:
         # A build that a change of settings has overtaken must not bring the old space back.
-        usable = manifest.space.key in (view.definition.space.key, layout.space.key) or (
-            view.definition.fits_lazily and is_small(view.table.count, view.settings)
+        usable = manifest.space.key in (snapshot.definition.space.key, segment_set.space.key) or (
+            snapshot.definition.fits_lazily and is_small(snapshot.table.count, snapshot.settings)
         )
-        if usable and (segments := _segments_of(view.cache, manifest, layout.segments, verify=False)):
-            layout = layout.rearranged(view.table, view.table, manifest.space, manifest, segments)
-    return replace(view, layout=layout, wish=wish or BuildWish())
+        if usable and (segments := _segments_of(snapshot.cache, manifest, segment_set.built, verify=False)):
+            segment_set = segment_set.rearranged(snapshot.table, snapshot.table, manifest.space, manifest, segments)
+    return replace(snapshot, segment_set=segment_set, requested_build=requested_build or RequestedBuild())
 
 
-def has_altered_segment(view: View) -> bool:
+def has_altered_segment(snapshot: Snapshot) -> bool:
     """Whether a mapped file was cut, written to or removed while its manifest still lists it."""
-    listed = view.layout.manifest.segments if view.layout.manifest else []
+    listed = snapshot.segment_set.manifest.segments if snapshot.segment_set.manifest else []
     altered = [
-        segment
-        for part in view.layout.parts
-        if (segment := part.stored.segment) in listed
-        and segment
-        and signature(view.cache.path / segment.file) != part.stored.file_signature
+        info
+        for segment in snapshot.segment_set.segments
+        if (info := segment.data.info) in listed
+        and info
+        and signature(snapshot.cache.path / info.file) != segment.data.file_signature
     ]
     if not altered:
         return False
-    manifest = view.cache.read(Manifest)
-    return manifest is None or any(segment in manifest.segments for segment in altered)
+    manifest = snapshot.cache.read(Manifest)
+    return manifest is None or any(info in manifest.segments for info in altered)

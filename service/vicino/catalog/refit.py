@@ -5,7 +5,7 @@ import logging
 from vicino.catalog.catalog import Catalog
 from vicino.errors import DiskFullError, InvalidError, UnavailableError
 from vicino.features.fit import RawRows, fit
-from vicino.snapshot.snapshot import View, is_small
+from vicino.snapshot.snapshot import Snapshot, is_small
 from vicino.spec import DatasetSettings
 from vicino.store.records import Definition, Head
 
@@ -44,37 +44,37 @@ def _same_fit_inputs(old: DatasetSettings, new: DatasetSettings) -> bool:
     return (old.scaler, old.pca, old.imputes) == (new.scaler, new.pca, new.imputes) and not weights_matter
 
 
-def redefined(view: View, settings: DatasetSettings, refit: bool = False) -> Definition:
-    """The view's definition under these settings, fitted anew if asked to or if they need another fit."""
-    definition, count = view.definition.replaced(settings=settings), view.table.count
+def redefined(snapshot: Snapshot, settings: DatasetSettings, refit: bool = False) -> Definition:
+    """The snapshot's definition under these settings, fitted anew if asked to or if they need another fit."""
+    definition, count = snapshot.definition.replaced(settings=settings), snapshot.table.count
     if not settings.needs_fit or _follows_points(settings, count):
         return definition.replaced(fit=None)
-    if definition.fit is not None and not refit and _same_fit_inputs(view.settings, settings):
+    if definition.fit is not None and not refit and _same_fit_inputs(snapshot.settings, settings):
         return definition
     _check_enough_points(settings, count)
-    return definition.replaced(fit=view.fit_now(settings), changed_rows_at_fit=view.head.changed_rows)
+    return definition.replaced(fit=snapshot.fit_now(settings), changed_rows_at_fit=snapshot.head.changed_rows)
 
 
-def rows_changed_since_fit(view: View) -> int:
-    return view.head.changed_rows - view.definition.changed_rows_at_fit
+def rows_changed_since_fit(snapshot: Snapshot) -> int:
+    return snapshot.head.changed_rows - snapshot.definition.changed_rows_at_fit
 
 
-def is_due(view: View) -> bool:
+def is_due(snapshot: Snapshot) -> bool:
     """Whether `refit: auto` calls for a new stored fit."""
-    settings, stored = view.settings, view.definition.fit
-    if not settings.needs_fit or settings.refit != "auto" or is_small(view.table.count, settings):
+    settings, stored = snapshot.settings, snapshot.definition.fit
+    if not settings.needs_fit or settings.refit != "auto" or is_small(snapshot.table.count, settings):
         return False
-    return stored is None or rows_changed_since_fit(view) >= stored.count
+    return stored is None or rows_changed_since_fit(snapshot) >= stored.count
 
 
-def refit(catalog: Catalog, view: View) -> bool:
-    """Store the fit of this view's points. False if another change of settings or fit came first."""
-    definition = redefined(view, view.settings, refit=True)
+def refit(catalog: Catalog, snapshot: Snapshot) -> bool:
+    """Store the fit of this snapshot's points. False if another change of settings or fit came first."""
+    definition = redefined(snapshot, snapshot.settings, refit=True)
     with catalog.writing() as writer:
-        current = catalog.state.get(view.head.name)
-        if current is None or current.head.uid != view.head.uid:
+        current = catalog.state.get(snapshot.head.name)
+        if current is None or current.head.uid != snapshot.head.uid:
             return False
-        if (current.settings, current.definition.fit) != (view.settings, view.definition.fit):
+        if (current.settings, current.definition.fit) != (snapshot.settings, snapshot.definition.fit):
             return False
         if definition.fit is not None or current.definition.fit is not None:
             definition = definition.replaced(categories=current.definition.categories)
@@ -82,25 +82,25 @@ def refit(catalog: Catalog, view: View) -> bool:
     return True
 
 
-def _refit_after_write(catalog: Catalog, view: View) -> None:
+def _refit_after_write(catalog: Catalog, snapshot: Snapshot) -> None:
     try:
-        refit(catalog, view)
+        refit(catalog, snapshot)
     except (UnavailableError, DiskFullError) as error:
         # The write itself is durable, and the builder tries again.
-        _log.warning("the fit of %s is not stored yet: %s", view.head.name, error)
+        _log.warning("the fit of %s is not stored yet: %s", snapshot.head.name, error)
 
 
 def store_overdue_fit(catalog: Catalog, name: str) -> None:
     """After a write that made the dataset too large to be fitted lazily."""
-    view = catalog.state.get(name)
-    if view and view.definition.fits_lazily and is_due(view):
-        _refit_after_write(catalog, view)
+    snapshot = catalog.state.get(name)
+    if snapshot and snapshot.definition.fits_lazily and is_due(snapshot):
+        _refit_after_write(catalog, snapshot)
 
 
 def after_import(catalog: Catalog, name: str) -> None:
     """Redo a stored `auto` fit, and make the first `manual` one."""
-    view = catalog.state.get(name)
-    if view is None or not view.settings.needs_fit or _follows_points(view.settings, view.table.count):
+    snapshot = catalog.state.get(name)
+    if snapshot is None or not snapshot.settings.needs_fit or _follows_points(snapshot.settings, snapshot.table.count):
         return
-    if view.settings.refit == "auto" or view.definition.fits_lazily:
-        _refit_after_write(catalog, view)
+    if snapshot.settings.refit == "auto" or snapshot.definition.fits_lazily:
+        _refit_after_write(catalog, snapshot)

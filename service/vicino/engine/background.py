@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from vicino.builds.scheduler import Builder
+from vicino.builds.scheduler import BuildScheduler
 from vicino.catalog import loader
 from vicino.catalog.catalog import Catalog
-from vicino.engine.column_warmer import Warmer
+from vicino.engine.column_warmer import ColumnWarmer
 from vicino.engine.trimmer import Trimmer
 from vicino.errors import VicinoError
 from vicino.store.records import Head
@@ -26,9 +26,9 @@ _VACUUM_ROUND_SECONDS = 2.0
 _GARBAGE_ROWS, _GARBAGE_SHARE, _GARBAGE_SECONDS = 1_000, 0.2, 600.0
 
 
-class Upkeep:
+class Background:
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._builder = catalog, Builder(catalog)
+        self._catalog, self._scheduler = catalog, BuildScheduler(catalog)
         self._stopped, self._notified = threading.Event(), threading.Event()
         self._leadership, self._leads = catalog.folder.lock("builder"), False
         self._polled_at = self._swept_at = -_SWEEP_SECONDS
@@ -41,7 +41,7 @@ class Upkeep:
         return self._catalog.store_problem
 
     def start(self) -> None:
-        warmer, trimmer = Warmer(self._catalog, self._stopped), Trimmer(self._catalog, self._stopped)
+        warmer, trimmer = ColumnWarmer(self._catalog, self._stopped), Trimmer(self._catalog, self._stopped)
         loops = [self._follow, self._build, self._reclaim, warmer.step, trimmer.step]
         self._threads = [threading.Thread(target=self._repeat, args=(step,), daemon=True) for step in loops]
         if not self._catalog.database.embedded:
@@ -55,7 +55,7 @@ class Upkeep:
             event.set()
         for thread in self._threads:
             thread.join()
-        self._builder.stop()
+        self._scheduler.stop()
         self._leadership.release()
 
     def _repeat(self, step: Callable[[], None]) -> None:
@@ -88,9 +88,9 @@ class Upkeep:
             self._stopped.wait(_GATHER_SECONDS)
         if polling:
             self._polled_at = time.monotonic()
-            for view in catalog.state.views.values():
-                if loader.has_altered_segment(view):
-                    catalog.reload(view.head.uid)
+            for snapshot in catalog.state.snapshots.values():
+                if loader.has_altered_segment(snapshot):
+                    catalog.reload(snapshot.head.uid)
 
     def _build(self) -> None:
         self._leads = self._leads or self._leadership.acquire(wait=False)
@@ -99,7 +99,7 @@ class Upkeep:
             self._stopped.wait(_POLL_SECONDS)
             return
         self._catalog.changed.clear()
-        self._builder.step()
+        self._scheduler.step()
         # Writes may come by the thousand a second, and need not each be looked at.
         self._stopped.wait(_TICK_SECONDS / 5)
         self._catalog.changed.wait(_TICK_SECONDS)
@@ -109,18 +109,18 @@ class Upkeep:
             return
         catalog, now = self._catalog, time.monotonic()
         caches = set(catalog.folder.caches.iterdir())
-        with catalog.database.snapshot() as connection:
+        with catalog.database.reading() as connection:
             reader = Reader(connection)
             heads = reader.heads()
         for cache in caches - {catalog.folder.cache(reader.stamp.uid, head.uid) for head in heads}:
             catalog.folder.remove_cache(cache)
         earlier, self._garbage = self._garbage, {}
         for head in heads:
-            garbage, view = head.garbage - head.purged_garbage, catalog.state.views.get(head.name)
-            if not garbage or view is None:
+            garbage, snapshot = head.garbage - head.purged_garbage, catalog.state.snapshots.get(head.name)
+            if not garbage or snapshot is None:
                 continue
             ripe, since = earlier.get(head.uid, (None, now))
-            plenty = garbage >= max(_GARBAGE_ROWS, _GARBAGE_SHARE * view.table.count) or not view.table.count
+            plenty = garbage >= max(_GARBAGE_ROWS, _GARBAGE_SHARE * snapshot.table.count) or not snapshot.table.count
             if ripe and (plenty or now - since > _GARBAGE_SECONDS):
                 vacuum(catalog.database, ripe, self._stopped.is_set)
                 since = now

@@ -69,7 +69,7 @@ class _Seen(NamedTuple):
     records_when_chosen: int = 0
 
 
-class Warmer:
+class ColumnWarmer:
     def __init__(self, catalog: Catalog, stopped: threading.Event) -> None:
         self._catalog, self._stopped = catalog, stopped
         self._seen: dict[str, _Seen] = {}
@@ -78,14 +78,14 @@ class Warmer:
         """One round: wait a little, then bring each dataset's columns up to date unless it is being loaded."""
         self._stopped.wait(_ROUND_SECONDS)
         earlier, self._seen = self._seen, {}
-        for name in list(self._catalog.state.views):
-            if view := self._catalog.state.views.get(name):
-                log, seen = view.table.log, earlier.get(view.head.uid, _Seen())
-                self._seen[view.head.uid] = seen._replace(records=len(log))
+        for name in list(self._catalog.state.snapshots):
+            if snapshot := self._catalog.state.snapshots.get(name):
+                log, seen = snapshot.table.log, earlier.get(snapshot.head.uid, _Seen())
+                self._seen[snapshot.head.uid] = seen._replace(records=len(log))
                 if len(log) >= _FEW_RECORDS and len(log) - seen.records <= _BULK_RECORDS:
                     if abs(len(log) - seen.records_when_chosen) > _COMMON_SHARE * len(log):
                         self._choose(log)
-                        self._seen[view.head.uid] = _Seen(len(log), len(log))
+                        self._seen[snapshot.head.uid] = _Seen(len(log), len(log))
                     self._warm(name, log)
 
     @staticmethod
@@ -98,6 +98,6 @@ class Warmer:
         """Columns that queries asked for are kept up too. It stops when the log is compacted or dropped."""
         columns, records = log.columns.values()[-2 * _MOST_COLUMNS :], log.records
         while read_step(columns, records) and not self._stopped.wait(_PAUSE_SECONDS):
-            view = self._catalog.state.views.get(name)
-            if view is None or view.table.log.columns is not log.columns:
+            snapshot = self._catalog.state.snapshots.get(name)
+            if snapshot is None or snapshot.table.log.columns is not log.columns:
                 return

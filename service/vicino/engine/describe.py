@@ -5,21 +5,21 @@ from vicino.builds.status import build_status
 from vicino.features.named import category_code
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.messages.datasets import DatasetInfo, Fitted, IndexInUse, SegmentSummary
-from vicino.snapshot.segment import Part
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.segment import Segment
+from vicino.snapshot.snapshot import Snapshot
 
 
-def _fitted(view: View) -> Fitted | None:
-    fit = view.searched().space.fit
+def _fitted(snapshot: Snapshot) -> Fitted | None:
+    fit = snapshot.searched().space.fit
     if fit is None:
         return None
     categories = {}
-    names = [feature.name for feature in view.settings.features or () if feature.type == "category"]
+    names = [feature.name for feature in snapshot.settings.features or () if feature.type == "category"]
     for name, codes in zip(names, fit.category_codes, strict=True):
-        by_code = {category_code(value): value for value in view.definition.categories.get(name, ())}
+        by_code = {category_code(value): value for value in snapshot.definition.categories.get(name, ())}
         categories[name] = sorted((by_code.get(code) for code in codes), key=lambda value: (value is None, str(value)))
     return Fitted(
-        count=view.table.count if view.definition.fits_lazily else fit.count,
+        count=snapshot.table.count if snapshot.definition.fits_lazily else fit.count,
         center=fit.center,
         scale=fit.scale,
         medians=fit.medians,
@@ -28,26 +28,26 @@ def _fitted(view: View) -> Fitted | None:
     )
 
 
-def _summary(view: View, part: Part) -> SegmentSummary:
-    index, rows = part.stored.index, len(part.stored.seqs)
-    summary = SegmentSummary(kind=index.kind, rows=rows, dead_rows=rows - merge_policy.live_rows(view, part))
+def _summary(snapshot: Snapshot, segment: Segment) -> SegmentSummary:
+    index, rows = segment.data.index, len(segment.data.seqs)
+    summary = SegmentSummary(kind=index.kind, rows=rows, dead_rows=rows - merge_policy.live_rows(snapshot, segment))
     if isinstance(index, HnswIndex):
         summary.walks_on = "sketch" if len(index.sketch.rows) else "codes" if index.graph.on_codes else "floats"
     return summary
 
 
-def describe(view: View, version: int) -> DatasetInfo:
-    segments = [_summary(view, part) for part in view.searched().segments]
+def describe(snapshot: Snapshot, version: int) -> DatasetInfo:
+    segments = [_summary(snapshot, segment) for segment in snapshot.searched().built]
     indexed = sum(segment.rows - segment.dead_rows for segment in segments)
     return DatasetInfo(
-        **dict(view.settings),
-        **build_status(view)._asdict(),
-        name=view.head.name,
-        count=view.table.count,
+        **dict(snapshot.settings),
+        **build_status(snapshot)._asdict(),
+        name=snapshot.head.name,
+        count=snapshot.table.count,
         version=version,
-        classes=list(view.class_counts()),
-        fitted=_fitted(view),
+        classes=list(snapshot.class_counts()),
+        fitted=_fitted(snapshot),
         index_in_use=IndexInUse(
-            kind=segments[0].kind if segments else "brute", segments=segments, unindexed=view.table.count - indexed
+            kind=segments[0].kind if segments else "brute", segments=segments, unindexed=snapshot.table.count - indexed
         ),
     )

@@ -17,7 +17,7 @@ class Trimmer:
 
     def step(self) -> None:
         self._stopped.wait(_ROUND_SECONDS)
-        manifests = (view.layout.manifest for view in self._catalog.state.views.values())
+        manifests = (snapshot.segment_set.manifest for snapshot in self._catalog.state.snapshots.values())
         earlier, self._main_segments = self._main_segments, {each.segments[0].file for each in manifests if each}
         if _malloc_trim and earlier != self._main_segments:
             _malloc_trim(0)

@@ -9,13 +9,13 @@ from vicino.arrays import Array, Floats, Ints, row_slices
 from vicino.errors import quoted
 from vicino.evaluation.samples import Checkpoint, at_most, stored_fingerprints
 from vicino.features.transform import MISSING_CATEGORY
-from vicino.indexes.flat import BruteIndex
+from vicino.indexes.flat import FlatIndex
 from vicino.indexes.quantizers.sq8 import in_geometry
 from vicino.indexes.registry import seconds_per_query
 from vicino.indexes.trees import TreeIndex
-from vicino.kernels.distances import COSINE, DOT, Measure, pairwise
+from vicino.kernels.distances import COSINE, DOT, Metric, pairwise
 from vicino.messages.quality import Diagnosis, Finding
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5_000, 4_000_000
@@ -37,8 +37,8 @@ def _weights(settings: DatasetSettings) -> Floats:
     return np.array(settings.feature_weights or [1.0] * (settings.dim or 0))
 
 
-def _dominant_features(view: View, raw: Floats) -> Iterator[Finding]:
-    space = view.searched().space
+def _dominant_features(snapshot: Snapshot, raw: Floats) -> Iterator[Finding]:
+    space = snapshot.searched().space
     settings = space.settings
     numbers = np.delete(np.arange(raw.shape[1]), settings.category_columns)
     values = space.transform.expand(raw)
@@ -65,8 +65,8 @@ def _dominant_features(view: View, raw: Floats) -> Iterator[Finding]:
         yield Finding.of("dominant_feature", message, remedy, change, feature=feature, share=share)
 
 
-def _constant_features(view: View, rows: Ints, raw: Floats, checkpoint: Checkpoint) -> Iterator[Finding]:
-    settings, weights = view.settings, _weights(view.settings)
+def _constant_features(snapshot: Snapshot, rows: Ints, raw: Floats, checkpoint: Checkpoint) -> Iterator[Finding]:
+    settings, weights = snapshot.settings, _weights(snapshot.settings)
     is_category = np.isin(np.arange(len(weights)), settings.category_columns)
 
     def extremes(values: Floats) -> Floats:
@@ -80,7 +80,7 @@ def _constant_features(view: View, rows: Ints, raw: Floats, checkpoint: Checkpoi
         checkpoint()
         if not (~(seen[0] < seen[1]) & (weights > 0)).any():
             return
-        seen = extremes(np.vstack([seen, extremes(view.layout.raw(rows[run]))]))
+        seen = extremes(np.vstack([seen, extremes(snapshot.segment_set.raw(rows[run]))]))
     columns = np.flatnonzero(~(seen[0] < seen[1]) & (weights > 0))
     if len(columns):
         names = [_name(settings, column) for column in columns.tolist()]
@@ -95,10 +95,10 @@ def _constant_features(view: View, rows: Ints, raw: Floats, checkpoint: Checkpoi
         )
 
 
-def _low_contrast(view: View, sample: Ints, checkpoint: Checkpoint) -> Iterator[Finding]:
-    layout = view.searched()
-    points = in_geometry(layout.vectors(sample), layout.space.measure)
-    norm = Measure.named("euclidean") if layout.space.measure.kind in (COSINE, DOT) else layout.space.measure
+def _low_contrast(snapshot: Snapshot, sample: Ints, checkpoint: Checkpoint) -> Iterator[Finding]:
+    segment_set = snapshot.searched()
+    points = in_geometry(segment_set.vectors(sample), segment_set.space.metric)
+    norm = Metric.named("euclidean") if segment_set.space.metric.kind in (COSINE, DOT) else segment_set.space.metric
     contrasts, log_ratios = [], []
     for query in at_most(np.arange(len(points)), _CONTRAST_QUERIES):
         checkpoint()
@@ -126,7 +126,7 @@ def _low_contrast(view: View, sample: Ints, checkpoint: Checkpoint) -> Iterator[
     )
 
 
-def _duplicates(view: View, rows: Ints, prints: Array) -> Iterator[Finding]:
+def _duplicates(snapshot: Snapshot, rows: Ints, prints: Array) -> Iterator[Finding]:
     _, groups, sizes = np.unique(prints, return_inverse=True, return_counts=True)
     count = len(rows) - len(sizes)
     if count > _DUPLICATE_SHARE * len(rows):
@@ -138,13 +138,13 @@ def _duplicates(view: View, rows: Ints, prints: Array) -> Iterator[Finding]:
             count=count,
             share=count / len(rows),
             largest_group=int(sizes.max()),
-            ids=view.table.ids.of_rows(rows[groups == sizes.argmax()][:_LISTED]),
+            ids=snapshot.table.ids.of_rows(rows[groups == sizes.argmax()][:_LISTED]),
         )
 
 
-def _conflicting_labels(view: View, rows: Ints, prints: Array) -> Iterator[Finding]:
+def _conflicting_labels(snapshot: Snapshot, rows: Ints, prints: Array) -> Iterator[Finding]:
     order = prints.argsort(kind="stable")
-    labels = view.table.log.labels.values[view.table.log.records_of(rows[order])]
+    labels = snapshot.table.log.labels.values[snapshot.table.log.records_of(rows[order])]
     labelled = np.not_equal(labels, np.array(None))
     rows, prints, labels = rows[order][labelled], prints[order][labelled], labels[labelled]
     torn = np.unique(prints[1:][(prints[1:] == prints[:-1]) & (labels[1:] != labels[:-1])])
@@ -158,12 +158,12 @@ def _conflicting_labels(view: View, rows: Ints, prints: Array) -> Iterator[Findi
             "defaults.weights uniform.",
             count=len(rows),
             groups=len(torn),
-            ids=view.table.ids.of_rows(rows[:_LISTED]),
+            ids=snapshot.table.ids.of_rows(rows[:_LISTED]),
         )
 
 
-def _imbalance(view: View) -> Iterator[Finding]:
-    sizes = view.class_counts()
+def _imbalance(snapshot: Snapshot) -> Iterator[Finding]:
+    sizes = snapshot.class_counts()
     if not sizes:
         return
     rarest, commonest = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
@@ -180,12 +180,12 @@ def _imbalance(view: View) -> Iterator[Finding]:
         )
 
 
-def _slow_tree(view: View, checkpoint: Checkpoint) -> Iterator[Finding]:
-    segments = view.searched().segments
-    tree = segments[0].stored.index if segments else None
+def _slow_tree(snapshot: Snapshot, checkpoint: Checkpoint) -> Iterator[Finding]:
+    segments = snapshot.searched().built
+    tree = segments[0].data.index if segments else None
     if not isinstance(tree, TreeIndex):
         return
-    scan, tree_seconds, scan_seconds = BruteIndex(tree.vectors, tree.measure, tree.codes), math.inf, math.inf
+    scan, tree_seconds, scan_seconds = FlatIndex(tree.vectors, tree.metric, tree.codes), math.inf, math.inf
     for _ in range(_TIMINGS):
         checkpoint()
         tree_seconds = min(tree_seconds, seconds_per_query(tree))
@@ -203,20 +203,20 @@ def _slow_tree(view: View, checkpoint: Checkpoint) -> Iterator[Finding]:
     )
 
 
-def diagnose(view: View, checkpoint: Checkpoint) -> Diagnosis:
-    rows = view.table.rows_in(view.table.live)
+def diagnose(snapshot: Snapshot, checkpoint: Checkpoint) -> Diagnosis:
+    rows = snapshot.table.rows_in(snapshot.table.live)
     if not len(rows):
         return Diagnosis(findings=[], points=0, sampled=0)
-    width = (view.settings.dim or 0) + sum(map(len, view.definition.categories.values()))
+    width = (snapshot.settings.dim or 0) + sum(map(len, snapshot.definition.categories.values()))
     sample = at_most(rows, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width))
     findings: list[Finding] = []
     if len(rows) >= _FEWEST_FOR_SPREADS:
-        raw = view.layout.raw(sample)
-        findings += [*_dominant_features(view, raw), *_constant_features(view, rows, raw, checkpoint)]
+        raw = snapshot.segment_set.raw(sample)
+        findings += [*_dominant_features(snapshot, raw), *_constant_features(snapshot, rows, raw, checkpoint)]
     if len(rows) >= _FEWEST_FOR_CONTRAST:
-        findings += _low_contrast(view, sample, checkpoint)
+        findings += _low_contrast(snapshot, sample, checkpoint)
     # A sample would meet too few pairs of copies, so these read every point.
-    prints = stored_fingerprints(view, rows, checkpoint)
-    findings += [*_duplicates(view, rows, prints), *_conflicting_labels(view, rows, prints)]
-    findings += [*_imbalance(view), *_slow_tree(view, checkpoint)]
+    prints = stored_fingerprints(snapshot, rows, checkpoint)
+    findings += [*_duplicates(snapshot, rows, prints), *_conflicting_labels(snapshot, rows, prints)]
+    findings += [*_imbalance(snapshot), *_slow_tree(snapshot, checkpoint)]
     return Diagnosis(findings=findings, points=len(rows), sampled=len(sample))

@@ -24,7 +24,7 @@ from vicino.messages.quality import (
     Scored,
     Task,
 )
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Defaults
 
 _MAX_CONFUSION_CLASSES = 200
@@ -39,8 +39,8 @@ class _Outcome(NamedTuple):
     with_copy_in_training: int
 
 
-def _task_and_rows(view: View, request: EvaluateRequest) -> tuple[Task, Ints]:
-    table = view.table
+def _task_and_rows(snapshot: Snapshot, request: EvaluateRequest) -> tuple[Task, Ints]:
+    table = snapshot.table
     labelled, targeted = table.rows_in(table.live & table.labelled), table.rows_in(table.live & table.targeted)
     regresses = request.scoring in SCORINGS["regress"] if request.scoring else not len(labelled)
     task = request.task or ("regress" if regresses else "classify")
@@ -121,7 +121,7 @@ def _trial_warnings(trial: Trial, grid: Grid, available: int, outcomes: list[_Ou
             f"{copied} of the {sum(len(outcome.truth) for outcome in outcomes)} held-out points had an exact duplicate "
             "among the training points. That flatters small k and distance weights, unless real queries repeat too."
         )
-    if trial.cv == "loo" and any(trial.view.settings.changed(scaler=each).needs_fit for each in grid.scalers):
+    if trial.cv == "loo" and any(trial.snapshot.settings.changed(scaler=each).needs_fit for each in grid.scalers):
         yield (
             "Leave-one-out fits the transform once, on all the points, so each point has a small part in its own "
             "scaling. Folds fit it on their training points alone."
@@ -142,16 +142,20 @@ def _noise_warnings(within_noise: Bools) -> Iterator[str]:
         yield "The best is not clearly better than the baseline, which ignores the features."
 
 
-def evaluate(view: View, request: EvaluateRequest, checkpoint: Checkpoint) -> Evaluation:
-    grid = Grid.of(request, view.settings)
-    task, rows = _task_and_rows(view, request)
-    count = affordable_points(view, grid, request, len(view.class_counts()) if task == "classify" else 1, len(rows))
-    trial = Trial.of(view, task, at_most(rows, count, request.cv.seed if isinstance(request.cv, Folds) else 0), request)
+def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoint) -> Evaluation:
+    grid = Grid.of(request, snapshot.settings)
+    task, rows = _task_and_rows(snapshot, request)
+    count = affordable_points(
+        snapshot, grid, request, len(snapshot.class_counts()) if task == "classify" else 1, len(rows)
+    )
+    trial = Trial.of(
+        snapshot, task, at_most(rows, count, request.cv.seed if isinstance(request.cv, Folds) else 0), request
+    )
     grid, scorer = grid.for_training_on(trial.fewest_trained_on, request), _scorer(task, trial, request)
     if request.apply:
         for metric in grid.metrics:
             # Refused now, so that no work is lost to a winner that the dataset's index cannot take.
-            view.settings.changed(metric=metric, p=grid.p if metric == "minkowski" else None, defaults={})
+            snapshot.settings.changed(metric=metric, p=grid.p if metric == "minkowski" else None, defaults={})
 
     outcomes = list(_outcomes(trial, grid, checkpoint))
     scores, samples, to_standard_error = _scores(trial, outcomes, scorer, checkpoint)

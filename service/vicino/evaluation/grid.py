@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vicino.errors import InvalidError
 from vicino.messages.quality import EvaluateRequest, Folds
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings, Metric, Scaler, Weights
 
 MAX_COMBINATIONS = 2_000
@@ -67,16 +67,16 @@ class Grid(NamedTuple):
         return self._replace(ks=[k for k in self.ks if k <= points])
 
 
-def _load(view: View, grid: Grid, request: EvaluateRequest, classes: int, points: int) -> tuple[float, float]:
+def _load(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int, points: int) -> tuple[float, float]:
     """Rough estimates: the CPU seconds that it takes to evaluate on this many points, and the values held at once."""
-    settings, cv = view.settings, request.cv or Folds()
+    settings, cv = snapshot.settings, request.cv or Folds()
     if request.test or cv == "loo":
         fits, trained, scored = 1, points, len(request.test or ()) or points
         scorings, rescored = RESAMPLES, RESAMPLES * scored
     else:
         fits, trained, scored = cv.folds * cv.repeats, points - points // cv.folds, points * cv.repeats
         scorings, rescored = fits, scored
-    expanded = (settings.dim or 0) + sum(map(len, view.definition.categories.values()))
+    expanded = (settings.dim or 0) + sum(map(len, snapshot.definition.categories.values()))
     width, k = min(settings.pca or expanded, expanded), min(grid.ks[-1], points)
     fit = 1e6 + trained * expanded * (50 + (expanded / 4 if settings.pca else 0))
     pair = sum(20 * width if metric == "minkowski" else 1 + width / 50 for metric in grid.metrics)
@@ -86,16 +86,16 @@ def _load(view: View, grid: Grid, request: EvaluateRequest, classes: int, points
     return nanoseconds / 1e9, points * expanded + scored * (grid.size + 2)
 
 
-def affordable_points(view: View, grid: Grid, request: EvaluateRequest, classes: int, available: int) -> int:
+def affordable_points(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int, available: int) -> int:
     """How many of the stored points take part. Refuses an evaluation that is too large."""
 
     def excess(points: int) -> float:
-        seconds, values = _load(view, grid, request, classes, points)
+        seconds, values = _load(snapshot, grid, request, classes, points)
         return max(seconds / _USUAL_SECONDS, values / _USUAL_VALUES)
 
     usual = max(bisect_right(range(1, available + 1), 1.0, key=excess), _FEWEST_WORTH_SCORING)
     points = min(available, request.sample or usual)
-    seconds, values = _load(view, grid, request, classes, points)
+    seconds, values = _load(snapshot, grid, request, classes, points)
     most_seconds, most_values = _USUAL_SECONDS * _SECONDS_STRETCH, _USUAL_VALUES * _VALUES_STRETCH
     if seconds > most_seconds or values > most_values:
         raise InvalidError(

@@ -13,8 +13,8 @@ from vicino.evaluation.samples import Checkpoint
 from vicino.evaluation.splits import Split, Trial
 from vicino.features.fit import fit
 from vicino.features.transform import Transform
-from vicino.indexes.flat import BruteIndex
-from vicino.kernels.distances import MINKOWSKI, Measure
+from vicino.indexes.flat import FlatIndex
+from vicino.kernels.distances import MINKOWSKI, Metric
 from vicino.settings import usable_cores
 
 # A run of queries is small enough to stop soon after the caller leaves, and to keep its votes in the cache.
@@ -29,8 +29,8 @@ def _without_own(rows: Ints, distances: Floats, own: Ints) -> tuple[Ints, Floats
     return np.take_along_axis(rows, order, axis=1), np.take_along_axis(distances, order, axis=1)
 
 
-def _runs(index: BruteIndex, queries: int, votes_each: int) -> list[slice]:
-    compared = index.vectors.size * (_MINKOWSKI_SLOWDOWN if index.measure.kind == MINKOWSKI else 1)
+def _runs(index: FlatIndex, queries: int, votes_each: int) -> list[slice]:
+    compared = index.vectors.size * (_MINKOWSKI_SLOWDOWN if index.metric.kind == MINKOWSKI else 1)
     length = min(_COMPARED_VALUES_A_RUN // compared, _VOTES_A_RUN // votes_each, _QUERIES_A_RUN)
     return row_slices(queries, 1, max(8, length - length % 8))
 
@@ -39,7 +39,7 @@ class Predictor:
     def __init__(self, trial: Trial, grid: Grid, checkpoint: Checkpoint) -> None:
         self._trial, self._grid, self._checkpoint = trial, grid, checkpoint
 
-    def _run(self, index: BruteIndex, transform: Transform, answers: Array, held: Ints) -> Array:
+    def _run(self, index: FlatIndex, transform: Transform, answers: Array, held: Ints) -> Array:
         """(weightings x values of k, queries)."""
         self._checkpoint()
         trial, ks, leaves_out = self._trial, self._grid.ks, self._trial.cv == "loo"
@@ -51,16 +51,16 @@ class Predictor:
         nearest, weights = answers[rows], (votes.weights_of(distances, each) for each in self._grid.weightings)
         return np.array([at_k for each in weights for at_k in decide(nearest, each, ks)], answers.dtype)
 
-    def _spaces(self, split: Split) -> Iterator[tuple[BruteIndex, Transform]]:
+    def _spaces(self, split: Split) -> Iterator[tuple[FlatIndex, Transform]]:
         raw = self._trial.raw(split.train)
         for scaler in self._grid.scalers:
             self._checkpoint()
-            settings = self._trial.view.settings.changed(scaler=scaler)
+            settings = self._trial.snapshot.settings.changed(scaler=scaler)
             transform = Transform(settings, fit(settings, raw))
             vectors = np.ascontiguousarray(transform(raw))
             for metric in self._grid.metrics:
-                make = BruteIndex.coded if len(split.held) >= _CODED_FROM_QUERIES else BruteIndex
-                yield make(vectors, Measure.named(metric, self._grid.p)), transform
+                make = FlatIndex.coded if len(split.held) >= _CODED_FROM_QUERIES else FlatIndex
+                yield make(vectors, Metric.named(metric, self._grid.p)), transform
 
     def predict(self, split: Split) -> Array:
         """(combinations, held-out points). Nothing is fitted on a point outside `split.train`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, row_slices
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 
 Checkpoint = Callable[[], None]
 """Called between steps of long work. It raises to stop that work."""
@@ -26,9 +26,9 @@ def fingerprints(raw: Floats) -> Array:
     return prints
 
 
-def stored_fingerprints(view: View, rows: Ints, checkpoint: Checkpoint) -> Array:
+def stored_fingerprints(snapshot: Snapshot, rows: Ints, checkpoint: Checkpoint) -> Array:
     prints = np.empty(len(rows), np.uint64)
-    for run in row_slices(len(rows), view.settings.dim or 1):
+    for run in row_slices(len(rows), snapshot.settings.dim or 1):
         checkpoint()
-        prints[run] = fingerprints(view.layout.raw(rows[run]))
+        prints[run] = fingerprints(snapshot.segment_set.raw(rows[run]))
     return prints

@@ -11,7 +11,7 @@ from vicino.arrays import Array, Floats, Ints
 from vicino.errors import InvalidError, quoted
 from vicino.evaluation.samples import Checkpoint, fingerprints, stored_fingerprints
 from vicino.messages.quality import EvaluateRequest, Folds, Task
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Label
 from vicino.writes.points import Batch
 
@@ -30,7 +30,7 @@ class Split(NamedTuple):
 class Trial:
     """The stored `rows`, then any test points. `truth` has the target of each, or its position among `classes`."""
 
-    view: View
+    snapshot: Snapshot
     rows: Ints
     test: Floats | None
     truth: Array
@@ -38,10 +38,10 @@ class Trial:
     cv: Folds | Literal["loo"] | None
 
     @classmethod
-    def of(cls, view: View, task: Task, rows: Ints, request: EvaluateRequest) -> "Trial":
-        attributes, field = view.table.attributes(rows), "label" if task == "classify" else "target"
+    def of(cls, snapshot: Snapshot, task: Task, rows: Ints, request: EvaluateRequest) -> "Trial":
+        attributes, field = snapshot.table.attributes(rows), "label" if task == "classify" else "target"
         answers: list[Any] = (attributes.labels if task == "classify" else attributes.targets).tolist()
-        test = Batch.of(request.test, view.settings, lambda item: f"test[{item}]").raw if request.test else None
+        test = Batch.of(request.test, snapshot.settings, lambda item: f"test[{item}]").raw if request.test else None
         for item, point in enumerate(request.test or ()):
             answers.append(point.get(field))
             if answers[-1] is None:
@@ -54,7 +54,7 @@ class Trial:
         codes = {label: code for code, label in enumerate(classes)}
         truth = np.array([codes[label] for label in answers], np.int32) if classes else np.array(answers, np.float64)
         cv = None if request.test else _feasible(request.cv, truth, bool(classes))
-        return cls(view, rows, test, truth, classes, cv)
+        return cls(snapshot, rows, test, truth, classes, cv)
 
     @property
     def fewest_trained_on(self) -> int:
@@ -79,11 +79,11 @@ class Trial:
         """Of stored points or of test points, never both."""
         if self.test is not None and positions[0] >= len(self.rows):
             return self.test[positions - len(self.rows)]
-        return self.view.layout.raw(self.rows[positions])
+        return self.snapshot.segment_set.raw(self.rows[positions])
 
     def copies(self, checkpoint: Checkpoint) -> Ints:
         """A number for each point, which it shares with its exact copies."""
-        prints = stored_fingerprints(self.view, self.rows, checkpoint)
+        prints = stored_fingerprints(self.snapshot, self.rows, checkpoint)
         if self.test is not None:
             prints = np.concatenate([prints, fingerprints(self.test)])
         return np.unique(prints, return_inverse=True)[1]

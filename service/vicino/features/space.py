@@ -6,7 +6,7 @@ import xxhash
 from pydantic import BaseModel
 
 from vicino.features.transform import Fit, Transform
-from vicino.kernels.distances import Measure
+from vicino.kernels.distances import Metric
 from vicino.spec import DatasetSettings
 
 _SHAPING_SETTINGS = {"dim", "dtype", "metric", "p", "feature_weights", "features"}
@@ -27,5 +27,5 @@ class Space(BaseModel):
         return Transform(self.settings, self.fit)
 
     @cached_property
-    def measure(self) -> Measure:
-        return Measure.named(self.settings.metric, self.settings.p)
+    def metric(self) -> Metric:
+        return Metric.named(self.settings.metric, self.settings.p)

@@ -12,15 +12,15 @@ from vicino.arrays import Ints
 from vicino.files.source import rows_per_chunk
 from vicino.messages.tables import ExportFormat
 from vicino.snapshot.points import points_at
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
-def _json_lines(view: View, runs: list[Ints]) -> Iterator[bytes]:
+def _json_lines(snapshot: Snapshot, runs: list[Ints]) -> Iterator[bytes]:
     option = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
     for rows in runs:
-        yield b"".join(orjson.dumps(point, option=option) for point in points_at(view, rows))
+        yield b"".join(orjson.dumps(point, option=option) for point in points_at(snapshot, rows))
 
 
 def _defused(cell: Any) -> Any:
@@ -37,8 +37,8 @@ def _csv_text(rows: list[list[Any]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _csv(view: View, runs: list[Ints]) -> Iterator[bytes]:
-    table, settings = view.table, view.settings
+def _csv(snapshot: Snapshot, runs: list[Ints]) -> Iterator[bytes]:
+    table, settings = snapshot.table, snapshot.settings
     fields = ["id", *["label"] * table.has_labels, *["target"] * table.has_targets]
     names = [feature.name for feature in settings.features or ()] or [f"v{at}" for at in range(settings.dim or 0)]
     has_metadata = any(table.attributes(rows).metadata.any() for rows in runs)
@@ -46,23 +46,23 @@ def _csv(view: View, runs: list[Ints]) -> Iterator[bytes]:
     yield b"\xef\xbb\xbf" + _csv_text([[*fields, *names, *["metadata"] * has_metadata]])
     for rows in runs:
         lines = []
-        for point in points_at(view, rows):
+        for point in points_at(snapshot, rows):
             values = point["features"].values() if settings.features else point["vector"].tolist()
             metadata = orjson.dumps(point["metadata"]).decode() if "metadata" in point else None
             lines.append([*(point.get(field) for field in fields), *values, *[metadata] * has_metadata])
         yield _csv_text(lines)
 
 
-def export(view: View, kind: ExportFormat) -> Iterator[bytes]:
+def export(snapshot: Snapshot, kind: ExportFormat) -> Iterator[bytes]:
     """The file's pieces, with the points in write order."""
-    live = view.table.rows_in(view.table.live)
+    live = snapshot.table.rows_in(snapshot.table.live)
     # Text takes several times the memory of the numbers, and holds the interpreter lock while it is made.
-    step = rows_per_chunk((view.settings.dim or 1) * (1 if kind == "parquet" else 16))
+    step = rows_per_chunk((snapshot.settings.dim or 1) * (1 if kind == "parquet" else 16))
     step = min(step, limits.MAX_RETURNED_BYTES // limits.MAX_METADATA_BYTES)
     runs = [live[start : start + step] for start in range(0, len(live), step)]
     if kind == "parquet":
         from vicino.files.formats.parquet_export import parquet_pieces
 
-        yield from parquet_pieces(view, runs)
+        yield from parquet_pieces(snapshot, runs)
     else:
-        yield from (_csv if kind == "csv" else _json_lines)(view, runs)
+        yield from (_csv if kind == "csv" else _json_lines)(snapshot, runs)

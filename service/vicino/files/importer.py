@@ -16,8 +16,8 @@ from vicino.files.publisher import publish
 from vicino.files.roles import Roles
 from vicino.files.source import Checkpoint, Source
 from vicino.messages.tables import Imported, ImportedColumn, ImportFormat, ImportOptions, ImportPreview
-from vicino.snapshot.rows import Table
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.rows import RowTable
+from vicino.snapshot.snapshot import Snapshot
 from vicino.store.records import NO_ATTRIBUTES
 from vicino.store.sql.staging import staged
 from vicino.writes import memory_limit, points, validate
@@ -32,10 +32,10 @@ def _described(source: Source, roles: Roles) -> list[ImportedColumn]:
     ]
 
 
-def _conversion(source: Source, roles: Roles, options: ImportOptions, view: View | None) -> Conversion:
-    settings = plan(source, roles, options, view)
-    check_mode(view, options, roles.single("id") is not None)
-    staying = validate.label_type(view.table) if view and options.mode != "replace" else None
+def _conversion(source: Source, roles: Roles, options: ImportOptions, snapshot: Snapshot | None) -> Conversion:
+    settings = plan(source, roles, options, snapshot)
+    check_mode(snapshot, options, roles.single("id") is not None)
+    staying = validate.label_type(snapshot.table) if snapshot and options.mode != "replace" else None
     return Conversion(source, roles, settings, staying)
 
 
@@ -49,12 +49,12 @@ def _shortened(value: Any, depth: int = 0) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _preview(source: Source, kind: ImportFormat, options: ImportOptions, view: View | None) -> ImportPreview:
+def _preview(source: Source, kind: ImportFormat, options: ImportOptions, snapshot: Snapshot | None) -> ImportPreview:
     roles, settings, problem = Roles(source), None, None
     chunk = next(source.chunks())
     cells = [chunk.values(column)[:_PREVIEW_ROWS] for column in source.columns]
     try:
-        conversion = _conversion(source, roles, options, view)
+        conversion = _conversion(source, roles, options, snapshot)
         raw = conversion.block(chunk).raw
         if roles.features and raw is not None:
             source.warnings += advice.about_features(roles, raw)
@@ -72,16 +72,18 @@ def _preview(source: Source, kind: ImportFormat, options: ImportOptions, view: V
     )
 
 
-def _bytes_of(view: View) -> int:
-    table = view.table
-    return -points.growth(table, NO_ATTRIBUTES, table.rows_in(table.live), view.settings, view.definition.categories)
+def _bytes_of(snapshot: Snapshot) -> int:
+    table = snapshot.table
+    return -points.growth(
+        table, NO_ATTRIBUTES, table.rows_in(table.live), snapshot.settings, snapshot.definition.categories
+    )
 
 
-def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, view: View | None) -> Imported:
+def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, snapshot: Snapshot | None) -> Imported:
     roles = Roles(source)
-    conversion = _conversion(source, roles, options, view)
-    kept = view.table if view and options.mode != "replace" else Table()
-    growth = -_bytes_of(view) if view and options.mode == "replace" else 0
+    conversion = _conversion(source, roles, options, snapshot)
+    kept = snapshot.table if snapshot and options.mode != "replace" else RowTable()
+    growth = -_bytes_of(snapshot) if snapshot and options.mode == "replace" else 0
     with staged(catalog.database) as staging:
         for chunk in source.chunks():
             block = conversion.block(chunk)
@@ -91,7 +93,7 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
             growth += points.growth(kept, block.attributes, rows[rows >= 0], conversion.settings, conversion.categories)
             memory_limit.check_room(catalog, growth)
             staging.add(block)
-        published = publish(catalog, name, view, options, source, conversion, staging)
+        published = publish(catalog, name, snapshot, options, source, conversion, staging)
     refit.after_import(catalog, published.name)
     return Imported(
         imported=staging.rows,
@@ -114,7 +116,9 @@ def import_file(
             hint = "; if its one line is data, give header=false" if source.has_untyped_cells else ""
             raise InvalidError(f"the file has no rows of data{hint}")
         catalog.catch_up()
-        view = catalog.state.get(name)
+        snapshot = catalog.state.get(name)
         return (
-            _preview(source, kind, options, view) if options.preview else _store(catalog, name, source, options, view)
+            _preview(source, kind, options, snapshot)
+            if options.preview
+            else _store(catalog, name, source, options, snapshot)
         )

@@ -7,19 +7,19 @@ from vicino.errors import ConflictError, InvalidError, quoted
 from vicino.files.roles import Roles
 from vicino.files.source import Source
 from vicino.messages.tables import ImportOptions
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 
 _SETTINGS = {"metric", "p", "scaler", "missing", "index", "dtype"}
 _TABLE_DEFAULTS = {"scaler": "standard", "missing": "median"}
 
 
-def _check_same_settings(given: dict[str, Any], view: View) -> None:
-    current = view.settings.model_dump() | {"index": view.settings.index.kind}
+def _check_same_settings(given: dict[str, Any], snapshot: Snapshot) -> None:
+    current = snapshot.settings.model_dump() | {"index": snapshot.settings.index.kind}
     for name, value in given.items():
         if value != current[name]:
             raise ConflictError(
-                f"{name}: got {value}, but {quoted(view.head.name)} exists and has {current[name]}; "
+                f"{name}: got {value}, but {quoted(snapshot.head.name)} exists and has {current[name]}; "
                 "leave the option out, or change the dataset first"
             )
 
@@ -52,32 +52,32 @@ def _check_fits(settings: DatasetSettings, roles: Roles) -> None:
             )
 
 
-def plan(source: Source, roles: Roles, options: ImportOptions, view: View | None) -> DatasetSettings:
+def plan(source: Source, roles: Roles, options: ImportOptions, snapshot: Snapshot | None) -> DatasetSettings:
     """Assigns the roles, and returns the dataset's settings as they will be."""
     given = options.model_dump(include=_SETTINGS, exclude_none=True)
-    if view and view.settings.dim:
-        _check_same_settings(given, view)
-        roles.assign(options, view.settings)
-        _check_fits(view.settings, roles)
-        return view.settings
+    if snapshot and snapshot.settings.dim:
+        _check_same_settings(given, snapshot)
+        roles.assign(options, snapshot.settings)
+        _check_fits(snapshot.settings, roles)
+        return snapshot.settings
     if "index" in given:
         given["index"] = {"kind": given["index"]}
     # An exported file brings its settings along, unless its columns are put to other uses.
     exported = None if options.features or options.categories or options.vector else source.settings
     if exported and exported.dim and not (options.ignore or options.metadata or options.label or options.target):
         roles.assign(options, exported)
-        shape = exported.model_dump(include={"dim", "features", "dtype"} if view else None)
-        settings = (view.settings if view else DatasetSettings()).changed(**shape | given)
+        shape = exported.model_dump(include={"dim", "features", "dtype"} if snapshot else None)
+        settings = (snapshot.settings if snapshot else DatasetSettings()).changed(**shape | given)
         _check_fits(settings, roles)
         return settings
     roles.assign(options, None)
-    defaults = _TABLE_DEFAULTS if roles.features and view is None else {}
-    return (view.settings if view else DatasetSettings()).changed(**defaults | _shape(source, roles) | given)
+    defaults = _TABLE_DEFAULTS if roles.features and snapshot is None else {}
+    return (snapshot.settings if snapshot else DatasetSettings()).changed(**defaults | _shape(source, roles) | given)
 
 
-def check_mode(view: View | None, options: ImportOptions, has_ids: bool) -> None:
-    if view and view.table.count and not has_ids and options.mode is None:
+def check_mode(snapshot: Snapshot | None, options: ImportOptions, has_ids: bool) -> None:
+    if snapshot and snapshot.table.count and not has_ids and options.mode is None:
         raise InvalidError(
-            f"mode: {quoted(view.head.name)} has {view.table.count} points and the file has no ids; "
+            f"mode: {quoted(snapshot.head.name)} has {snapshot.table.count} points and the file has no ids; "
             "give mode=append to add the rows, or mode=replace to keep only them"
         )

@@ -15,7 +15,7 @@ from vicino.files.plan import check_mode
 from vicino.files.source import Source
 from vicino.messages.tables import ImportOptions
 from vicino.snapshot.ids import highest_integer
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.store.records import Edit
 from vicino.store.sql.staging import Staging
@@ -30,21 +30,23 @@ class Published:
     settings: DatasetSettings
 
 
-def _settings_now(view: View, seen: View | None, planned: DatasetSettings) -> DatasetSettings:
+def _settings_now(snapshot: Snapshot, seen: Snapshot | None, planned: DatasetSettings) -> DatasetSettings:
     """Other requests went on while the rows were staged, and may have made or changed the dataset."""
-    current = view.settings
+    current = snapshot.settings
     if seen and current == seen.settings:
         return planned
     same_shape = (current.dim, current.dtype, current.features) == (planned.dim, planned.dtype, planned.features)
     if not same_shape or (planned.imputes and not current.imputes):
-        raise ConflictError(f"{quoted(view.head.name)} changed during the import, so nothing was stored; send it again")
+        raise ConflictError(
+            f"{quoted(snapshot.head.name)} changed during the import, so nothing was stored; send it again"
+        )
     return current
 
 
 def publish(
     catalog: Catalog,
     name: str,
-    seen: View | None,
+    seen: Snapshot | None,
     options: ImportOptions,
     source: Source,
     conversion: Conversion,
@@ -56,12 +58,12 @@ def publish(
     if seen is None or not seen.head.next_seq:
         first_points = FirstPoints.of(staging.blocks(planned.raw_dtype, numbered=keys is None), planned)
     with catalog.writing(first_points=first_points) as writer:
-        view = catalog.state.get(name)
-        if seen and (view is None or view.head.uid != seen.head.uid):
+        snapshot = catalog.state.get(name)
+        if seen and (snapshot is None or snapshot.head.uid != seen.head.uid):
             raise ConflictError(f"{quoted(name)} was dropped or repointed during the import, so nothing was stored")
-        check_mode(view, options, keys is not None)
-        view = view or datasets.add_dataset(catalog, writer, name, planned)
-        settings, head, table = _settings_now(view, seen, planned), view.head, view.table
+        check_mode(snapshot, options, keys is not None)
+        snapshot = snapshot or datasets.add_dataset(catalog, writer, name, planned)
+        settings, head, table = _settings_now(snapshot, seen, planned), snapshot.head, snapshot.table
         if options.mode == "replace":
             replaced = table.rows_in(table.live)
         else:
@@ -79,7 +81,9 @@ def publish(
             changed_rows=head.changed_rows + staging.rows,
         )
         count = table.count + staging.rows - len(replaced)
-        categories = merge_categories(view.definition.categories, conversion.categories)
-        definition = refit.on_import(view.definition.replaced(settings=settings, categories=categories), head, count)
+        categories = merge_categories(snapshot.definition.categories, conversion.categories)
+        definition = refit.on_import(
+            snapshot.definition.replaced(settings=settings, categories=categories), head, count
+        )
         writer.record(head, definition, edit=Edit.deleting(table.seqs.values[replaced]))
     return Published(head.name, count, writer.version, settings)

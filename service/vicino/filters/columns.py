@@ -9,7 +9,7 @@ import numpy as np
 
 from vicino.arrays import Array, Bools, Floats, Growing, Ints
 from vicino.filters.paths import ABSENT, Records, scalars
-from vicino.filters.strings import Words
+from vicino.filters.strings import Strings
 from vicino.store.records import Attributes
 
 Kind = Literal["int", "float", "str", "bool", "null", "present"]
@@ -88,11 +88,11 @@ def _by_kind(fields: list[Any], start: int) -> dict[Kind, tuple[Any, list[Any]]]
 
 
 class Column:
-    """Shared by every view of one attribute log. Strings are held as codes into `words`."""
+    """Shared by every snapshot of one attribute log. Strings are held as codes into `strings`."""
 
     def __init__(self, path: str) -> None:
         self.path, self.covered = path, 0
-        self.entries, self.words = dict(_NO_ENTRIES), Words()
+        self.entries, self.strings = dict(_NO_ENTRIES), Strings()
         self._extending = threading.Lock()
 
     def has(self, kind: Kind) -> bool:
@@ -107,7 +107,7 @@ class Column:
 
     def _add(self, fields: list[Any]) -> None:
         for kind, (numbers, values) in _by_kind(fields, self.covered).items():
-            typed = np.array(self.words.coded(values) if kind == "str" else values, _DTYPES[kind])
+            typed = np.array(self.strings.coded(values) if kind == "str" else values, _DTYPES[kind])
             self.entries[kind] = self.entries[kind].appended(np.array(numbers, np.int32), typed)
         self.covered += len(fields)
 
@@ -125,7 +125,7 @@ class Column:
         for kind in filter(self.has, _VALUE_KINDS):
             owners, values = self.entries[kind].of(records)
             yield from zip(
-                owners.tolist(), (self.words.texts(values) if kind == "str" else values).tolist(), strict=True
+                owners.tolist(), (self.strings.texts(values) if kind == "str" else values).tolist(), strict=True
             )
 
     def renumbered(self, new_number: Ints) -> "Column":
@@ -139,7 +139,7 @@ class Column:
                 values = entries.values.values[numbers >= 0]
                 if kind == "str":
                     used, values = np.unique(values, return_inverse=True)
-                    column.words.coded(self.words.texts(used).tolist())
+                    column.strings.coded(self.strings.texts(used).tolist())
                 column.entries[kind] = column.entries[kind].appended(numbers[numbers >= 0], values)
         return column
 

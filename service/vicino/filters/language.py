@@ -14,7 +14,7 @@ from vicino.arrays import Array, Bools
 from vicino.errors import InvalidError, quoted
 from vicino.filters.columns import Column, Kind
 from vicino.filters.paths import LABEL, TARGET
-from vicino.filters.strings import Words
+from vicino.filters.strings import Strings
 
 Columns = Mapping[str, Column]
 Test = Callable[[Array], Bools]
@@ -54,21 +54,21 @@ class _OneOf:
             "bool": np.array([option for option in options if isinstance(option, bool)], np.bool_),
             "null": np.zeros(int(None in options), np.bool_),
         }
-        self._path, self._words = path, {option for option in options if isinstance(option, str)}
+        self._path, self._strings = path, {option for option in options if isinstance(option, str)}
         self._tests: dict[Kind, Test] = {
             kind: partial(_among, np.unique(wanted)) for kind, wanted in by_kind.items() if len(wanted)
         }
 
-    def _among_words(self, words: Words, codes: Array) -> Bools:
-        if len(codes) < len(self._words):
-            return np.array([word in self._words for word in words.texts(codes).tolist()], bool)
-        wanted = sorted(words.code_of[word] for word in self._words if word in words.code_of)
+    def _among_strings(self, strings: Strings, codes: Array) -> Bools:
+        if len(codes) < len(self._strings):
+            return np.array([word in self._strings for word in strings.texts(codes).tolist()], bool)
+        wanted = sorted(strings.code_of[word] for word in self._strings if word in strings.code_of)
         return _among(np.array(wanted, np.int32), codes) if wanted else np.zeros(len(codes), bool)
 
     def matches(self, columns: Columns, start: int, stop: int) -> Bools:
         column, tests = columns[self._path], self._tests
-        if self._words:
-            tests = tests | {"str": partial(self._among_words, column.words)}
+        if self._strings:
+            tests = tests | {"str": partial(self._among_strings, column.strings)}
         return _where(column, tests, start, stop)
 
 
@@ -81,7 +81,7 @@ class _Ordered:
     def matches(self, columns: Columns, start: int, stop: int) -> Bools:
         column, compare, bound = columns[self.path], self.compare, self.bound
         if isinstance(bound, str):
-            return _where(column, {"str": lambda codes: column.words.compared(codes, compare, bound)}, start, stop)
+            return _where(column, {"str": lambda codes: column.strings.compared(codes, compare, bound)}, start, stop)
         # Beyond 2**53 neither type holds all of the other's values, so each gets the bound of its own that acts alike.
         rounds_down = compare in (operator.gt, operator.le)
         whole, real = math.floor(bound) if rounds_down else math.ceil(bound), float(bound)

@@ -7,14 +7,14 @@ import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, frozen
 from vicino.kernels.bits import NO_BITS, Mask
-from vicino.kernels.distances import Measure
-from vicino.kernels.hnsw_search import Effort
+from vicino.kernels.distances import Metric
+from vicino.kernels.hnsw_search import WalkLimits
 from vicino.kernels.sq8 import Codes
 from vicino.spec import Strategy
 
 NO_ROWS = frozen(np.empty(0, np.int32))
 NO_MASK = Mask(frozen(NO_BITS), NO_ROWS)
-NO_EFFORT = Effort(0, 0, 0)
+NO_EFFORT = WalkLimits(0, 0, 0)
 
 Progress = Callable[[float], None]
 Found = tuple[Ints, Floats]
@@ -43,11 +43,11 @@ class Index(Protocol):
     @property
     def vectors(self) -> Floats: ...
     @property
-    def measure(self) -> Measure: ...
+    def metric(self) -> Metric: ...
     @property
     def codes(self) -> Codes: ...
 
-    def search(self, queries: Floats, k: int, allowed: Allowed | None, effort: Effort) -> Found:
+    def search(self, queries: Floats, k: int, allowed: Allowed | None, effort: WalkLimits) -> Found:
         """The k nearest allowed rows, with equal distances in row order.
 
         The caller gives finite, C-ordered float64 queries as wide as the vectors, and k >= 1. Only a graph reads

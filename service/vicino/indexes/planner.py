@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from vicino.indexes.base import NO_EFFORT
 from vicino.indexes.calibration import Calibration
-from vicino.kernels.hnsw_search import Effort
+from vicino.kernels.hnsw_search import WalkLimits
 from vicino.spec import Strategy
 
 # One slot of a walk's pool costs about as much as scanning this many selected rows.
@@ -17,14 +17,14 @@ _FILTER_CAUTION = 1.5
 _WIDEST_POOL = 16_384
 
 
-class Aim(NamedTuple):
+class SearchTarget(NamedTuple):
     """How hard to try: at most one of these, and none means exact."""
 
     ef_search: int | None = None
     target_recall: float | None = None
 
 
-EXACT = Aim()
+EXACT = SearchTarget()
 
 
 class Shape(NamedTuple):
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     name: Literal["scan", "scan_few", "scan_for_target", "descend", "walk", "wide_walk"]
     strategy: Strategy
     nanoseconds: float
-    effort: Effort = NO_EFFORT
+    effort: WalkLimits = NO_EFFORT
     expected_recall: float | None = None
 
 
@@ -71,7 +71,7 @@ def _plan_walk(shape: Shape, k: int, ef: int) -> Plan:
     expected = shape.calibration.recall_at(ef, k) if shape.calibration and not shape.narrowed else None
     if shape.allowed == shape.size:
         pool = min(ef, shape.size)
-        return Plan("walk", "hnsw", _walk_nanoseconds(shape, pool), Effort(ef, ef, ef), expected)
+        return Plan("walk", "hnsw", _walk_nanoseconds(shape, pool), WalkLimits(ef, ef, ef), expected)
     # Few allowed rows spread the pool over many nodes, which by itself raises recall, so fewer need to be kept.
     share = shape.allowed / shape.size
     keep = min(ef, max(2 * k + 8, math.ceil(ef * share**0.7)), shape.allowed)
@@ -80,11 +80,11 @@ def _plan_walk(shape: Shape, k: int, ef: int) -> Plan:
         return Plan("scan_few", "brute", scan_nanoseconds(shape, k))
     # The walk gives up, and the scan takes over, at the point where the scan would have cost as much.
     max_pool = min(max(2 * pool + 64, shape.allowed // _ROWS_PER_SLOT), 2 * _WIDEST_POOL)
-    return Plan("wide_walk", "hnsw", _walk_nanoseconds(shape, pool), Effort(ef, keep, max_pool), expected)
+    return Plan("wide_walk", "hnsw", _walk_nanoseconds(shape, pool), WalkLimits(ef, keep, max_pool), expected)
 
 
 @lru_cache(maxsize=1_024)
-def plan(shape: Shape, k: int, aim: Aim) -> Plan:
+def plan(shape: Shape, k: int, aim: SearchTarget) -> Plan:
     scan = scan_nanoseconds(shape, k)
     if shape.kind in ("kd_tree", "ball_tree"):
         if shape.narrowed and shape.allowed * shape.allowed <= 50 * k * shape.size:

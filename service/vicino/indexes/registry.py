@@ -6,11 +6,11 @@ import numpy as np
 
 from vicino.arrays import Floats
 from vicino.indexes.base import NO_EFFORT, Index, Progress, Saved
-from vicino.indexes.flat import BruteIndex
+from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sq8 import sample_of
 from vicino.indexes.trees import TreeIndex
-from vicino.kernels.distances import DOT, Measure
+from vicino.kernels.distances import DOT, Metric
 from vicino.spec import AutoSpec, HnswSpec, IndexSpec, TreeSpec
 
 AUTO_EXACT_BELOW = 20_000
@@ -18,16 +18,16 @@ AUTO_EXACT_BELOW = 20_000
 _QUICK_ENOUGH_SECONDS = 40e-6
 _TREE_TRIAL_ROWS = 20_000
 _TRIAL_QUERIES, _TRIAL_K = 30, 10
-_KINDS: dict[str, type[BruteIndex]] = {
-    "brute": BruteIndex,
+_KINDS: dict[str, type[FlatIndex]] = {
+    "brute": FlatIndex,
     "kd_tree": TreeIndex,
     "ball_tree": TreeIndex,
     "hnsw": HnswIndex,
 }
 
 
-def load_index(vectors: Floats, measure: Measure, saved: Saved) -> Index:
-    return _KINDS[saved.facts["kind"]].load(vectors, measure, saved)
+def load_index(vectors: Floats, metric: Metric, saved: Saved) -> Index:
+    return _KINDS[saved.facts["kind"]].load(vectors, metric, saved)
 
 
 def seconds_per_query(index: Index) -> float:
@@ -39,20 +39,20 @@ def seconds_per_query(index: Index) -> float:
     return (time.thread_time() - started) / len(queries)
 
 
-def _quickest_exact(flat: BruteIndex) -> Index:
-    if flat.measure.kind == DOT:
+def _quickest_exact(flat: FlatIndex) -> Index:
+    if flat.metric.kind == DOT:
         return flat
     # A tree that is hopeless on a sample is not worth building whole.
     spec = TreeSpec(kind="kd_tree")
-    sample = BruteIndex.coded(
-        sample_of(flat.vectors, min(_TREE_TRIAL_ROWS, 2**21 // flat.vectors.shape[1])), flat.measure
+    sample = FlatIndex.coded(
+        sample_of(flat.vectors, min(_TREE_TRIAL_ROWS, 2**21 // flat.vectors.shape[1])), flat.metric
     )
     if seconds_per_query(TreeIndex.build(sample, spec)) > 1.5 * seconds_per_query(sample):
         return flat
     return min(flat, TreeIndex.build(flat, spec), key=seconds_per_query)
 
 
-def _quickest(flat: BruteIndex, spec: AutoSpec, progress: Progress) -> Index:
+def _quickest(flat: FlatIndex, spec: AutoSpec, progress: Progress) -> Index:
     """The scan, a tree or a graph, whichever is measured quickest at the target recall."""
     if len(flat.vectors) < AUTO_EXACT_BELOW:
         return flat
@@ -68,7 +68,7 @@ def _quickest(flat: BruteIndex, spec: AutoSpec, progress: Progress) -> Index:
     return graph if graph.calibration and ef and graph.calibration.seconds_at(ef) < exact_seconds else exact
 
 
-def _graph(flat: BruteIndex, spec: HnswSpec, progress: Progress, base: Index | None) -> HnswIndex:
+def _graph(flat: FlatIndex, spec: HnswSpec, progress: Progress, base: Index | None) -> HnswIndex:
     # Imported here, so that a process that only serves never loads hnswlib.
     from vicino.indexes.hnsw.build import build_hnsw
 
@@ -76,10 +76,10 @@ def _graph(flat: BruteIndex, spec: HnswSpec, progress: Progress, base: Index | N
 
 
 def build_index(
-    vectors: Floats, measure: Measure, spec: IndexSpec, progress: Progress, base: Index | None = None
+    vectors: Floats, metric: Metric, spec: IndexSpec, progress: Progress, base: Index | None = None
 ) -> Index:
     """Index the vectors. `base` is a graph of the first of them, to extend instead of starting anew."""
-    flat = BruteIndex.coded(vectors, measure)
+    flat = FlatIndex.coded(vectors, metric)
     if isinstance(spec, TreeSpec):
         return TreeIndex.build(flat, spec)
     if isinstance(spec, HnswSpec):

@@ -9,31 +9,31 @@ import numpy as np
 
 from vicino.arrays import Floats, frozen
 from vicino.indexes.base import NO_MASK, Allowed, Found, Saved
-from vicino.indexes.flat import BruteIndex, saved_codes
+from vicino.indexes.flat import FlatIndex, saved_codes
 from vicino.indexes.quantizers.sq8 import in_geometry
-from vicino.kernels.distances import COSINE, Measure, pairwise
-from vicino.kernels.hnsw_search import Effort
+from vicino.kernels.distances import COSINE, Metric, pairwise
+from vicino.kernels.hnsw_search import WalkLimits
 from vicino.kernels.tree_search import Tree, descend
 from vicino.spec import Strategy, TreeSpec
 
 
-class TreeIndex(BruteIndex):
-    def __init__(self, flat: BruteIndex, kind: Strategy, tree: Tree) -> None:
-        super().__init__(flat.vectors, flat.measure, flat.codes)
+class TreeIndex(FlatIndex):
+    def __init__(self, flat: FlatIndex, kind: Strategy, tree: Tree) -> None:
+        super().__init__(flat.vectors, flat.metric, flat.codes)
         self.kind, self.tree = kind, tree
 
     @classmethod
-    def build(cls, flat: BruteIndex, spec: TreeSpec) -> Self:
+    def build(cls, flat: FlatIndex, spec: TreeSpec) -> Self:
         # Imported here, since a process that only serves has no other use for its 60 MB.
         from sklearn.neighbors import KDTree
 
-        points = in_geometry(flat.vectors, flat.measure)
+        points = in_geometry(flat.vectors, flat.metric)
         # Both of scikit-learn's trees split alike, at the median of the widest column, and differ in their bounds.
         _, order, nodes, (low, high) = KDTree(points, spec.leaf_size).get_arrays()
         spans = np.column_stack([nodes["idx_start"], nodes["idx_end"]]).astype(np.int32)
         radii = np.zeros(len(spans))
         if spec.kind == "ball_tree":
-            geometry = Measure.named("euclidean") if flat.measure.kind == COSINE else flat.measure
+            geometry = Metric.named("euclidean") if flat.metric.kind == COSINE else flat.metric
             low, ordered = np.zeros_like(low), points[order]
             for node, (start, stop) in enumerate(spans):
                 low[node] = ordered[start:stop].mean(axis=0)
@@ -43,13 +43,13 @@ class TreeIndex(BruteIndex):
         return cls(flat, spec.kind, Tree(*(frozen(np.ascontiguousarray(array)) for array in arrays)))
 
     @classmethod
-    def load(cls, vectors: Floats, measure: Measure, saved: Saved) -> Self:
+    def load(cls, vectors: Floats, metric: Metric, saved: Saved) -> Self:
         tree = Tree(*(saved.arrays[f"tree_{field}"] for field in Tree._fields))
-        return cls(BruteIndex(vectors, measure, saved_codes(saved)), saved.facts["kind"], tree)
+        return cls(FlatIndex(vectors, metric, saved_codes(saved)), saved.facts["kind"], tree)
 
-    def search(self, queries: Floats, k: int, allowed: Allowed | None, effort: Effort) -> Found:
+    def search(self, queries: Floats, k: int, allowed: Allowed | None, effort: WalkLimits) -> Found:
         mask = NO_MASK if allowed is None else allowed.mask
-        return descend(self.measure, self.vectors, self.tree, mask, queries, k)
+        return descend(self.metric, self.vectors, self.tree, mask, queries, k)
 
     def save(self) -> Saved:
         flat = super().save()

@@ -16,20 +16,20 @@ _BY_NAME = {"euclidean": EUCLIDEAN, "cosine": COSINE, "dot": DOT, "manhattan": M
 SLACK = 1e-9
 
 
-class Measure(NamedTuple):
+class Metric(NamedTuple):
     """A metric as kernels take it."""
 
     kind: int
     p: float
 
     @classmethod
-    def named(cls, metric: str, p: float | None = None) -> "Measure":
+    def named(cls, metric: str, p: float | None = None) -> "Metric":
         if p is None or metric != "minkowski":
             return cls(_BY_NAME[metric], 2.0)
         return cls({1.0: MANHATTAN, 2.0: EUCLIDEAN}.get(p, MINKOWSKI), float(p))
 
 
-MEASURE = types.NamedTuple([types.int64, types.float64], Measure)
+METRIC = types.NamedTuple([types.int64, types.float64], Metric)
 
 
 @inlined
@@ -56,49 +56,49 @@ def _cosine(queries: Floats, query: int, rows: Floats, row: int) -> float:
 
 
 @inlined
-def distance(measure: Measure, queries: Floats, query: int, rows: Floats, row: int) -> float:
+def distance(metric: Metric, queries: Floats, query: int, rows: Floats, row: int) -> float:
     result: float
-    if measure.kind == EUCLIDEAN:
+    if metric.kind == EUCLIDEAN:
         result = math.sqrt(sum_of_squares(queries, query, rows, row))
-    elif measure.kind == COSINE:
+    elif metric.kind == COSINE:
         result = _cosine(queries, query, rows, row)
-    elif measure.kind == DOT:
+    elif metric.kind == DOT:
         result = 0.0 - sum_of_products(queries, query, rows, row)
-    elif measure.kind == MANHATTAN:
+    elif metric.kind == MANHATTAN:
         result = sum_of_gaps(queries, query, rows, row)
-    elif measure.kind == CHEBYSHEV:
+    elif metric.kind == CHEBYSHEV:
         result = largest_gap(queries, query, rows, row)
     else:
-        result = _minkowski(measure.p, queries, query, rows, row)
+        result = _minkowski(metric.p, queries, query, rows, row)
     return result
 
 
 @inlined
-def geometry(measure: Measure) -> Measure:
+def geometry(metric: Metric) -> Metric:
     """The norm in which bounds hold: cosine is Euclidean between unit vectors."""
-    return Measure(EUCLIDEAN, 2.0) if measure.kind in (COSINE, DOT) else Measure(measure.kind, measure.p)
+    return Metric(EUCLIDEAN, 2.0) if metric.kind in (COSINE, DOT) else Metric(metric.kind, metric.p)
 
 
 @inlined
-def geometric_reach(measure: Measure, bound: float) -> float:
+def geometric_reach(metric: Metric, bound: float) -> float:
     """How far a row within distance `bound` can lie in the metric's geometry. A zero vector lies nearer than that."""
-    return math.sqrt(2 * bound + SLACK * 1e-3) * (1 + SLACK) if measure.kind == COSINE else bound * (1 + SLACK)
+    return math.sqrt(2 * bound + SLACK * 1e-3) * (1 + SLACK) if metric.kind == COSINE else bound * (1 + SLACK)
 
 
 @inlined
-def unit_factor(measure: Measure, rows: Floats, row: int) -> float:
+def unit_factor(metric: Metric, rows: Floats, row: int) -> float:
     """What to multiply a row by to place it in the metric's geometry."""
-    squared = sum_of_products(rows, row, rows, row) if measure.kind == COSINE else 1.0
+    squared = sum_of_products(rows, row, rows, row) if metric.kind == COSINE else 1.0
     return 1 / math.sqrt(squared) if squared > 0 else 0.0
 
 
-@kernel(*[(MEASURE, QUERIES, vectors) for vectors in VECTOR_TYPES])
-def pairwise(measure: Measure, queries: Floats, rows: Floats) -> Floats:
+@kernel(*[(METRIC, QUERIES, vectors) for vectors in VECTOR_TYPES])
+def pairwise(metric: Metric, queries: Floats, rows: Floats) -> Floats:
     """The distance from every query to every row: (queries, rows)."""
     result = np.empty((len(queries), len(rows)))
     for query in range(len(queries)):
         for row in range(len(rows)):
-            result[query, row] = distance(measure, queries, query, rows, row)
+            result[query, row] = distance(metric, queries, query, rows, row)
     return result
 
 

@@ -8,7 +8,7 @@ from numba import types
 
 from vicino.arrays import CACHE_LINE, Array, Bits, Floats, Ints
 from vicino.kernels.bits import MASK, Mask, allows, bit
-from vicino.kernels.distances import COSINE, DOT, EUCLIDEAN, MEASURE, Measure, distance, geometric_reach
+from vicino.kernels.distances import COSINE, DOT, EUCLIDEAN, METRIC, Metric, distance, geometric_reach
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
 from vicino.kernels.machine import ordered_bits, prefetch
 from vicino.kernels.sketches import SKETCH, Sketch, sketch_query
@@ -41,7 +41,7 @@ class Graph(NamedTuple):
     on_codes: bool
 
 
-class Effort(NamedTuple):
+class WalkLimits(NamedTuple):
     """Keep the best `ef` nodes, and more until `keep` of them are allowed. Give up when that takes `max_pool` nodes."""
 
     ef: int
@@ -52,7 +52,7 @@ class Effort(NamedTuple):
 class _Probe(NamedTuple):
     """One query, and all that scoring a row against it takes."""
 
-    measure: Measure
+    metric: Metric
     vectors: Floats
     codes: Array
     queries: Floats
@@ -64,15 +64,15 @@ class _Probe(NamedTuple):
 
 _LINKS = reads(types.int32, 2)
 GRAPH = types.NamedTuple([_LINKS, _LINKS, ROWS, ROWS, types.int64, types.int64, types.float64, types.boolean], Graph)
-EFFORT = types.NamedUniTuple(types.int64, 3, Effort)
+WALK_LIMITS = types.NamedUniTuple(types.int64, 3, WalkLimits)
 
 
 @inlined
 def _entry_for(probe: _Probe, node: int) -> int:
     if probe.on_codes:
-        score = code_score(probe.measure, probe.coded, probe.query, probe.codes, node)
+        score = code_score(probe.metric, probe.coded, probe.query, probe.codes, node)
     else:
-        score = ordered_bits(distance(probe.measure, probe.queries, probe.query, probe.vectors, node) * probe.unit)
+        score = ordered_bits(distance(probe.metric, probe.queries, probe.query, probe.vectors, node) * probe.unit)
     return (score << _SCORE_SHIFT) | (node << _NODE_SHIFT)
 
 
@@ -155,7 +155,7 @@ def _any_allowed(pool: Ints, count: int) -> bool:
 
 @inlined
 def _fill_pool(
-    probe: _Probe, graph: Graph, mask: Mask, effort: Effort, hidden: int, pool: Ints, visited: Bits, fresh: Ints
+    probe: _Probe, graph: Graph, mask: Mask, limits: WalkLimits, hidden: int, pool: Ints, visited: Bits, fresh: Ints
 ) -> int:
     """Walk the bottom layer. Returns the size of the sorted pool, or 0 on giving up."""
     # Every node can be reached from the graph's entry, but not always from where the descent ends.
@@ -165,11 +165,11 @@ def _fill_pool(
         if node >= 0:
             visited[node >> 6] |= bit(int(node))
     size = allowed = cursor = 0
-    patience = max(_LEAST_PATIENCE, effort.max_pool // _PATIENCE_DIVISOR)
+    patience = max(_LEAST_PATIENCE, limits.max_pool // _PATIENCE_DIVISOR)
     while True:
         for position in range(count):
             entry = _entry_for(probe, fresh[position])
-            if size >= effort.ef and allowed >= effort.keep and entry > pool[size - 1]:
+            if size >= limits.ef and allowed >= limits.keep and entry > pool[size - 1]:
                 continue
             if _has_allowed_copy(graph, mask, fresh[position]):
                 entry |= _ALLOWED
@@ -177,20 +177,20 @@ def _fill_pool(
             _prefetch_row(graph.links, fresh[position])
             cursor = min(cursor, _insert(pool, size, entry))
             size += 1
-            while size > effort.ef and allowed - (pool[size - 1] & _ALLOWED) >= effort.keep:
+            while size > limits.ef and allowed - (pool[size - 1] & _ALLOWED) >= limits.keep:
                 size -= 1
                 allowed -= pool[size] & _ALLOWED
-            if size > effort.max_pool:
+            if size > limits.max_pool:
                 size -= 1
                 allowed -= pool[size] & _ALLOWED
         while cursor < size and pool[cursor] & _EXPANDED:
             cursor += 1
         if cursor >= size:
-            return 0 if size == effort.max_pool and allowed < effort.keep else size
+            return 0 if size == limits.max_pool and allowed < limits.keep else size
         if cursor >= patience:
             if not _any_allowed(pool, cursor):
                 return 0
-            patience = effort.max_pool
+            patience = limits.max_pool
         pool[cursor] |= _EXPANDED
         count = _unvisited_neighbors(probe, graph.links, _node_of(pool[cursor]), visited, fresh)
 
@@ -222,10 +222,10 @@ def _rescore(
     distances: Floats,
 ) -> None:
     """Offer the pool's allowed rows at their true distances, until the codes say that the rest are too far."""
-    measure, query, k = probe.measure, probe.query, rows.shape[1]
-    squared = probe.on_codes and measure.kind in (EUCLIDEAN, COSINE)
+    metric, query, k = probe.metric, probe.query, rows.shape[1]
+    squared = probe.on_codes and metric.kind in (EUCLIDEAN, COSINE)
     # Whole-numbered data, such as pixels, is coded without loss, and its floats need not be read.
-    lossless = squared and measure.kind == EUCLIDEAN and query_error == 0
+    lossless = squared and metric.kind == EUCLIDEAN and query_error == 0
     if not lossless:
         for position in range(min(size, k + 2) if squared else size):
             if pool[position] & _ALLOWED:
@@ -236,7 +236,7 @@ def _rescore(
         if not pool[position] & _ALLOWED:
             continue
         if squared:
-            limit = geometric_reach(measure, distances[query, 0]) / codes.step + _ROUNDING_STEPS
+            limit = geometric_reach(metric, distances[query, 0]) / codes.step + _ROUNDING_STEPS
             if score > limit * limit + 2 * query_error * query_error:
                 break
         elif not probe.on_codes and offered >= k + 4:
@@ -247,7 +247,7 @@ def _rescore(
                 if lossless and copies == 0 and row == _node_of(pool[position]) and codes.errors[row] == 0:
                     true_distance = math.sqrt(score) * codes.step
                 else:
-                    true_distance = distance(measure, probe.queries, query, probe.vectors, row)
+                    true_distance = distance(metric, probe.queries, query, probe.vectors, row)
                 offer(rows, distances, query, row, true_distance)
                 copies += 1
             row = graph.next_copy[row]
@@ -255,10 +255,13 @@ def _rescore(
 
 
 @kernel(
-    *[(MEASURE, vectors, CODES, SKETCH, GRAPH, MASK, QUERIES, types.int64, EFFORT, ROWS) for vectors in VECTOR_TYPES]
+    *[
+        (METRIC, vectors, CODES, SKETCH, GRAPH, MASK, QUERIES, types.int64, WALK_LIMITS, ROWS)
+        for vectors in VECTOR_TYPES
+    ]
 )
 def walk(
-    measure: Measure,
+    metric: Metric,
     vectors: Floats,
     codes: Codes,
     sketch: Sketch,
@@ -266,28 +269,28 @@ def walk(
     mask: Mask,
     queries: Floats,
     k: int,
-    effort: Effort,
+    limits: WalkLimits,
     hidden: Ints,
 ) -> tuple[Ints, Floats]:
     """Each query's k nearest allowed rows, or fewer. Query i may not pass through node `hidden[i]`, if given."""
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
     coded, terms = np.zeros((len(queries), codes.rows.shape[1]), np.int16), np.zeros((len(queries), TERMS))
     sketched = np.empty((len(queries), sketch.rows.shape[1]), np.int16)
-    work, pool = np.empty((2, queries.shape[1])), np.empty(effort.max_pool + 1, np.int64)
+    work, pool = np.empty((2, queries.shape[1])), np.empty(limits.max_pool + 1, np.int64)
     visited, fresh = np.empty((len(vectors) + 63) >> 6, np.uint64), np.empty(graph.links.shape[1] + 1, np.int64)
     for query in range(len(queries)):
-        on_codes = graph.on_codes and ranks_by_codes(measure)
+        on_codes = graph.on_codes and ranks_by_codes(metric)
         if on_codes:
-            encode_query(measure, codes, queries, query, coded, terms, work)
+            encode_query(metric, codes, queries, query, coded, terms, work)
             # An error beyond rounding means that the query was clipped, and its code points somewhere else.
-            on_codes = measure.kind == DOT or terms[query, ERROR] <= queries.shape[1]
-        probe = _Probe(measure, vectors, codes.rows, queries, coded, query, graph.unit, on_codes)
+            on_codes = metric.kind == DOT or terms[query, ERROR] <= queries.shape[1]
+        probe = _Probe(metric, vectors, codes.rows, queries, coded, query, graph.unit, on_codes)
         visited.fill(0)
         guide, by_sketch = probe, on_codes and len(sketch.rows) > 0
         if by_sketch:
             sketch_query(sketch, coded, query, sketched)
-            guide = _Probe(measure, vectors, sketch.rows, queries, sketched, query, graph.unit, on_codes)
-        size = _fill_pool(guide, graph, mask, effort, hidden[query] if len(hidden) else -1, pool, visited, fresh)
+            guide = _Probe(metric, vectors, sketch.rows, queries, sketched, query, graph.unit, on_codes)
+        size = _fill_pool(guide, graph, mask, limits, hidden[query] if len(hidden) else -1, pool, visited, fresh)
         if by_sketch:
             size = _rank_again(probe, pool, size)
         _rescore(probe, graph, codes, mask, pool, size, terms[query, ERROR], rows, distances)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import CACHE_LINE, Array, Floats, Ints
-from vicino.kernels.distances import COSINE, EUCLIDEAN, MEASURE, Measure, distance
+from vicino.kernels.distances import COSINE, EUCLIDEAN, METRIC, Metric, distance
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.machine import prefetch
 from vicino.kernels.simd import QUERY_GROUP, code_squares_of_group, code_squares_of_rows
@@ -35,32 +35,30 @@ def _prefetch_ahead(rows: Array, chosen: Ints, position: int, count: int) -> Non
 
 
 @inlined
-def _score_tile(
-    measure: Measure, coded: Array, query: int, rows: Array, chosen: Ints, start: int, scores: Array
-) -> int:
+def _score_tile(metric: Metric, coded: Array, query: int, rows: Array, chosen: Ints, start: int, scores: Array) -> int:
     """Fill `scores` for this query, and for the next few when they can share the work. Returns how many were done."""
     count = min(scores.shape[1], (len(chosen) or len(rows)) - start)
-    if measure.kind in (EUCLIDEAN, COSINE) and query + QUERY_GROUP <= len(coded):
+    if metric.kind in (EUCLIDEAN, COSINE) and query + QUERY_GROUP <= len(coded):
         for at in range(count):
             group = code_squares_of_group(coded, query, rows, _row_at(chosen, start + at))
             scores[0, at], scores[1, at], scores[2, at], scores[3, at] = group[:4]
             scores[4, at], scores[5, at], scores[6, at], scores[7, at] = group[4:]
         return QUERY_GROUP
-    in_fours = count & -4 if measure.kind in (EUCLIDEAN, COSINE) else 0
+    in_fours = count & -4 if metric.kind in (EUCLIDEAN, COSINE) else 0
     for at in range(0, in_fours, 4):
         _prefetch_ahead(rows, chosen, start + at, 4)
         four = code_squares_of_rows(coded, query, rows, _four_rows(chosen, start + at))
         scores[0, at], scores[0, at + 1], scores[0, at + 2], scores[0, at + 3] = four
     for at in range(in_fours, count):
         _prefetch_ahead(rows, chosen, start + at, 1)
-        scores[0, at] = code_score(measure, coded, query, rows, _row_at(chosen, start + at))
+        scores[0, at] = code_score(metric, coded, query, rows, _row_at(chosen, start + at))
     return 1
 
 
 @inlined
-def _may_be_within(measure: Measure, score: int, base: float, slope: float, error: float) -> bool:
+def _may_be_within(metric: Metric, score: int, base: float, slope: float, error: float) -> bool:
     limit = base + slope * error
-    return not score > (limit * limit if measure.kind in (EUCLIDEAN, COSINE) else limit)
+    return not score > (limit * limit if metric.kind in (EUCLIDEAN, COSINE) else limit)
 
 
 @inlined
@@ -79,16 +77,16 @@ def _highest(values: Ints, count: int) -> int:
     return highest
 
 
-@kernel(*[(MEASURE, vectors, CODES, ROWS, QUERIES, types.int64) for vectors in VECTOR_TYPES])
+@kernel(*[(METRIC, vectors, CODES, ROWS, QUERIES, types.int64) for vectors in VECTOR_TYPES])
 def scan_codes(
-    measure: Measure, vectors: Floats, codes: Codes, chosen: Ints, queries: Floats, k: int
+    metric: Metric, vectors: Floats, codes: Codes, chosen: Ints, queries: Floats, k: int
 ) -> tuple[Ints, Floats]:
     """As `scan_floats`, but reads a row's floats only when its code cannot rule it out."""
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
     coded, terms = np.zeros((len(queries), codes.rows.shape[1]), np.int16), np.empty((len(queries), TERMS))
     work = np.empty((2, queries.shape[1]))
     for query in range(len(queries)):
-        encode_query(measure, codes, queries, query, coded, terms, work)
+        encode_query(metric, codes, queries, query, coded, terms, work)
     total, tile = len(chosen) or len(vectors), max(32, _TILE_BYTES // codes.rows.shape[1])
     scores, errors = np.empty((QUERY_GROUP, tile), np.int32), np.empty(tile, np.float32)
     # Errors are never negative, so their bits sort as they do, and a maximum of integers is vectorised.
@@ -100,23 +98,23 @@ def scan_codes(
         worst_error = np.int32(_highest(error_bits, count)).view(np.float32)
         first = 0
         while first < len(queries):
-            done = _score_tile(measure, coded, first, codes.rows, chosen, start, scores)
+            done = _score_tile(metric, coded, first, codes.rows, chosen, start, scores)
             for query in range(first, first + done):
-                base, slope = score_limit(measure, codes.step, terms, query, distances[query, 0])
-                if not _may_be_within(measure, _lowest(scores, query - first, count), base, slope, float(worst_error)):
+                base, slope = score_limit(metric, codes.step, terms, query, distances[query, 0])
+                if not _may_be_within(metric, _lowest(scores, query - first, count), base, slope, float(worst_error)):
                     continue
                 for at in range(count):
-                    if _may_be_within(measure, scores[query - first, at], base, slope, errors[at]):
+                    if _may_be_within(metric, scores[query - first, at], base, slope, errors[at]):
                         row = _row_at(chosen, start + at)
-                        offer(rows, distances, query, row, distance(measure, queries, query, vectors, row))
-                        base, slope = score_limit(measure, codes.step, terms, query, distances[query, 0])
+                        offer(rows, distances, query, row, distance(metric, queries, query, vectors, row))
+                        base, slope = score_limit(metric, codes.step, terms, query, distances[query, 0])
             first += done
     sort_heaps(rows, distances)
     return rows, distances
 
 
-@kernel(*[(MEASURE, vectors, ROWS, QUERIES, types.int64) for vectors in VECTOR_TYPES])
-def scan_floats(measure: Measure, vectors: Floats, chosen: Ints, queries: Floats, k: int) -> tuple[Ints, Floats]:
+@kernel(*[(METRIC, vectors, ROWS, QUERIES, types.int64) for vectors in VECTOR_TYPES])
+def scan_floats(metric: Metric, vectors: Floats, chosen: Ints, queries: Floats, k: int) -> tuple[Ints, Floats]:
     """Each query's k nearest among the `chosen` rows, or among all when that is empty."""
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
     total, tile = len(chosen) or len(vectors), max(8, _TILE_BYTES // (vectors.shape[1] * vectors.itemsize))
@@ -124,6 +122,6 @@ def scan_floats(measure: Measure, vectors: Floats, chosen: Ints, queries: Floats
         for query in range(len(queries)):
             for position in range(start, min(start + tile, total)):
                 row = _row_at(chosen, position)
-                offer(rows, distances, query, row, distance(measure, queries, query, vectors, row))
+                offer(rows, distances, query, row, distance(metric, queries, query, vectors, row))
     sort_heaps(rows, distances)
     return rows, distances

@@ -13,9 +13,9 @@ from vicino.kernels.distances import (
     DOT,
     EUCLIDEAN,
     MANHATTAN,
-    MEASURE,
+    METRIC,
     SLACK,
-    Measure,
+    Metric,
     distance,
     geometric_reach,
     geometry,
@@ -45,29 +45,29 @@ CODES = types.NamedTuple([reads(types.uint8, 2), reads(types.float32), reads(typ
 
 @inlined
 def _round_row(
-    measure: Measure, low: Floats, step: float, reach: int, rows: Floats, row: int, out: Array, work: Floats
+    metric: Metric, low: Floats, step: float, reach: int, rows: Floats, row: int, out: Array, work: Floats
 ) -> float:
     """Code a row into `out[row]`, up to `reach` beyond the range of a byte, and return the error in steps."""
-    factor, per_step = unit_factor(measure, rows, row), 1 / step
+    factor, per_step = unit_factor(metric, rows, row), 1 / step
     for axis in range(rows.shape[1]):
         exact = (rows[row, axis] * factor - low[axis]) * per_step
         rounded = np.rint(min(max(exact, -reach), TOP_CODE + reach))
         work[0, axis], work[1, axis] = exact, rounded
         out[row, axis] = np.int32(rounded)
-    return distance(geometry(measure), work, 0, work, 1)
+    return distance(geometry(metric), work, 0, work, 1)
 
 
 @kernel(
     *[
-        (MEASURE, reads(types.float64), types.float64, vectors, writes(types.uint8, 2), writes(types.float32))
+        (METRIC, reads(types.float64), types.float64, vectors, writes(types.uint8, 2), writes(types.float32))
         for vectors in VECTOR_TYPES
     ]
 )
-def encode_rows(measure: Measure, low: Floats, step: float, vectors: Floats, out: Array, errors: Floats) -> None:
+def encode_rows(metric: Metric, low: Floats, step: float, vectors: Floats, out: Array, errors: Floats) -> None:
     work = np.empty((2, vectors.shape[1]))
     for row in range(len(vectors)):
         # Rounded up, since a float32 just under the true error would not be a bound.
-        errors[row] = _round_row(measure, low, step, 0, vectors, row, out, work) * (1 + 1e-6)
+        errors[row] = _round_row(metric, low, step, 0, vectors, row, out, work) * (1 + 1e-6)
         for axis in range(vectors.shape[1], out.shape[1]):
             out[row, axis] = 0
 
@@ -94,25 +94,25 @@ def _encode_direction(codes: Codes, queries: Floats, query: int, out: Array, ter
 
 @inlined
 def encode_query(
-    measure: Measure, codes: Codes, queries: Floats, query: int, out: Array, terms: Floats, work: Floats
+    metric: Metric, codes: Codes, queries: Floats, query: int, out: Array, terms: Floats, work: Floats
 ) -> None:
     """Fill `out[query]` (int16, zeroed) and `terms[query]`; `work` is (2, dim)."""
-    if measure.kind == DOT:
+    if metric.kind == DOT:
         _encode_direction(codes, queries, query, out, terms)
     else:
         # A query may lie outside the codes' range, as far as a 32-bit sum of squares allows.
         reach = min(int(math.sqrt(_LARGEST_SUM / queries.shape[1])), 2**14) - TOP_CODE
-        terms[query, ERROR] = _round_row(measure, codes.low, codes.step, reach, queries, query, out, work)
+        terms[query, ERROR] = _round_row(metric, codes.low, codes.step, reach, queries, query, out, work)
 
 
 @inlined
-def code_score(measure: Measure, coded: Array, query: int, rows: Array, row: int) -> int:
+def code_score(metric: Metric, coded: Array, query: int, rows: Array, row: int) -> int:
     """An integer that ranks rows as the metric does. Minkowski has none, and gets Chebyshev's as a lower bound."""
-    if measure.kind in (EUCLIDEAN, COSINE):
+    if metric.kind in (EUCLIDEAN, COSINE):
         score = code_squares(coded, query, rows, row)
-    elif measure.kind == DOT:
+    elif metric.kind == DOT:
         score = -code_products(coded, query, rows, row)
-    elif measure.kind == MANHATTAN:
+    elif metric.kind == MANHATTAN:
         score = code_gaps(coded, query, rows, row)
     else:
         score = code_largest_gap(coded, query, rows, row)
@@ -120,17 +120,17 @@ def code_score(measure: Measure, coded: Array, query: int, rows: Array, row: int
 
 
 @inlined
-def ranks_by_codes(measure: Measure) -> bool:
-    return measure.kind <= CHEBYSHEV
+def ranks_by_codes(metric: Metric) -> bool:
+    return metric.kind <= CHEBYSHEV
 
 
 @inlined
-def score_limit(measure: Measure, step: float, terms: Floats, query: int, bound: float) -> tuple[float, float]:
+def score_limit(metric: Metric, step: float, terms: Floats, query: int, bound: float) -> tuple[float, float]:
     """(a, b) such that a row within distance `bound` has a code distance of at most a + b * its error.
 
     That is the triangle inequality, or Cauchy-Schwarz for dot. Euclidean and cosine scores are that distance squared.
     """
-    if measure.kind == DOT:
+    if metric.kind == DOT:
         room = bound - terms[query, OFFSET] + terms[query, ERROR] + abs(bound) * SLACK
         return room / terms[query, UNIT], terms[query, LENGTH] * step / terms[query, UNIT]
-    return geometric_reach(measure, bound) / step + terms[query, ERROR] + 1e-6, 1.0
+    return geometric_reach(metric, bound) / step + terms[query, ERROR] + 1e-6, 1.0

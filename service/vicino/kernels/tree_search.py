@@ -7,7 +7,7 @@ from numba import types
 
 from vicino.arrays import Floats, Ints
 from vicino.kernels.bits import MASK, Mask, allows
-from vicino.kernels.distances import MEASURE, SLACK, Measure, distance, geometric_reach, geometry, unit_factor
+from vicino.kernels.distances import METRIC, SLACK, Metric, distance, geometric_reach, geometry, unit_factor
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
 from vicino.kernels.topk import VACANT, offer, sort_heaps
 
@@ -31,36 +31,36 @@ TREE = types.NamedTuple([ROWS, reads(types.int32, 2), QUERIES, QUERIES, reads(ty
 
 
 @inlined
-def _gap_to_node(measure: Measure, tree: Tree, node: int, work: Floats) -> float:
+def _gap_to_node(metric: Metric, tree: Tree, node: int, work: Floats) -> float:
     """A lower bound on the distance from `work[0]` to the node's rows; negative inside a ball."""
     for axis in range(work.shape[1]):
         work[1, axis] = min(max(work[0, axis], tree.low[node, axis]), tree.high[node, axis])
-    return distance(geometry(measure), work, 0, work, 1) - float(tree.radii[node]) * (1 + SLACK)
+    return distance(geometry(metric), work, 0, work, 1) - float(tree.radii[node]) * (1 + SLACK)
 
 
-@kernel(*[(MEASURE, vectors, TREE, MASK, QUERIES, types.int64) for vectors in VECTOR_TYPES])
-def descend(measure: Measure, vectors: Floats, tree: Tree, mask: Mask, queries: Floats, k: int) -> tuple[Ints, Floats]:
+@kernel(*[(METRIC, vectors, TREE, MASK, QUERIES, types.int64) for vectors in VECTOR_TYPES])
+def descend(metric: Metric, vectors: Floats, tree: Tree, mask: Mask, queries: Floats, k: int) -> tuple[Ints, Floats]:
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
     nodes, gaps, work = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH), np.empty((2, queries.shape[1]))
     for query in range(len(queries)):
-        factor = unit_factor(measure, queries, query)
+        factor = unit_factor(metric, queries, query)
         for axis in range(queries.shape[1]):
             work[0, axis] = queries[query, axis] * factor
         nodes[0], gaps[0], depth = 0, 0.0, 1
         while depth:
             depth -= 1
             node = nodes[depth]
-            if gaps[depth] > geometric_reach(measure, distances[query, 0]):
+            if gaps[depth] > geometric_reach(metric, distances[query, 0]):
                 continue
             if 2 * node + 1 >= len(tree.spans):
                 for position in range(tree.spans[node, 0], tree.spans[node, 1]):
                     row = tree.order[position]
                     if allows(mask, row):
-                        offer(rows, distances, query, row, distance(measure, queries, query, vectors, row))
+                        offer(rows, distances, query, row, distance(metric, queries, query, vectors, row))
                 continue
             for side in range(2):
                 nodes[depth + side] = 2 * node + 1 + side
-                gaps[depth + side] = _gap_to_node(measure, tree, nodes[depth + side], work)
+                gaps[depth + side] = _gap_to_node(metric, tree, nodes[depth + side], work)
             if gaps[depth] < gaps[depth + 1]:
                 nodes[depth], nodes[depth + 1] = nodes[depth + 1], nodes[depth]
                 gaps[depth], gaps[depth + 1] = gaps[depth + 1], gaps[depth]

@@ -51,7 +51,7 @@ def everyones_numbers(folder: Path, kind: str, count: int) -> Iterator[Floats]:
                 yield np.frombuffer(content)
 
 
-def clear_tallies(folder: DataFolder) -> None:
+def clear_counters(folder: DataFolder) -> None:
     for path in [*folder.runtime.glob("tally-*"), *folder.caches.glob("*/tally-*")]:
         path.unlink(missing_ok=True)
 
@@ -66,7 +66,7 @@ class Totals(NamedTuple):
     recent: Floats
 
 
-class Tally:
+class RequestCounters:
     """One dataset's requests in this process. Only the event loop records, so nothing races."""
 
     def __init__(self, cache: Path) -> None:

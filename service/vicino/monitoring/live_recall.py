@@ -14,7 +14,7 @@ from vicino.arrays import Floats
 from vicino.messages.quality import LiveRecall, SampledRecall
 from vicino.monitoring.counters import everyones_numbers, own_numbers
 from vicino.monitoring.recall import interval
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.folder import DataFolder, replace_file
 
 _log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ _KEY, _ERA, _K, _RECALL, _AT_HALF_EFFORT, _TIME = range(6)
 _WIDTH = _TIME + 1
 
 
-class Effort(BaseModel):
+class EffortFactor(BaseModel):
     """How many times the calibrated ef a dataset's target takes. Each change starts a new `era`."""
 
     key: int
@@ -46,18 +46,18 @@ class Effort(BaseModel):
     factor: int = 1
 
 
-def target_of(view: View) -> float | None:
-    return getattr(view.settings.index, "target_recall", None)
+def target_of(snapshot: Snapshot) -> float | None:
+    return getattr(snapshot.settings.index, "target_recall", None)
 
 
-def effort_of(view: View) -> Effort:
+def effort_of(snapshot: Snapshot) -> EffortFactor:
     """Other settings have another key, so that what was seen under them is forgotten."""
-    key = xxhash.xxh32_intdigest(view.settings.model_dump_json(exclude={"defaults", "features"}).encode())
+    key = xxhash.xxh32_intdigest(snapshot.settings.model_dump_json(exclude={"defaults", "features"}).encode())
     try:
-        effort = Effort.model_validate_json((view.cache.path / _EFFORT_FILE).read_bytes())
+        effort = EffortFactor.model_validate_json((snapshot.cache.path / _EFFORT_FILE).read_bytes())
     except (OSError, ValidationError):
-        return Effort(key=key)
-    return effort if effort.key == key else Effort(key=key)
+        return EffortFactor(key=key)
+    return effort if effort.key == key else EffortFactor(key=key)
 
 
 class Ledger:
@@ -70,8 +70,8 @@ class Ledger:
         self._rows[self._rows[:, _TIME].argmin()] = (*replayed, time.time())
 
 
-def _recent(view: View, effort: Effort) -> Floats:
-    ledgers = everyones_numbers(view.cache.path, "replays", _WINDOW * _WIDTH)
+def _recent(snapshot: Snapshot, effort: EffortFactor) -> Floats:
+    ledgers = everyones_numbers(snapshot.cache.path, "replays", _WINDOW * _WIDTH)
     rows: Floats = np.concatenate([np.empty(0), *ledgers]).reshape(-1, _WIDTH)
     rows = rows[(rows[:, _KEY] == effort.key) & (rows[:, _TIME] > 0)]
     newest: Floats = rows[rows[:, _TIME].argsort(kind="stable")[-_WINDOW:]]
@@ -85,28 +85,28 @@ def _summary(rows: Floats) -> SampledRecall:
     )
 
 
-def live_recall(view: View) -> LiveRecall | None:
-    effort = effort_of(view)
-    rows = _recent(view, effort)
+def live_recall(snapshot: Snapshot) -> LiveRecall | None:
+    effort = effort_of(snapshot)
+    rows = _recent(snapshot, effort)
     if not len(rows):
         return None
     aimed = rows[rows[:, _ERA] == effort.era]
     return LiveRecall(
         **dict(_summary(rows)),
-        target_recall=target_of(view),
+        target_recall=target_of(snapshot),
         at_target=_summary(aimed) if len(aimed) else None,
         effort_factor=effort.factor,
     )
 
 
-def steer(view: View, folder: DataFolder) -> tuple[Effort, float | None]:
+def steer(snapshot: Snapshot, folder: DataFolder) -> tuple[EffortFactor, float | None]:
     """The effort from now on, and the recall seen at it.
 
     It doubles once the whole interval is under the target, and halves once half of it is seen to reach the target.
     """
     with folder.lock("effort"):
-        effort, target, name = effort_of(view), target_of(view), view.head.name
-        rows = _recent(view, effort)
+        effort, target, name = effort_of(snapshot), target_of(snapshot), snapshot.head.name
+        rows = _recent(snapshot, effort)
         rows = rows[rows[:, _ERA] == effort.era]
         if target is None or len(rows) < _QUERIES_TO_RAISE:
             return effort, None
@@ -121,6 +121,6 @@ def steer(view: View, folder: DataFolder) -> tuple[Effort, float | None]:
             _log.info(message, name, at_half, factor)
         else:
             return effort, round(seen.recall, 4)
-        effort = Effort(key=effort.key, era=effort.era + 1, factor=factor)
-        replace_file(view.cache.path / _EFFORT_FILE, effort.model_dump_json().encode(), durable=False)
+        effort = EffortFactor(key=effort.key, era=effort.era + 1, factor=factor)
+        replace_file(snapshot.cache.path / _EFFORT_FILE, effort.model_dump_json().encode(), durable=False)
         return effort, None

@@ -10,16 +10,16 @@ import numpy as np
 from vicino.arrays import Floats
 from vicino.errors import InvalidError
 from vicino.indexes.calibration import hits
-from vicino.indexes.planner import EXACT, Aim
+from vicino.indexes.planner import EXACT, SearchTarget
 from vicino.messages.quality import RecallAtEffort, RecallReport, RecallRequest, Speed
 from vicino.messages.queries import SearchOptions
 from vicino.monitoring.counters import percentiles
-from vicino.search.executor import Hits, aim_for, nearest, nearest_as_strangers
+from vicino.search.executor import Hits, aim_for, nearest, search_leave_one_out
 from vicino.search.neighbors import check_total, report_of
-from vicino.search.query_vectors import Probes
+from vicino.search.query_vectors import QueryVectors
 from vicino.search.sampler import WATCHES
 from vicino.snapshot.selection import Selection
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 
 _DEFAULT_SAMPLE, _ENOUGH_LIVE_QUERIES = 200, 50
 _Z_95 = 1.96
@@ -60,17 +60,19 @@ class _Run(NamedTuple):
         return Speed(latency_ms=percentiles(self.seconds), qps=round(len(self.seconds) / self.seconds.sum(), 1))
 
 
-def _timed(selection: Selection, probes: Probes, k: int, aim: Aim, checkpoint: Callable[[], None]) -> _Run:
+def _timed(
+    selection: Selection, queries: QueryVectors, k: int, aim: SearchTarget, checkpoint: Callable[[], None]
+) -> _Run:
     """One query at a time, as requests would come."""
     results, seconds = [], []
-    for item in range(len(probes.vectors)):
+    for item in range(len(queries.vectors)):
         checkpoint()
-        _, query, own_rows = probes.only(item)
+        _, query, own_rows = queries.only(item)
         started = time.perf_counter()
         if own_rows is None:
             results.append(nearest(selection, query, k, aim))
         else:
-            results.append(nearest_as_strangers(selection, query, k, aim, own_rows))
+            results.append(search_leave_one_out(selection, query, k, aim, own_rows))
         seconds.append(time.perf_counter() - started)
     return _Run(results, np.array(seconds))
 
@@ -89,34 +91,36 @@ def _compared(run: _Run, exact: _Run, k: int) -> RecallAtEffort:
     )
 
 
-def probes_from(view: View, raw: Floats) -> Probes:
-    return Probes(raw, np.ascontiguousarray(view.searched().space.transform(raw), np.float64))
+def queries_from(snapshot: Snapshot, raw: Floats) -> QueryVectors:
+    return QueryVectors(raw, np.ascontiguousarray(snapshot.searched().space.transform(raw), np.float64))
 
 
-def _probes_for(view: View, request: RecallRequest) -> tuple[Literal["given", "live", "stored"], Probes]:
+def _queries_for(snapshot: Snapshot, request: RecallRequest) -> tuple[Literal["given", "live", "stored"], QueryVectors]:
     if request.queries is not None:
-        return "given", Probes.written(view, request.queries, lambda item: f"queries[{item}]")
-    watch = WATCHES.get(view.head.uid)
+        return "given", QueryVectors.written(snapshot, request.queries, lambda item: f"queries[{item}]")
+    watch = WATCHES.get(snapshot.head.uid)
     live = watch.distinct_queries() if watch else []
     if len(live) >= (request.sample or _ENOUGH_LIVE_QUERIES):
-        return "live", probes_from(view, np.concatenate(live[-(request.sample or _DEFAULT_SAMPLE) :]))
-    rows = view.table.rows_in(view.table.live)
+        return "live", queries_from(snapshot, np.concatenate(live[-(request.sample or _DEFAULT_SAMPLE) :]))
+    rows = snapshot.table.rows_in(snapshot.table.live)
     count = min(request.sample or _DEFAULT_SAMPLE, len(rows))
-    return "stored", Probes.stored(view, np.random.default_rng(request.seed).choice(rows, count, replace=False))
+    return "stored", QueryVectors.stored(
+        snapshot, np.random.default_rng(request.seed).choice(rows, count, replace=False)
+    )
 
 
-def measure_recall(view: View, request: RecallRequest, checkpoint: Callable[[], None]) -> RecallReport:
+def measure_recall(snapshot: Snapshot, request: RecallRequest, checkpoint: Callable[[], None]) -> RecallReport:
     """`checkpoint` is called between queries, and raises to stop the work."""
-    selection = view.select(None, request.filter)
+    selection = snapshot.select(None, request.filter)
     if not selection.count:
-        reason = "no point passes the filter" if view.table.count else "the dataset is empty"
+        reason = "no point passes the filter" if snapshot.table.count else "the dataset is empty"
         raise InvalidError(f"there is no recall to measure, since {reason}")
     check_total((len(request.queries or ()) or request.sample or _DEFAULT_SAMPLE) * request.k)
-    source, probes = _probes_for(view, request)
-    exact = _timed(selection, probes, request.k, EXACT, checkpoint)
+    source, queries = _queries_for(snapshot, request)
+    exact = _timed(selection, queries, request.k, EXACT, checkpoint)
     results = []
     for ef_search in request.ef_search or (None,):
-        run = _timed(selection, probes, request.k, aim_for(view, SearchOptions(ef_search=ef_search)), checkpoint)
+        run = _timed(selection, queries, request.k, aim_for(snapshot, SearchOptions(ef_search=ef_search)), checkpoint)
         results.append(_compared(run, exact, request.k))
         results[-1].ef_search = results[-1].ef_search or ef_search
     walked = any(result.strategy == "hnsw" for result in results)
@@ -124,7 +128,7 @@ def measure_recall(view: View, request: RecallRequest, checkpoint: Callable[[], 
         source=source,
         note=_STORED_NOTE if source == "stored" and walked else None,
         k=request.k,
-        queries=len(probes.vectors),
+        queries=len(queries.vectors),
         exact=exact.speed,
         results=results,
     )

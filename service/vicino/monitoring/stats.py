@@ -13,31 +13,34 @@ from vicino.messages.quality import OperationStats, Stats
 from vicino.monitoring.counters import BUCKET_SECONDS, QUERY_OPERATIONS, Refusals, percentiles, totals
 from vicino.monitoring.live_recall import live_recall
 from vicino.snapshot.memory import memory_bytes
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.store.sql.reader import Reader
 
 
-def _stored_bytes(catalog: Catalog, view: View) -> int:
+def _stored_bytes(catalog: Catalog, snapshot: Snapshot) -> int:
     try:
-        with catalog.database.snapshot() as connection:
-            return Reader(connection).stored_bytes(view.head.uid)
+        with catalog.database.reading() as connection:
+            return Reader(connection).stored_bytes(snapshot.head.uid)
     except StoreUnavailableError:
         return 0
 
 
-def stats_of(catalog: Catalog, view: View) -> Stats:
+def stats_of(catalog: Catalog, snapshot: Snapshot) -> Stats:
     operations = {
         operation: OperationStats(
             count=total.timed + total.errors,
             errors=total.errors,
             latency_ms=percentiles(total.recent) if total.timed else None,
         )
-        for operation, total in totals(view.cache.path).items()
+        for operation, total in totals(snapshot.cache.path).items()
         if total.timed or total.errors or operation in QUERY_OPERATIONS
     }
-    disk_bytes = view.cache.bytes_used() + _stored_bytes(catalog, view)
+    disk_bytes = snapshot.cache.bytes_used() + _stored_bytes(catalog, snapshot)
     return Stats(
-        operations=operations, live_recall=live_recall(view), memory_bytes=memory_bytes(view), disk_bytes=disk_bytes
+        operations=operations,
+        live_recall=live_recall(snapshot),
+        memory_bytes=memory_bytes(snapshot),
+        disk_bytes=disk_bytes,
     )
 
 
@@ -47,8 +50,8 @@ def _request_metrics(state: State) -> Iterator[Metric]:
     errors = CounterMetricFamily("vicino_request_errors", "Requests that got an error.", labels=labels)
     seconds = HistogramMetricFamily("vicino_request_seconds", "Time to answer a request that succeeded.", labels=labels)
     bounds = [*map(str, BUCKET_SECONDS), "+Inf"]
-    for name, view in state.views.items():
-        for operation, total in totals(view.cache.path).items():
+    for name, snapshot in state.snapshots.items():
+        for operation, total in totals(snapshot.cache.path).items():
             if total.timed or total.errors:
                 requests.add_metric([name, operation], total.timed + total.errors)
                 errors.add_metric([name, operation], total.errors)
@@ -61,10 +64,10 @@ def _dataset_metrics(state: State) -> Iterator[Metric]:
     points = GaugeMetricFamily("vicino_points", "Points in the dataset.", labels=["dataset"])
     memory = GaugeMetricFamily("vicino_memory_bytes", "Size of the arrays that queries read.", labels=["dataset"])
     status = GaugeMetricFamily("vicino_status", "1 for the dataset's present status.", labels=["dataset", "status"])
-    for name, view in state.views.items():
-        points.add_metric([name], view.table.count)
-        memory.add_metric([name], memory_bytes(view))
-        present = build_status(view).status
+    for name, snapshot in state.snapshots.items():
+        points.add_metric([name], snapshot.table.count)
+        memory.add_metric([name], memory_bytes(snapshot))
+        present = build_status(snapshot).status
         for each in ("ready", "building", "failed"):
             status.add_metric([name, each], each == present)
     yield from (points, memory, status)
@@ -83,8 +86,8 @@ def _recall_metrics(state: State) -> Iterator[Metric]:
         gauge("target_recall", "The dataset's own target."),
         gauge("live_recall_at_target_high", "The interval's upper end for the queries that aimed at that target."),
     )
-    for name, view in state.views.items():
-        if live := live_recall(view):
+    for name, snapshot in state.snapshots.items():
+        if live := live_recall(snapshot):
             at_target = live.at_target.recall_ci[1] if live.at_target else None
             values = (live.recall, *live.recall_ci, live.queries, live.effort_factor, live.target_recall, at_target)
             for family, value in zip(gauges, values, strict=True):

@@ -12,12 +12,12 @@ from vicino.errors import InvalidError, NotFoundError
 from vicino.features.parse import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.search.neighbors import check_total
-from vicino.search.query_vectors import Probes, probe_of, probes_of
+from vicino.search.query_vectors import QueryVectors, queries_of, query_of
 from vicino.snapshot.budget import Budget
 from vicino.snapshot.points import Rendered, check_returned_values
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 
-Task = Callable[[View, Probes, Any, Budget], list[Rendered]]
+Task = Callable[[Snapshot, QueryVectors, Any, Budget], list[Rendered]]
 _QueryT = TypeVar("_QueryT", bound=SearchOptions)
 _EFFORTS = {"exact", "ef_search", "target_recall"}
 _REQUEST_NANOSECONDS = 30_000
@@ -33,25 +33,31 @@ def stamped(answers: list[Rendered], state: State, started: float) -> list[Rende
 
 
 def answer_one(task: Task, state: State, name: str, request: OneQuery, budget: Budget) -> Rendered:
-    started, view = time.perf_counter(), state.view(name)
-    return stamped(task(view, probe_of(view, request, budget), request, budget), state, started)[0]
+    started, snapshot = time.perf_counter(), state.snapshot(name)
+    return stamped(task(snapshot, query_of(snapshot, request, budget), request, budget), state, started)[0]
 
 
 def answer_alike(
     task: Task, state: State, name: str, options: OneQuery, vectors: list[WrittenVector], budget: Budget
 ) -> list[Rendered]:
     """What `answer_one` gives for each vector, under the same options."""
-    started, view = time.perf_counter(), state.view(name)
-    return stamped(task(view, Probes.written(view, vectors, str, budget), options, budget), state, started)
+    started, snapshot = time.perf_counter(), state.snapshot(name)
+    return stamped(
+        task(snapshot, QueryVectors.written(snapshot, vectors, str, budget), options, budget), state, started
+    )
 
 
 def each_of(
-    view: View, batch: SearchOptions, queries: list[_QueryT], answer: Callable[[_QueryT], Rendered], budget: Budget
+    snapshot: Snapshot,
+    batch: SearchOptions,
+    queries: list[_QueryT],
+    answer: Callable[[_QueryT], Rendered],
+    budget: Budget,
 ) -> list[Rendered]:
     """Answer whole requests, which take the batch's options where they give none. An error names its item."""
     shared = {name: getattr(batch, name) for name in batch.model_fields_set - {"queries", "vectors", "features", "ids"}}
     budget.spend(len(queries) * _REQUEST_NANOSECONDS)
-    check_total(sum(query.k or batch.k or view.settings.defaults.k for query in queries))
+    check_total(sum(query.k or batch.k or snapshot.settings.defaults.k for query in queries))
     answers, listed, with_vectors, metadata_bytes = [], 0, 0, 0
     for item, query in enumerate(queries):
         given = query.model_fields_set | (_EFFORTS if query.model_fields_set & _EFFORTS else set())
@@ -64,7 +70,7 @@ def each_of(
         count = len(answers[-1].get("neighbors", ()))
         listed, with_vectors = listed + count, with_vectors + count * ("vector" in (query.include or ()))
         check_total(listed)
-        check_returned_values(view, with_vectors)
+        check_returned_values(snapshot, with_vectors)
         if count and "metadata" in (query.include or ()):
             metadata_bytes += len(orjson.dumps([point.get("metadata") for point in answers[-1]["neighbors"]]))
             if metadata_bytes > limits.MAX_RETURNED_BYTES:
@@ -75,12 +81,16 @@ def each_of(
 
 
 def answer_many(task: Task, state: State, name: str, request: ManyQueries, budget: Budget) -> Rendered:
-    started, view = time.perf_counter(), state.view(name)
+    started, snapshot = time.perf_counter(), state.snapshot(name)
     queries: list[OneQuery] | None = getattr(request, "queries", None)
     if queries is None:
-        answers = task(view, probes_of(view, request, budget), request, budget)
+        answers = task(snapshot, queries_of(snapshot, request, budget), request, budget)
     else:
         answers = each_of(
-            view, request, queries, lambda query: task(view, probe_of(view, query, budget), query, budget)[0], budget
+            snapshot,
+            request,
+            queries,
+            lambda query: task(snapshot, query_of(snapshot, query, budget), query, budget)[0],
+            budget,
         )
     return {"results": stamped(answers, state, started)}

@@ -3,11 +3,11 @@
 from vicino.errors import InvalidError, quoted
 from vicino.messages.queries import ClassifyOptions
 from vicino.search.neighbors import find, list_neighbors
-from vicino.search.query_vectors import Probes
+from vicino.search.query_vectors import QueryVectors
 from vicino.search.votes import weighting_for, weights_of
 from vicino.snapshot.budget import Budget
 from vicino.snapshot.points import Rendered
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Label
 
 # Sums of the same weights in another order can differ by this much, and are still a tie.
@@ -18,7 +18,7 @@ def _key(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def _check_threshold(view: View, options: ClassifyOptions, voters: list[Label], budget: Budget) -> None:
+def _check_threshold(snapshot: Snapshot, options: ClassifyOptions, voters: list[Label], budget: Budget) -> None:
     positive = options.positive_label
     if positive is None:
         if options.threshold is not None:
@@ -26,7 +26,7 @@ def _check_threshold(view: View, options: ClassifyOptions, voters: list[Label], 
         return
     if positive in voters and type(positive) is type(voters[0]):
         return
-    classes = view.class_counts(budget)
+    classes = snapshot.class_counts(budget)
     if classes and not (positive in classes and type(positive) is type(next(iter(classes)))):
         raise InvalidError(f"positive_label: got {quoted(positive)}; expected one of {quoted(list(classes))}")
 
@@ -46,15 +46,15 @@ def _decide(votes: dict[Label, float], options: ClassifyOptions) -> Rendered:
     return {"label": label, "probabilities": probabilities, "tied": len(leaders) > 1}
 
 
-def classify(view: View, probes: Probes, options: ClassifyOptions, budget: Budget) -> list[Rendered]:
-    weighting = weighting_for(view, options, budget)
-    found = find(view, "label", probes, options, budget)
-    log = view.table.log
+def classify(snapshot: Snapshot, queries: QueryVectors, options: ClassifyOptions, budget: Budget) -> list[Rendered]:
+    weighting = weighting_for(snapshot, options, budget)
+    found = find(snapshot, "label", queries, options, budget)
+    log = snapshot.table.log
     labels = log.labels.values.take(log.records_of(found.rows)).tolist()
-    _check_threshold(view, options, labels, budget)
-    class_sizes = view.class_counts(budget) if options.class_weight else None
+    _check_threshold(snapshot, options, labels, budget)
+    class_sizes = snapshot.class_counts(budget) if options.class_weight else None
     if options.include:
-        list_neighbors(view, found, options, budget)
+        list_neighbors(snapshot, found, options, budget)
     answers: list[Rendered] = []
     for answer, span in zip(found.answers, found.spans, strict=True):
         if span.start == span.stop:

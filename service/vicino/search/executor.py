@@ -1,4 +1,4 @@
-"""Searching a selection: plan each part, run it, and merge the results in write order."""
+"""Searching a selection: plan each segment, run it, and merge the results in write order."""
 
 from typing import NamedTuple
 
@@ -8,13 +8,13 @@ from vicino.arrays import Bools, Floats, Ints
 from vicino.indexes.base import Found
 from vicino.indexes.cores import on_all_cores
 from vicino.indexes.hnsw.index import HnswIndex
-from vicino.indexes.planner import EXACT, Aim, Plan, Shape, plan, scan_nanoseconds
+from vicino.indexes.planner import EXACT, Plan, SearchTarget, Shape, plan, scan_nanoseconds
 from vicino.indexes.registry import AUTO_EXACT_BELOW
 from vicino.messages.queries import SearchOptions
 from vicino.search.sampler import WATCHES, Drifted
 from vicino.snapshot.budget import UNLIMITED, Budget
 from vicino.snapshot.selection import Selection, Share
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Strategy
 
 _SPLIT_NANOSECONDS = 2_000_000
@@ -35,19 +35,19 @@ class Hits(NamedTuple):
     scanned: Bools | None = None
 
 
-def asked_aim(view: View, options: SearchOptions) -> Aim:
+def asked_aim(snapshot: Snapshot, options: SearchOptions) -> SearchTarget:
     """The request's own effort, or else the dataset's."""
-    index = view.settings.index
-    if options.exact or (index.kind == "auto" and view.table.count < AUTO_EXACT_BELOW):
+    index = snapshot.settings.index
+    if options.exact or (index.kind == "auto" and snapshot.table.count < AUTO_EXACT_BELOW):
         return EXACT
     if options.ef_search or options.target_recall:
-        return Aim(options.ef_search, options.target_recall)
+        return SearchTarget(options.ef_search, options.target_recall)
     if index.kind == "hnsw":
-        return Aim(index.ef_search, index.target_recall)
-    return Aim(None, index.target_recall) if index.kind == "auto" else EXACT
+        return SearchTarget(index.ef_search, index.target_recall)
+    return SearchTarget(None, index.target_recall) if index.kind == "auto" else EXACT
 
 
-def drifted(aim: Aim, factor: int, recall: float | None = None) -> Aim:
+def drifted(aim: SearchTarget, factor: int, recall: float | None = None) -> SearchTarget:
     """A target takes `factor` times its calibrated ef; a fixed ef stays as it was asked for."""
     if factor == 1 or aim == EXACT:
         return aim
@@ -56,12 +56,12 @@ def drifted(aim: Aim, factor: int, recall: float | None = None) -> Aim:
     return raised
 
 
-def aim_for(view: View, options: SearchOptions) -> Aim:
+def aim_for(snapshot: Snapshot, options: SearchOptions) -> SearchTarget:
     """The asked effort, raised while live recall shows that it falls short."""
-    aim, watch = asked_aim(view, options), WATCHES.get(view.head.uid)
+    aim, watch = asked_aim(snapshot, options), WATCHES.get(snapshot.head.uid)
     if watch is None or watch.factor == 1:
         return aim
-    return drifted(aim, watch.factor, watch.recall if aim == asked_aim(view, _NO_OPTIONS) else None)
+    return drifted(aim, watch.factor, watch.recall if aim == asked_aim(snapshot, _NO_OPTIONS) else None)
 
 
 def _replanned(shape: Shape, k: int, calibrated: Plan, aim: Drifted) -> Plan:
@@ -70,14 +70,14 @@ def _replanned(shape: Shape, k: int, calibrated: Plan, aim: Drifted) -> Plan:
     ef, calibration = calibrated.effort.ef * aim.factor, shape.calibration
     if aim.factor > 1 and calibration and calibration.seconds_at(ef) >= calibration.scan_seconds:
         return plan(shape, k, EXACT)
-    return plan(shape, k, Aim(ef))._replace(expected_recall=None if shape.narrowed else aim.recall)
+    return plan(shape, k, SearchTarget(ef))._replace(expected_recall=None if shape.narrowed else aim.recall)
 
 
 def _hidden_nodes(share: Share, index: HnswIndex, own_rows: Ints) -> Ints:
     """Each query's own node, unless its copies live there too."""
-    part = share.part
-    nodes = part.local_rows.take(own_rows - part.start, mode="clip")
-    inside = (own_rows >= part.start) & (own_rows < part.stop)
+    segment = share.segment
+    nodes = segment.local_rows.take(own_rows - segment.start, mode="clip")
+    inside = (own_rows >= segment.start) & (own_rows < segment.stop)
     return np.where(inside & (index.graph.next_copy[nodes] < 0), nodes, -1).astype(np.int32)
 
 
@@ -90,8 +90,10 @@ def _run(share: Share, chosen: Plan, queries: Floats, k: int, hidden: Ints | Non
     return index.search(queries, k, allowed, chosen.effort)
 
 
-def _search_share(share: Share, queries: Floats, k: int, aim: Aim, budget: Budget, hidden: Ints | None) -> Hits:
-    # A hidden row cannot be found, but a part that does not hide it returns it, so there is room for one more.
+def _search_share(
+    share: Share, queries: Floats, k: int, aim: SearchTarget, budget: Budget, hidden: Ints | None
+) -> Hits:
+    # A hidden row cannot be found, but a segment that does not hide it returns it, so there is room for one more.
     needed = min(k, share.count) if hidden is None else max(1, min(k, share.count - 1))
     chosen, k = plan(share.shape, needed, aim), min(k + (hidden is not None), share.count)
     if type(aim) is Drifted:
@@ -108,7 +110,7 @@ def _search_share(share: Share, queries: Floats, k: int, aim: Aim, budget: Budge
         scanned = rows[:, needed - 1] < 0
         budget.spend(scan_nanoseconds(share.shape, k) * int(scanned.sum()))
         rows[scanned], distances[scanned] = share.index.scan(queries[scanned], k, share.allowed)
-    table_rows = share.part.table_rows.take(rows)
+    table_rows = share.segment.table_rows.take(rows)
     if hidden is not None:
         table_rows[rows < 0] = -1
     return Hits(table_rows, distances, chosen.strategy, chosen.effort.ef or None, chosen.expected_recall, scanned)
@@ -116,12 +118,12 @@ def _search_share(share: Share, queries: Floats, k: int, aim: Aim, budget: Budge
 
 def _merged(parts: list[Hits], shares: list[Share], k: int) -> Hits:
     # The parts stand in write order, so a stable sort keeps equal distances in it.
-    distances = np.concatenate([part.distances for part in parts], axis=1)
+    distances = np.concatenate([segment.distances for segment in parts], axis=1)
     order = distances.argsort(axis=1, kind="stable")[:, :k]
     if len(order) > 1:
         order += np.arange(0, distances.size, distances.shape[1])[:, None]
-    rows = np.concatenate([part.rows for part in parts], axis=1).take(order)
-    walks = [part for part in parts if part.strategy == "hnsw"]
+    rows = np.concatenate([segment.rows for segment in parts], axis=1).take(order)
+    walks = [segment for segment in parts if segment.strategy == "hnsw"]
     if not walks:
         largest = max(range(len(parts)), key=lambda at: (parts[at].strategy != "brute", shares[at].count))
         return Hits(rows, distances.take(order), parts[largest].strategy)
@@ -132,7 +134,9 @@ def _merged(parts: list[Hits], shares: list[Share], k: int) -> Hits:
     return Hits(rows, distances.take(order), "hnsw", walks[0].ef_search, expected, scanned)
 
 
-def _search(selection: Selection, queries: Floats, k: int, aim: Aim, budget: Budget, hidden: Ints | None) -> Hits:
+def _search(
+    selection: Selection, queries: Floats, k: int, aim: SearchTarget, budget: Budget, hidden: Ints | None
+) -> Hits:
     shares = selection.shares
     if not shares or not len(queries):
         return Hits(np.empty((len(queries), 0), np.int32), np.empty((len(queries), 0)), "brute")
@@ -150,7 +154,12 @@ def _without_own(hits: Hits, own_rows: Ints, k: int) -> Hits:
 
 
 def nearest(
-    selection: Selection, queries: Floats, k: int, aim: Aim, budget: Budget = UNLIMITED, own_rows: Ints | None = None
+    selection: Selection,
+    queries: Floats,
+    k: int,
+    aim: SearchTarget,
+    budget: Budget = UNLIMITED,
+    own_rows: Ints | None = None,
 ) -> Hits:
     """The k nearest selected rows of each query, a C-ordered float64 row in the selection's space.
 
@@ -161,6 +170,6 @@ def nearest(
     return _without_own(_search(selection, queries, k + 1, aim, budget, None), own_rows, k)
 
 
-def nearest_as_strangers(selection: Selection, queries: Floats, k: int, aim: Aim, own_rows: Ints) -> Hits:
+def search_leave_one_out(selection: Selection, queries: Floats, k: int, aim: SearchTarget, own_rows: Ints) -> Hits:
     """As `nearest`, but a walk may not even pass through a query's own node, whose links would give the answer away."""
     return _without_own(_search(selection, queries, k, aim, UNLIMITED, own_rows), own_rows, k)

@@ -9,21 +9,21 @@ from vicino.arrays import Floats, Ints
 from vicino.errors import InvalidError, quoted
 from vicino.features.named import unknown_name
 from vicino.messages.maps import MapRequest
-from vicino.search.query_vectors import Probes
+from vicino.search.query_vectors import QueryVectors
 from vicino.snapshot.points import Rendered, add_attributes, rows_of
-from vicino.snapshot.rows import Table
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.rows import RowTable
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 
 _MAX_VALUES = 2_000_000
 # A table is compacted once its dead rows outnumber its live ones by about 4,096, so this many draws are enough.
 _DRAWS_PER_POINT, _SPARE_DRAWS = 4, 16_384
 
-Projection = Callable[[Probes], Floats]
+ToPlane = Callable[[QueryVectors], Floats]
 """Gives (n, 2) positions."""
 
 
-def _sampled_rows(table: Table, size: int, seed: int) -> Ints:
+def _sampled_rows(table: RowTable, size: int, seed: int) -> Ints:
     draws = min(table.size, _DRAWS_PER_POINT * size + _SPARE_DRAWS)
     rows = np.random.default_rng(seed).choice(table.size, draws, replace=False)
     is_live = (table.live.view(np.uint8)[rows >> 3] >> (rows & 7)) & 1 == 1
@@ -45,15 +45,15 @@ def _column(settings: DatasetSettings, axis: int | str, where: str) -> int:
     return column
 
 
-def _principal_plane(sample: Probes, by_angle: bool) -> tuple[Projection, list[float]]:
+def _principal_plane(sample: QueryVectors, by_angle: bool) -> tuple[ToPlane, list[float]]:
     """The plane that keeps the most variance of the searched vectors, and the share along each of its axes."""
     from sklearn.utils.extmath import randomized_svd
 
-    def compared(probes: Probes) -> Floats:
+    def compared(queries: QueryVectors) -> Floats:
         if not by_angle:
-            return probes.vectors
-        lengths = np.linalg.norm(probes.vectors, axis=1, keepdims=True)
-        return np.asarray(probes.vectors / np.where(lengths > 0, lengths, 1))
+            return queries.vectors
+        lengths = np.linalg.norm(queries.vectors, axis=1, keepdims=True)
+        return np.asarray(queries.vectors / np.where(lengths > 0, lengths, 1))
 
     vectors = compared(sample)
     mean = vectors.mean(axis=0)
@@ -64,41 +64,41 @@ def _principal_plane(sample: Probes, by_angle: bool) -> tuple[Projection, list[f
         found = min(2, *centered.shape)
         _, spreads, components[:found] = randomized_svd(centered, found, n_iter=4, random_state=0)
         shares[:found] = np.square(spreads) / total
-    return lambda probes: (compared(probes) - mean) @ components.T, shares.tolist()
+    return lambda queries: (compared(queries) - mean) @ components.T, shares.tolist()
 
 
-def _positions(probes: Probes, project: Projection) -> list[Rendered]:
+def _positions(queries: QueryVectors, project: ToPlane) -> list[Rendered]:
     # A missing value is NaN here, which is written as null.
-    return [{"x": x, "y": y} for x, y in project(probes).tolist()] if len(probes.raw) else []
+    return [{"x": x, "y": y} for x, y in project(queries).tolist()] if len(queries.raw) else []
 
 
-def _mapped(view: View, rows: Ints, probes: Probes, project: Projection) -> list[Rendered]:
-    positions = _positions(probes, project)
-    points = [{"id": point_id, **at} for point_id, at in zip(view.table.ids.of_rows(rows), positions, strict=True)]
-    add_attributes(view, rows, points, metadata=False)
+def _mapped(snapshot: Snapshot, rows: Ints, queries: QueryVectors, project: ToPlane) -> list[Rendered]:
+    positions = _positions(queries, project)
+    points = [{"id": point_id, **at} for point_id, at in zip(snapshot.table.ids.of_rows(rows), positions, strict=True)]
+    add_attributes(snapshot, rows, points, metadata=False)
     return points
 
 
-def map_of(view: View, request: MapRequest) -> dict[str, Any]:
+def map_of(snapshot: Snapshot, request: MapRequest) -> dict[str, Any]:
     """The same seed gives the same sample and axes for as long as the dataset is unchanged."""
-    settings, table = view.settings, view.table
-    asked = rows_of(view, request.ids, "ids")
+    settings, table = snapshot.settings, snapshot.table
+    asked = rows_of(snapshot, request.ids, "ids")
     if not table.count:
         return {"sample": [], "points": [], "queries": [], "explained_variance": None, "total": 0}
-    width = max(settings.dim or 1, view.searched().space.transform.width)
+    width = max(settings.dim or 1, snapshot.searched().space.transform.width)
     rows = _sampled_rows(table, min(request.size, _MAX_VALUES // width), request.seed)
-    sample = Probes.stored(view, rows)
-    project: Projection
+    sample = QueryVectors.stored(snapshot, rows)
+    project: ToPlane
     if request.axes:
         columns = [_column(settings, request.axes.x, "axes.x"), _column(settings, request.axes.y, "axes.y")]
-        project, shares = (lambda probes: probes.raw[:, columns]), None
+        project, shares = (lambda queries: queries.raw[:, columns]), None
     else:
         project, shares = _principal_plane(sample, by_angle=settings.metric == "cosine")
-    queries = request.queries and Probes.written(view, request.queries, lambda item: f"queries[{item}]")
+    placed = request.queries and QueryVectors.written(snapshot, request.queries, lambda item: f"queries[{item}]")
     return {
-        "sample": _mapped(view, rows, sample, project),
-        "points": _mapped(view, asked, Probes.stored(view, asked), project),
-        "queries": _positions(queries, project) if isinstance(queries, Probes) else [],
+        "sample": _mapped(snapshot, rows, sample, project),
+        "points": _mapped(snapshot, asked, QueryVectors.stored(snapshot, asked), project),
+        "queries": _positions(placed, project) if isinstance(placed, QueryVectors) else [],
         "explained_variance": shares,
         "total": table.count,
     }

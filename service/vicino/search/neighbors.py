@@ -7,15 +7,15 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import Ints
 from vicino.errors import InvalidError
-from vicino.indexes.planner import EXACT, Aim
+from vicino.indexes.planner import EXACT, SearchTarget
 from vicino.messages.queries import SearchOptions
 from vicino.search.executor import Hits, aim_for, nearest
-from vicino.search.query_vectors import Probes
+from vicino.search.query_vectors import QueryVectors
 from vicino.search.sampler import WATCHES
 from vicino.snapshot.budget import Budget
 from vicino.snapshot.points import Rendered, add_attributes, add_values
 from vicino.snapshot.selection import Selection
-from vicino.snapshot.snapshot import Need, View
+from vicino.snapshot.snapshot import Need, Snapshot
 
 _FIRST_K_FOR_RADIUS, _WIDENING = 32, 8
 _RENDER_NANOSECONDS = 400
@@ -37,12 +37,12 @@ def check_total(neighbors: int) -> None:
         )
 
 
-def selection_for(view: View, need: Need, options: SearchOptions, budget: Budget) -> Selection:
-    selection = view.select(need, options.filter, budget)
+def selection_for(snapshot: Snapshot, need: Need, options: SearchOptions, budget: Budget) -> Selection:
+    selection = snapshot.select(need, options.filter, budget)
     if not options.exclude:
         return selection
     budget.spend(200 * len(options.exclude))
-    return selection.without(view.table.find(options.exclude))
+    return selection.without(snapshot.table.find(options.exclude))
 
 
 def report_of(hits: Hits, query: int) -> dict[str, Any]:
@@ -55,13 +55,13 @@ def report_of(hits: Hits, query: int) -> dict[str, Any]:
 
 
 def _k_nearest(
-    selection: Selection, probes: Probes, k: int, radius: float | None, aim: Aim, budget: Budget
+    selection: Selection, queries: QueryVectors, k: int, radius: float | None, aim: SearchTarget, budget: Budget
 ) -> Neighborhoods:
-    count = len(probes.vectors)
+    count = len(queries.vectors)
     check_total(count * k)
-    hits = nearest(selection, probes.vectors, k, aim, budget, probes.own_rows)
+    hits = nearest(selection, queries.vectors, k, aim, budget, queries.own_rows)
     answers = [{"search": report_of(hits, query)} for query in range(count)]
-    if radius is None and probes.own_rows is None:
+    if radius is None and queries.own_rows is None:
         width = hits.rows.shape[1]
         spans = [slice(query * width, (query + 1) * width) for query in range(count)]
         return Neighborhoods(hits.rows.ravel(), hits.distances.ravel().tolist(), spans, answers)
@@ -70,12 +70,16 @@ def _k_nearest(
     return Neighborhoods(hits.rows[kept], hits.distances[kept].tolist(), list(map(slice, [0, *ends], ends)), answers)
 
 
-def _all_within(selection: Selection, probes: Probes, radius: float, aim: Aim, budget: Budget) -> Neighborhoods:
+def _all_within(
+    selection: Selection, queries: QueryVectors, radius: float, aim: SearchTarget, budget: Budget
+) -> Neighborhoods:
     """Search deeper until the radius is passed, or k's limit is."""
     rows, found = [np.empty(0, np.int32)], Neighborhoods(np.empty(0, np.int32), [], [], [])
-    for query in range(len(probes.vectors)):
+    for query in range(len(queries.vectors)):
         k = _FIRST_K_FOR_RADIUS
-        while len((one := _k_nearest(selection, probes.only(query), k, radius, aim, budget)).rows) == k <= limits.MAX_K:
+        while (
+            len((one := _k_nearest(selection, queries.only(query), k, radius, aim, budget)).rows) == k <= limits.MAX_K
+        ):
             k = min(k * _WIDENING, limits.MAX_K + 1)
         start = len(found.distances)
         rows.append(one.rows[: limits.MAX_K])
@@ -87,39 +91,41 @@ def _all_within(selection: Selection, probes: Probes, radius: float, aim: Aim, b
 
 
 def check_radius(selection: Selection, radius: float | None) -> None:
-    if radius is not None and radius < 0 and selection.layout.space.settings.metric != "dot":
+    if radius is not None and radius < 0 and selection.segment_set.space.settings.metric != "dot":
         raise InvalidError(f"radius: got {radius}; expected at least 0, since only dot has negative distances")
 
 
-def find(view: View, need: Need, probes: Probes, options: SearchOptions, budget: Budget) -> Neighborhoods:
-    selection, aim, radius = selection_for(view, need, options, budget), aim_for(view, options), options.radius
+def find(
+    snapshot: Snapshot, need: Need, queries: QueryVectors, options: SearchOptions, budget: Budget
+) -> Neighborhoods:
+    selection, aim, radius = selection_for(snapshot, need, options, budget), aim_for(snapshot, options), options.radius
     check_radius(selection, radius)
-    k = options.k or view.settings.defaults.k
+    k = options.k or snapshot.settings.defaults.k
     if radius is not None and options.k is None:
-        found = _all_within(selection, probes, radius, aim, budget)
+        found = _all_within(selection, queries, radius, aim, budget)
     else:
-        found = _k_nearest(selection, probes, k, radius, aim, budget)
+        found = _k_nearest(selection, queries, k, radius, aim, budget)
     budget.spend(len(found.rows) * _RENDER_NANOSECONDS)
-    watch = WATCHES.get(view.head.uid)
+    watch = WATCHES.get(snapshot.head.uid)
     if watch is not None and watch.room > 0 and radius is None and aim != EXACT:
-        watch.take(view, need, probes, k, options)
+        watch.take(snapshot, need, queries, k, options)
     return found
 
 
-def list_neighbors(view: View, found: Neighborhoods, options: SearchOptions, budget: Budget) -> None:
+def list_neighbors(snapshot: Snapshot, found: Neighborhoods, options: SearchOptions, budget: Budget) -> None:
     """Put `neighbors` into each answer."""
     include = options.include or ()
-    ids = view.table.ids.of_rows(found.rows)
+    ids = snapshot.table.ids.of_rows(found.rows)
     points = [{"id": point_id, "distance": distance} for point_id, distance in zip(ids, found.distances, strict=True)]
-    add_attributes(view, found.rows, points, "metadata" in include)
+    add_attributes(snapshot, found.rows, points, "metadata" in include)
     if "vector" in include:
-        budget.spend(len(points) * 100 * (view.settings.dim or 0))
-        add_values(view, found.rows, points, vector_too=True)
+        budget.spend(len(points) * 100 * (snapshot.settings.dim or 0))
+        add_values(snapshot, found.rows, points, vector_too=True)
     for answer, span in zip(found.answers, found.spans, strict=True):
         answer["neighbors"] = points[span]
 
 
-def neighbors(view: View, probes: Probes, options: SearchOptions, budget: Budget) -> list[Rendered]:
-    found = find(view, None, probes, options, budget)
-    list_neighbors(view, found, options, budget)
+def neighbors(snapshot: Snapshot, queries: QueryVectors, options: SearchOptions, budget: Budget) -> list[Rendered]:
+    found = find(snapshot, None, queries, options, budget)
+    list_neighbors(snapshot, found, options, budget)
     return found.answers

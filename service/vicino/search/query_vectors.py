@@ -12,10 +12,10 @@ from vicino.features.parse import Place, WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery
 from vicino.snapshot.budget import UNLIMITED, Budget
 from vicino.snapshot.points import rows_of
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 
 
-class Probes(NamedTuple):
+class QueryVectors(NamedTuple):
     """`raw` is as a point would be stored, and `vectors` is in the searched space. `own_rows` is for stored points."""
 
     raw: Floats
@@ -24,39 +24,39 @@ class Probes(NamedTuple):
 
     @classmethod
     def written(
-        cls, view: View, inputs: Sequence[WrittenVector | NamedValues], place: Place, budget: Budget = UNLIMITED
-    ) -> "Probes":
-        raw = encode(inputs, view.settings, place)
-        if not view.table.count:
+        cls, snapshot: Snapshot, inputs: Sequence[WrittenVector | NamedValues], place: Place, budget: Budget = UNLIMITED
+    ) -> "QueryVectors":
+        raw = encode(inputs, snapshot.settings, place)
+        if not snapshot.table.count:
             return cls(raw, raw)
-        transform = view.searched(budget).space.transform
+        transform = snapshot.searched(budget).space.transform
         budget.spend(len(raw) * transform.nanoseconds)
         return cls(raw, np.ascontiguousarray(transform(raw), np.float64))
 
     @classmethod
-    def stored(cls, view: View, rows: Ints, budget: Budget = UNLIMITED) -> "Probes":
-        budget.spend(5 * len(rows) * (view.settings.dim or 0))
-        return cls(view.layout.raw(rows), view.searched(budget).vectors(rows).astype(np.float64), rows)
+    def stored(cls, snapshot: Snapshot, rows: Ints, budget: Budget = UNLIMITED) -> "QueryVectors":
+        budget.spend(5 * len(rows) * (snapshot.settings.dim or 0))
+        return cls(snapshot.segment_set.raw(rows), snapshot.searched(budget).vectors(rows).astype(np.float64), rows)
 
-    def only(self, item: int) -> "Probes":
+    def only(self, item: int) -> "QueryVectors":
         one = slice(item, item + 1)
-        return Probes(self.raw[one], self.vectors[one], None if self.own_rows is None else self.own_rows[one])
+        return QueryVectors(self.raw[one], self.vectors[one], None if self.own_rows is None else self.own_rows[one])
 
 
-def probe_of(view: View, request: OneQuery, budget: Budget) -> Probes:
+def query_of(snapshot: Snapshot, request: OneQuery, budget: Budget) -> QueryVectors:
     vector, features, point_id = request.vector, request.features, request.id
     if (vector is not None) + (features is not None) + (point_id is not None) != 1:
         raise InvalidError("give exactly one of vector, features and id")
     if vector is not None:
-        return Probes.written(view, (vector,), lambda _: "vector", budget)
+        return QueryVectors.written(snapshot, (vector,), lambda _: "vector", budget)
     if features is not None:
-        return Probes.written(view, (features,), lambda _: "features", budget)
-    return Probes.stored(view, rows_of(view, [point_id or 0]), budget)
+        return QueryVectors.written(snapshot, (features,), lambda _: "features", budget)
+    return QueryVectors.stored(snapshot, rows_of(snapshot, [point_id or 0]), budget)
 
 
-def probes_of(view: View, request: ManyQueries, budget: Budget) -> Probes:
+def queries_of(snapshot: Snapshot, request: ManyQueries, budget: Budget) -> QueryVectors:
     if request.ids is not None:
-        return Probes.stored(view, rows_of(view, request.ids, "ids"), budget)
+        return QueryVectors.stored(snapshot, rows_of(snapshot, request.ids, "ids"), budget)
     if request.vectors is not None:
-        return Probes.written(view, request.vectors, lambda item: f"vectors[{item}]", budget)
-    return Probes.written(view, request.features or (), lambda item: f"features[{item}]", budget)
+        return QueryVectors.written(snapshot, request.vectors, lambda item: f"vectors[{item}]", budget)
+    return QueryVectors.written(snapshot, request.features or (), lambda item: f"features[{item}]", budget)

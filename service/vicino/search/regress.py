@@ -5,12 +5,12 @@ from operator import mul
 
 from vicino.messages.queries import RegressOptions
 from vicino.search.neighbors import find, list_neighbors
-from vicino.search.query_vectors import Probes
+from vicino.search.query_vectors import QueryVectors
 from vicino.search.votes import weighting_for, weights_of
 from vicino.snapshot.budget import Budget
 from vicino.snapshot.extent import outside_range
 from vicino.snapshot.points import Rendered
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 
 
 def _mean_and_spread(targets: list[float], weights: list[float]) -> tuple[float, float]:
@@ -20,15 +20,17 @@ def _mean_and_spread(targets: list[float], weights: list[float]) -> tuple[float,
     return mean, math.sqrt(math.fsum(map(mul, squares, weights)) / total)
 
 
-def regress(view: View, probes: Probes, options: RegressOptions, budget: Budget) -> list[Rendered]:
-    weighting = weighting_for(view, options, budget)
-    found = find(view, "target", probes, options, budget)
-    log = view.table.log
+def regress(snapshot: Snapshot, queries: QueryVectors, options: RegressOptions, budget: Budget) -> list[Rendered]:
+    weighting = weighting_for(snapshot, options, budget)
+    found = find(snapshot, "target", queries, options, budget)
+    log = snapshot.table.log
     targets = log.targets.values.take(log.records_of(found.rows)).tolist()
     if options.include:
-        list_neighbors(view, found, options, budget)
+        list_neighbors(snapshot, found, options, budget)
     answers = []
-    for answer, span, outside in zip(found.answers, found.spans, outside_range(view, probes.raw, budget), strict=True):
+    for answer, span, outside in zip(
+        found.answers, found.spans, outside_range(snapshot, queries.raw, budget), strict=True
+    ):
         value = std = None
         if span.stop > span.start:
             value, std = _mean_and_spread(targets[span], weights_of(found.distances[span], weighting))

@@ -5,10 +5,10 @@ from collections import deque
 from typing import NamedTuple
 
 from vicino.arrays import Floats
-from vicino.indexes.planner import Aim
+from vicino.indexes.planner import SearchTarget
 from vicino.messages.queries import SearchOptions
-from vicino.search.query_vectors import Probes
-from vicino.snapshot.snapshot import Need, View
+from vicino.search.query_vectors import QueryVectors
+from vicino.snapshot.snapshot import Need, Snapshot
 from vicino.spec import PointId
 
 _KEPT_QUERIES = 200
@@ -16,7 +16,7 @@ _REPLAYED_OPTIONS = ("ef_search", "target_recall", "filter", "exclude")
 
 
 class Sample(NamedTuple):
-    """A query as it was asked. It refers to no view, so it keeps none alive."""
+    """A query as it was asked. It refers to no snapshot, so it keeps none alive."""
 
     raw: Floats
     own_id: PointId | None
@@ -25,14 +25,14 @@ class Sample(NamedTuple):
     options: SearchOptions
 
 
-class Drifted(Aim):
+class Drifted(SearchTarget):
     """An aim for queries that the calibration no longer speaks for. `recall` is what they were seen to get."""
 
     factor: int = 1
     recall: float | None = None
 
 
-class Watch:
+class QuerySampler:
     """One dataset in one process. Queries are sampled only while the replayer has made `room`."""
 
     def __init__(self) -> None:
@@ -41,13 +41,13 @@ class Watch:
         self.pending: deque[Sample] = deque()
         self._recent: deque[Floats] = deque(maxlen=_KEPT_QUERIES)
 
-    def take(self, view: View, need: Need, probes: Probes, k: int, options: SearchOptions) -> None:
+    def take(self, snapshot: Snapshot, need: Need, queries: QueryVectors, k: int, options: SearchOptions) -> None:
         kept = SearchOptions.model_construct(**{name: getattr(options, name) for name in _REPLAYED_OPTIONS})
-        count, own_rows = len(probes.raw), probes.own_rows
+        count, own_rows = len(queries.raw), queries.own_rows
         for item in random.sample(range(count), max(0, min(count, self.room))):
             self.room -= 1
-            own_id = None if own_rows is None else view.table.ids.of_rows(own_rows[item : item + 1])[0]
-            raw = probes.raw[item : item + 1].copy()
+            own_id = None if own_rows is None else snapshot.table.ids.of_rows(own_rows[item : item + 1])[0]
+            raw = queries.raw[item : item + 1].copy()
             self.pending.append(Sample(raw, own_id, need, k, kept))
             if own_id is None:
                 self._recent.append(raw)
@@ -57,5 +57,5 @@ class Watch:
         return list({raw.tobytes(): raw for raw in self._recent.copy()}.values())
 
 
-WATCHES: dict[str, Watch] = {}
+WATCHES: dict[str, QuerySampler] = {}
 """By dataset uid, for the datasets that a graph serves."""

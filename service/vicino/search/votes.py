@@ -3,16 +3,16 @@
 from vicino.errors import InvalidError
 from vicino.messages.queries import RegressOptions
 from vicino.snapshot.budget import Budget
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Weights
 
 # Below this, 1 / distance times a target could overflow.
 _AS_GOOD_AS_ZERO = 1e-200
 
 
-def weighting_for(view: View, options: RegressOptions, budget: Budget) -> Weights:
-    weighting = options.weights or view.settings.defaults.weights
-    if weighting == "distance" and view.searched(budget).space.settings.metric == "dot":
+def weighting_for(snapshot: Snapshot, options: RegressOptions, budget: Budget) -> Weights:
+    weighting = options.weights or snapshot.settings.defaults.weights
+    if weighting == "distance" and snapshot.searched(budget).space.settings.metric == "dot":
         if options.weights is None:
             # The default belongs to new settings whose build has yet to replace dot.
             return "uniform"

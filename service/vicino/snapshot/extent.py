@@ -7,13 +7,13 @@ import numpy as np
 from vicino.arrays import Floats, Ints, row_slices
 from vicino.kernels.bits import as_bools, count_bits, list_bits
 from vicino.snapshot.budget import Budget
-from vicino.snapshot.rows import Table
-from vicino.snapshot.segment import Part
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.rows import RowTable
+from vicino.snapshot.segment import Segment
+from vicino.snapshot.snapshot import Snapshot
 
 
 class _Extent(NamedTuple):
-    """The range of a part's `live` rows, and the rows that set it. It holds for as long as those live."""
+    """The range of a segment's `live` rows, and the rows that set it. It holds for as long as those live."""
 
     low: Floats
     high: Floats
@@ -21,9 +21,9 @@ class _Extent(NamedTuple):
     live: int
 
 
-def _measure(part: Part, table: Table, count: int) -> _Extent:
-    rows = part.local_rows[list_bits(table.live, part.start, part.stop, count) - part.start]
-    raw = part.stored.raw
+def _measure(segment: Segment, table: RowTable, count: int) -> _Extent:
+    rows = segment.local_rows[list_bits(table.live, segment.start, segment.stop, count) - segment.start]
+    raw = segment.data.raw
     bounds, setters = np.full((2, raw.shape[1]), np.inf), np.full((2, raw.shape[1]), rows[0])
     for run in row_slices(len(rows), raw.shape[1]):
         for side, sign in enumerate((1, -1)):
@@ -34,31 +34,33 @@ def _measure(part: Part, table: Table, count: int) -> _Extent:
     return _Extent(bounds[0], -bounds[1], np.unique(setters), count)
 
 
-def _extent_of(part: Part, table: Table, count: int, budget: Budget) -> _Extent:
-    known: _Extent | None = part.stored.memo.get("extent")
+def _extent_of(segment: Segment, table: RowTable, count: int, budget: Budget) -> _Extent:
+    known: _Extent | None = segment.data.memo.get("extent")
     if known and known.live == count:
         return known
     if known and known.live > count:
-        setters = part.table_rows[known.setters]
+        setters = segment.table_rows[known.setters]
         if setters.min() >= 0 and as_bools(table.live, table.size)[setters].all():
-            part.stored.memo["extent"] = known._replace(live=count)
+            segment.data.memo["extent"] = known._replace(live=count)
             return known
-    budget.spend(10 * count * part.stored.raw.shape[1])
-    extent = part.stored.memo["extent"] = _measure(part, table, count)
+    budget.spend(10 * count * segment.data.raw.shape[1])
+    extent = segment.data.memo["extent"] = _measure(segment, table, count)
     return extent
 
 
-def outside_range(view: View, raw: Floats, budget: Budget) -> list[bool]:
+def outside_range(snapshot: Snapshot, raw: Floats, budget: Budget) -> list[bool]:
     """Whether each raw row has a number below or above every live point's."""
-    table = view.table
-    counts = [(part, count_bits(table.live, part.start, part.stop)) for part in view.layout.parts]
-    extents = [_extent_of(part, table, count, budget) for part, count in counts if count]
+    table = snapshot.table
+    counts = [
+        (segment, count_bits(table.live, segment.start, segment.stop)) for segment in snapshot.segment_set.segments
+    ]
+    extents = [_extent_of(segment, table, count, budget) for segment, count in counts if count]
     if not extents:
         return [False] * len(raw)
     low, high = extents[0].low, extents[0].high
     for extent in extents[1:]:
         low, high = np.minimum(low, extent.low), np.maximum(high, extent.high)
     outside = (raw < low) | (raw > high)
-    if view.settings.features:
-        outside[:, view.settings.category_columns] = False
+    if snapshot.settings.features:
+        outside[:, snapshot.settings.category_columns] = False
     return list(map(bool, np.any(outside, axis=1)))

@@ -12,7 +12,7 @@ from vicino.errors import InvalidError, NotFoundError, quoted
 from vicino.features.named import decode_named
 from vicino.kernels.bits import count_bits
 from vicino.messages.points import GetPoints
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import PointId
 
 Rendered = dict[str, Any]
@@ -23,16 +23,16 @@ def text_bytes(texts: list[bytes | None]) -> int:
     return sum(map(len, filter(None, texts)))
 
 
-def check_returned_values(view: View, points: int) -> None:
-    if (values := points * (view.settings.dim or 0)) > limits.MAX_RETURNED_VALUES:
+def check_returned_values(snapshot: Snapshot, points: int) -> None:
+    if (values := points * (snapshot.settings.dim or 0)) > limits.MAX_RETURNED_VALUES:
         raise InvalidError(
             f"{points} vectors make {values} values; a reply holds up to {limits.MAX_RETURNED_VALUES}; ask for fewer"
         )
 
 
-def add_attributes(view: View, rows: Ints, points: list[Rendered], metadata: bool) -> None:
+def add_attributes(snapshot: Snapshot, rows: Ints, points: list[Rendered], metadata: bool) -> None:
     """Give each point its label and target where it has them, and its metadata when asked."""
-    table = view.table
+    table = snapshot.table
     log, records = table.log, table.log.records_of(rows)
     if table.has_labels:
         for point, label in zip(points, log.labels.values.take(records).tolist(), strict=True):
@@ -54,47 +54,49 @@ def add_attributes(view: View, rows: Ints, points: list[Rendered], metadata: boo
                 point["metadata"] = orjson.Fragment(text)
 
 
-def add_values(view: View, rows: Ints, points: list[Rendered], vector_too: bool = False) -> None:
+def add_values(snapshot: Snapshot, rows: Ints, points: list[Rendered], vector_too: bool = False) -> None:
     """Give each point its features where they are named, and otherwise its vector."""
     if not len(rows):
         return
-    check_returned_values(view, len(rows))
-    raw, settings = view.layout.raw(rows), view.settings
+    check_returned_values(snapshot, len(rows))
+    raw, settings = snapshot.segment_set.raw(rows), snapshot.settings
     if settings.features:
-        for point, named in zip(points, decode_named(raw, settings.features, view.definition.categories), strict=True):
+        for point, named in zip(
+            points, decode_named(raw, settings.features, snapshot.definition.categories), strict=True
+        ):
             point["features"] = named
     if not settings.features or (vector_too and not settings.category_columns and not settings.imputes):
         for point, vector in zip(points, raw, strict=True):
             point["vector"] = vector
 
 
-def points_at(view: View, rows: Ints) -> list[Rendered]:
-    points = [{"id": point_id} for point_id in view.table.ids.of_rows(rows)]
-    add_attributes(view, rows, points, metadata=True)
-    add_values(view, rows, points)
+def points_at(snapshot: Snapshot, rows: Ints) -> list[Rendered]:
+    points = [{"id": point_id} for point_id in snapshot.table.ids.of_rows(rows)]
+    add_attributes(snapshot, rows, points, metadata=True)
+    add_values(snapshot, rows, points)
     return points
 
 
-def rows_of(view: View, ids: Sequence[PointId], field: str | None = None) -> Ints:
+def rows_of(snapshot: Snapshot, ids: Sequence[PointId], field: str | None = None) -> Ints:
     """The rows of ids that must all exist. `field` names their list in the request."""
-    rows = view.table.find(ids)
+    rows = snapshot.table.find(ids)
     if len(rows) and rows.min() < 0:
         item = int(rows.argmin())
         where = f"{field}[{item}]: " if field else ""
-        raise NotFoundError(f"{where}no point of {quoted(view.head.name)} has the id {quoted(ids[item])}")
+        raise NotFoundError(f"{where}no point of {quoted(snapshot.head.name)} has the id {quoted(ids[item])}")
     return rows
 
 
-def page(view: View, request: GetPoints) -> Rendered:
+def page(snapshot: Snapshot, request: GetPoints) -> Rendered:
     """The ids that exist, in the order asked; or one page in write order, which later writes do not shift."""
-    table = view.table
+    table = snapshot.table
     if request.ids is not None:
         rows = table.find(request.ids)
-        return {"points": points_at(view, rows[rows >= 0]), "total": int((rows >= 0).sum()), "next": None}
-    bits = view.matching(request.filter)
+        return {"points": points_at(snapshot, rows[rows >= 0]), "total": int((rows >= 0).sum()), "next": None}
+    bits = snapshot.matching(request.filter)
     rows = table.rows_in(bits, int(table.seqs.values.searchsorted(int(request.cursor or 0))), request.limit + 1)
     return {
-        "points": points_at(view, rows[: request.limit]),
+        "points": points_at(snapshot, rows[: request.limit]),
         "total": count_bits(bits, 0, table.size),
         "next": str(table.seqs.values[rows[-1]]) if len(rows) > request.limit else None,
     }

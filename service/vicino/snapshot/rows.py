@@ -25,7 +25,7 @@ def _labelled(attributes: Attributes) -> Bools:
 
 
 @dataclass(frozen=True)
-class Table:
+class RowTable:
     """Immutable to its readers. Only the newest table of a dataset may be changed into another."""
 
     seqs: Growing = field(default_factory=lambda: Growing.empty(np.int64))
@@ -66,9 +66,9 @@ class Table:
     def attributes(self, rows: Ints) -> Attributes:
         return self.log.records[self.log.records_of(rows)]
 
-    def _described(self, rows: Ints, attributes: Attributes, seqs: Growing, ids: IdMap, live: Bits) -> "Table":
+    def _described(self, rows: Ints, attributes: Attributes, seqs: Growing, ids: IdMap, live: Bits) -> "RowTable":
         size = len(seqs.values)
-        return Table(
+        return RowTable(
             seqs,
             ids,
             self.log.appended(rows, attributes, size),
@@ -77,27 +77,27 @@ class Table:
             with_bits(self.targeted, size, rows, ~np.isnan(attributes.targets)),
         )
 
-    def appended(self, block: Block) -> "Table":
+    def appended(self, block: Block) -> "RowTable":
         seqs = self.seqs.appended(block.seqs)
         rows = np.arange(self.size, len(seqs.values))
         live = with_bits(self.live, len(seqs.values), rows, True)
         return self._described(rows, block.attributes, seqs, self.ids.appended(block.ids), live)
 
-    def edited(self, edit: Edit) -> "Table":
+    def edited(self, edit: Edit) -> "RowTable":
         """Seqs that are not here belong to points that were deleted and reclaimed earlier."""
         live = self.live
         if len(edit.deleted):
             live = with_bits(live, self.size, positions_in(self.seqs.values, edit.deleted), False)
         if not len(edit.patched):
-            return Table(self.seqs, self.ids, self.log, live, self.labelled, self.targeted)
+            return RowTable(self.seqs, self.ids, self.log, live, self.labelled, self.targeted)
         rows = positions_in(self.seqs.values, edit.patched)
         return self._described(rows[rows >= 0], edit.attributes[rows >= 0], self.seqs, self.ids, live)
 
-    def compacted(self) -> "Table":
+    def compacted(self) -> "RowTable":
         """Only the live rows, numbered anew."""
         rows = self.rows_in(self.live)
         attributes = self.attributes(rows)
-        return Table(
+        return RowTable(
             Growing.of(self.seqs.values[rows]),
             self.ids.only(rows),
             self.log.only(rows),

@@ -1,4 +1,4 @@
-"""A part is one index over a run of a table's rows: a mapped segment, or a chunk of the tail."""
+"""A segment is one index over a run of a table's rows: a mapped segment, or a chunk of the tail."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,11 +9,11 @@ import numpy as np
 from vicino.arrays import Floats, Growing, Ints, frozen, positions_in
 from vicino.features.space import Space
 from vicino.indexes.base import Index
-from vicino.indexes.flat import BruteIndex
+from vicino.indexes.flat import FlatIndex
 from vicino.indexes.quantizers.sq8 import NO_CODES, encoded_like
 from vicino.indexes.registry import load_index
 from vicino.kernels.sq8 import Codes
-from vicino.snapshot.rows import Table
+from vicino.snapshot.rows import RowTable
 from vicino.store.disk.manifest import SegmentInfo, Signature, signature
 from vicino.store.disk.segment_file import map_segment
 
@@ -21,7 +21,7 @@ _counting = frozen(np.arange(1 << 12, dtype=np.int32))
 
 
 def _numbers(start: int, stop: int) -> Ints:
-    """`arange` as a slice of one shared array, so that a part without gaps needs no maps of its own."""
+    """`arange` as a slice of one shared array, so that a segment without gaps needs no maps of its own."""
     global _counting
     counting = _counting
     if stop > len(counting):
@@ -30,51 +30,51 @@ def _numbers(start: int, stop: int) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
-    """A part's own arrays, which outlive any numbering of the table. `memo` keeps what was derived from them."""
+class SegmentData:
+    """A segment's own arrays, which outlive any numbering of the table. `memo` keeps what was derived from them."""
 
     seqs: Ints
     raw: Floats
     index: Index
-    segment: SegmentInfo | None = None
+    info: SegmentInfo | None = None
     file_signature: Signature = None
     memo: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def mapped(cls, folder: Path, segment: SegmentInfo, space: Space, verify: bool) -> Self:
-        file_signature = signature(folder / segment.file)
-        saved = map_segment(folder / segment.file, verify)
-        index = load_index(saved.arrays["vectors"], space.measure, saved)
-        return cls(saved.arrays["seqs"], saved.arrays["raw"], index, segment, file_signature)
+    def mapped(cls, folder: Path, info: SegmentInfo, space: Space, verify: bool) -> Self:
+        file_signature = signature(folder / info.file)
+        saved = map_segment(folder / info.file, verify)
+        index = load_index(saved.arrays["vectors"], space.metric, saved)
+        return cls(saved.arrays["seqs"], saved.arrays["raw"], index, info, file_signature)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Part:
+class Segment:
     """Covers table rows `start` up to `stop`. The two maps hold -1 for a dead row that the other side has dropped."""
 
-    stored: Stored
+    data: SegmentData
     start: int
     stop: int
     table_rows: Ints
     local_rows: Ints
 
     @classmethod
-    def unbroken(cls, stored: Stored, start: int) -> Self:
-        size = len(stored.seqs)
-        return cls(stored, start, start + size, _numbers(start, start + size), _numbers(0, size))
+    def unbroken(cls, data: SegmentData, start: int) -> Self:
+        size = len(data.seqs)
+        return cls(data, start, start + size, _numbers(start, start + size), _numbers(0, size))
 
     @classmethod
-    def placed(cls, stored: Stored, table: Table) -> Self:
+    def placed(cls, data: SegmentData, table: RowTable) -> Self:
         seqs = table.seqs.values
-        start, stop = int(seqs.searchsorted(stored.seqs[0])), int(seqs.searchsorted(stored.seqs[-1], "right"))
-        if np.array_equal(seqs[start:stop], stored.seqs):
-            return cls.unbroken(stored, start)
-        maps = positions_in(seqs, stored.seqs), positions_in(stored.seqs, seqs[start:stop])
-        return cls(stored, start, stop, *(frozen(rows.astype(np.int32)) for rows in maps))
+        start, stop = int(seqs.searchsorted(data.seqs[0])), int(seqs.searchsorted(data.seqs[-1], "right"))
+        if np.array_equal(seqs[start:stop], data.seqs):
+            return cls.unbroken(data, start)
+        maps = positions_in(seqs, data.seqs), positions_in(data.seqs, seqs[start:stop])
+        return cls(data, start, stop, *(frozen(rows.astype(np.int32)) for rows in maps))
 
 
 @dataclass(frozen=True, slots=True)
-class Chunk:
+class TailChunk:
     """The growing arrays of a run of the tail. It borrows a segment's coding, so that scanning it is as quick."""
 
     space: Space
@@ -98,15 +98,17 @@ class Chunk:
             Growing.empty(np.float32),
         )
 
-    def appended(self, seqs: Ints, raw: Floats) -> "Chunk":
+    def appended(self, seqs: Ints, raw: Floats) -> "TailChunk":
         vectors, codes, errors = self.space.transform(raw), self.codes, self.errors
         if self.coding is not NO_CODES:
-            coded = encoded_like(self.coding, np.ascontiguousarray(vectors), self.space.measure)
+            coded = encoded_like(self.coding, np.ascontiguousarray(vectors), self.space.metric)
             codes, errors = codes.appended(coded.rows), errors.appended(coded.errors)
         grown = self.vectors and self.vectors.appended(vectors)
-        return Chunk(self.space, self.coding, self.seqs.appended(seqs), self.raw.appended(raw), grown, codes, errors)
+        return TailChunk(
+            self.space, self.coding, self.seqs.appended(seqs), self.raw.appended(raw), grown, codes, errors
+        )
 
-    def stored(self) -> Stored:
+    def data(self) -> SegmentData:
         codes = self.coding._replace(rows=frozen(self.codes.values), errors=frozen(self.errors.values))
-        index = BruteIndex((self.vectors or self.raw).values, self.space.measure, codes)
-        return Stored(self.seqs.values, self.raw.values, index)
+        index = FlatIndex((self.vectors or self.raw).values, self.space.metric, codes)
+        return SegmentData(self.seqs.values, self.raw.values, index)

@@ -9,8 +9,8 @@ from vicino.arrays import Floats, Ints, row_slices
 from vicino.features.space import Space
 from vicino.indexes.quantizers.sq8 import NO_CODES
 from vicino.kernels.sq8 import Codes
-from vicino.snapshot.rows import Table
-from vicino.snapshot.segment import Chunk, Part, Stored
+from vicino.snapshot.rows import RowTable
+from vicino.snapshot.segment import Segment, SegmentData, TailChunk
 from vicino.store.disk.manifest import Manifest
 
 # The tail grows a chunk at a time, so that a bulk load never copies more than this many values at once.
@@ -18,75 +18,80 @@ _CHUNK_VALUES = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """The parts stand in write order. `manifest` lists the segments among them; `chunk` is the last, if it grows."""
+class SegmentSet:
+    """The segments stand in write order. `manifest` lists the segments among them; `chunk` is the last, if it grows."""
 
     space: Space
-    parts: tuple[Part, ...] = ()
+    segments: tuple[Segment, ...] = ()
     manifest: Manifest | None = None
-    chunk: Chunk | None = None
+    chunk: TailChunk | None = None
 
     @property
-    def segments(self) -> list[Part]:
-        return [part for part in self.parts if part.stored.segment]
+    def built(self) -> list[Segment]:
+        return [segment for segment in self.segments if segment.data.info]
 
     def _coding(self) -> Codes:
-        return self.parts[0].stored.index.codes if self.parts and self.parts[0].stored.segment else NO_CODES
+        return self.segments[0].data.index.codes if self.segments and self.segments[0].data.info else NO_CODES
 
-    def appended(self, start: int, seqs: Ints, raw: Floats) -> "Layout":
+    def appended(self, start: int, seqs: Ints, raw: Floats) -> "SegmentSet":
         """With these points, which are the table's rows from `start` on."""
-        chunk, parts = self.chunk, self.parts
+        chunk, segments = self.chunk, self.segments
         if chunk is None or chunk.raw.values.size >= _CHUNK_VALUES:
-            chunk = Chunk.empty(self.space, self._coding())
+            chunk = TailChunk.empty(self.space, self._coding())
         else:
-            start, parts = parts[-1].start, parts[:-1]
+            start, segments = segments[-1].start, segments[:-1]
         chunk = chunk.appended(seqs, raw)
-        return Layout(self.space, (*parts, Part.unbroken(chunk.stored(), start)), self.manifest, chunk)
+        return SegmentSet(self.space, (*segments, Segment.unbroken(chunk.data(), start)), self.manifest, chunk)
 
     def rearranged(
-        self, old: Table, table: Table, space: Space, manifest: Manifest | None = None, segments: Sequence[Stored] = ()
-    ) -> "Layout":
-        """This layout of `old` as one of `table`: the given segments, then the newer live rows as a fresh tail."""
+        self,
+        old: RowTable,
+        table: RowTable,
+        space: Space,
+        manifest: Manifest | None = None,
+        built: Sequence[SegmentData] = (),
+    ) -> "SegmentSet":
+        """This segment set of `old` as one of `table`: the given segments, then the newer live rows as a fresh tail."""
         if not table.size:
-            return Layout(space)
-        parts = [Part.placed(stored, table) for stored in segments]
-        coding = Layout(space, tuple(parts))._coding()
-        indexed = segments[-1].segment.next_seq if segments and segments[-1].segment else 0
+            return SegmentSet(space)
+        segments = [Segment.placed(data, table) for data in built]
+        coding = SegmentSet(space, tuple(segments))._coding()
+        indexed = built[-1].info.next_seq if built and built[-1].info else 0
         newer = old.rows_in(old.live, int(old.seqs.values.searchsorted(indexed)))
         for run in row_slices(len(newer), space.settings.dim or 1, _CHUNK_VALUES):
-            chunk = Chunk.empty(space, coding).appended(old.seqs.values[newer[run]], self.raw(newer[run]))
-            parts.append(Part.placed(chunk.stored(), table))
-        return Layout(space, tuple(parts), manifest)
+            chunk = TailChunk.empty(space, coding).appended(old.seqs.values[newer[run]], self.raw(newer[run]))
+            segments.append(Segment.placed(chunk.data(), table))
+        return SegmentSet(space, tuple(segments), manifest)
 
     def raw(self, rows: Ints, columns: slice = slice(None)) -> Floats:
         """Live rows as they were written."""
-        return self._gather(rows, [part.stored.raw[:, columns] for part in self.parts])
+        return self._gather(rows, [segment.data.raw[:, columns] for segment in self.segments])
 
     def vectors(self, rows: Ints) -> Floats:
         """Live rows as they are searched."""
-        return self._gather(rows, [part.stored.index.vectors for part in self.parts])
+        return self._gather(rows, [segment.data.index.vectors for segment in self.segments])
 
     def _gather(self, rows: Ints, matrices: list[Floats]) -> Floats:
         if not matrices:
             return np.empty((0, self.space.settings.dim or 0))
         if len(matrices) == 1:
-            return matrices[0][self.parts[0].local_rows[rows - self.parts[0].start]]
+            return matrices[0][self.segments[0].local_rows[rows - self.segments[0].start]]
         gathered = np.empty((len(rows), matrices[0].shape[1]), matrices[0].dtype)
-        for part, matrix in zip(self.parts, matrices, strict=True):
-            inside = (rows >= part.start) & (rows < part.stop)
-            gathered[inside] = matrix[part.local_rows[rows[inside] - part.start]]
+        for segment, matrix in zip(self.segments, matrices, strict=True):
+            inside = (rows >= segment.start) & (rows < segment.stop)
+            gathered[inside] = matrix[segment.local_rows[rows[inside] - segment.start]]
         return gathered
 
 
 @dataclass(frozen=True)
 class RawPoints:
-    """Some live rows of a layout, readable a rectangle at a time without copying them all."""
+    """Some live rows of a segment set, readable a rectangle at a time without copying them all."""
 
-    layout: Layout
+    segment_set: SegmentSet
     rows: Ints
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, rectangle: tuple[slice, slice], /) -> Floats:
-        return self.layout.raw(self.rows[rectangle[0]], rectangle[1])
+        return self.segment_set.raw(self.rows[rectangle[0]], rectangle[1])

@@ -1,4 +1,4 @@
-"""The rows that may answer a query, and each part's share of them."""
+"""The rows that may answer a query, and each segment's share of them."""
 
 import numpy as np
 
@@ -7,16 +7,16 @@ from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.planner import Shape
 from vicino.kernels.bits import Mask, count_bits, list_bits, with_bits
 from vicino.lazy import lazy
-from vicino.snapshot.segment import Part
-from vicino.snapshot.segment_set import Layout
+from vicino.snapshot.segment import Segment
+from vicino.snapshot.segment_set import SegmentSet
 
 
 class Share:
-    """The selected rows within one part. It is that part's `Allowed`. `wider` is the share that it was cut from."""
+    """The selected rows within one segment. `wider` is the share that it was cut from."""
 
-    def __init__(self, part: Part, bits: Bits, count: int, narrowed: bool, wider: "Share | None" = None) -> None:
-        self.part, self.index, self.count, self._bits, self._wider = part, part.stored.index, count, bits, wider
-        index, size = self.index, len(part.stored.seqs)
+    def __init__(self, segment: Segment, bits: Bits, count: int, narrowed: bool, wider: "Share | None" = None) -> None:
+        self.segment, self.index, self.count, self._bits, self._wider = segment, segment.data.index, count, bits, wider
+        index, size = self.index, len(segment.data.seqs)
         calibration = index.calibration if isinstance(index, HnswIndex) else None
         self.shape = Shape(
             index.kind, size, count, narrowed, index.vectors.shape[1], len(index.codes.rows) > 0, calibration
@@ -28,7 +28,7 @@ class Share:
 
     @lazy
     def mask(self) -> Mask:
-        return Mask(frozen(self._bits), self.part.table_rows)
+        return Mask(frozen(self._bits), self.segment.table_rows)
 
     @lazy
     def rows(self) -> Ints:
@@ -40,24 +40,30 @@ class Share:
         return np.delete(wider.rows, wider.rows.searchsorted(excluded))
 
     def _rows_in(self, bits: Bits, count: int) -> Ints:
-        part = self.part
-        rows: Ints = part.local_rows.take(list_bits(bits, part.start, part.stop, count) - part.start)
+        segment = self.segment
+        rows: Ints = segment.local_rows.take(list_bits(bits, segment.start, segment.stop, count) - segment.start)
         return rows
 
 
 class Selection:
     """`narrowed` says that more than deletion has thinned the rows, so no calibration speaks for a walk among them."""
 
-    def __init__(self, layout: Layout, bits: Bits, narrowed: bool, wider: "Selection | None" = None) -> None:
-        self.layout, self.bits, self.narrowed = layout, bits, narrowed
-        parts = [(share.part, share) for share in wider.shares] if wider else [(part, None) for part in layout.parts]
+    def __init__(self, segment_set: SegmentSet, bits: Bits, narrowed: bool, wider: "Selection | None" = None) -> None:
+        self.segment_set, self.bits, self.narrowed = segment_set, bits, narrowed
+        segments = (
+            [(share.segment, share) for share in wider.shares]
+            if wider
+            else [(segment, None) for segment in segment_set.segments]
+        )
         self.shares: list[Share] = [
-            Share(part, bits, count, narrowed, share)
-            for part, share in parts
-            if (count := count_bits(bits, part.start, part.stop))
+            Share(segment, bits, count, narrowed, share)
+            for segment, share in segments
+            if (count := count_bits(bits, segment.start, segment.stop))
         ]
         self.count = sum(share.count for share in self.shares)
 
     def without(self, rows: Ints) -> "Selection":
         """Negative rows are passed over."""
-        return Selection(self.layout, with_bits(self.bits, 64 * len(self.bits), rows, False), narrowed=True, wider=self)
+        return Selection(
+            self.segment_set, with_bits(self.bits, 64 * len(self.bits), rows, False), narrowed=True, wider=self
+        )

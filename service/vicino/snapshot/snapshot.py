@@ -1,4 +1,4 @@
-"""A dataset at one version. A query reads one view from start to end, and takes no lock."""
+"""A dataset at one version. A query reads one snapshot from start to end, and takes no lock."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -15,11 +15,11 @@ from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import count_bits
 from vicino.lazy import lazy
 from vicino.snapshot.budget import UNLIMITED, Budget
-from vicino.snapshot.rows import Table
-from vicino.snapshot.segment_set import Layout, RawPoints
+from vicino.snapshot.rows import RowTable
+from vicino.snapshot.segment_set import RawPoints, SegmentSet
 from vicino.snapshot.selection import Selection
 from vicino.spec import DatasetSettings, Label
-from vicino.store.disk.manifest import BuildWish, Cache
+from vicino.store.disk.manifest import Cache, RequestedBuild
 from vicino.store.records import Change, Definition, Head
 
 # Up to this many values, `refit: auto` follows every write, and a change of space needs no build to take effect.
@@ -46,38 +46,38 @@ def _filter_key(document: dict[str, Any]) -> bytes:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Snapshot:
     head: Head
     definition: Definition
     cache: Cache
-    table: Table
-    layout: Layout
-    wish: BuildWish
+    table: RowTable
+    segment_set: SegmentSet
+    requested_build: RequestedBuild
 
     @property
     def settings(self) -> DatasetSettings:
         return self.definition.settings
 
     def fit_now(self, settings: DatasetSettings) -> Fit | None:
-        return fit(settings, RawPoints(self.layout, self.table.rows_in(self.table.live)))
+        return fit(settings, RawPoints(self.segment_set, self.table.rows_in(self.table.live)))
 
     @lazy
     def wanted_space(self) -> Space:
-        """The space that the settings call for. The layout may still be in an older one."""
+        """The space that the settings call for. The segment set may still be in an older one."""
         if self.definition.fits_lazily:
             return Space(settings=self.settings, fit=self.fit_now(self.settings))
         return self.definition.space
 
     @lazy
-    def _lazily_fitted(self) -> Layout:
-        if self.wanted_space.key == self.layout.space.key:
-            return self.layout
-        return self.layout.rearranged(self.table, self.table, self.wanted_space)
+    def _lazily_fitted(self) -> SegmentSet:
+        if self.wanted_space.key == self.segment_set.space.key:
+            return self.segment_set
+        return self.segment_set.rearranged(self.table, self.table, self.wanted_space)
 
-    def searched(self, budget: Budget = UNLIMITED) -> Layout:
-        """The layout that answers queries."""
+    def searched(self, budget: Budget = UNLIMITED) -> SegmentSet:
+        """The segment set that answers queries."""
         if not self.definition.fits_lazily:
-            return self.layout
+            return self.segment_set
         if "_lazily_fitted" not in self.__dict__:
             budget.spend_a_lot()
         return self._lazily_fitted
@@ -122,40 +122,45 @@ class View:
     def rows_with_missing_values(self) -> int:
         rows = self.table.rows_in(self.table.live)
         runs = row_slices(len(rows), self.settings.dim or 1)
-        return sum(int(np.isnan(self.layout.raw(rows[run])).any(axis=1).sum()) for run in runs)
+        return sum(int(np.isnan(self.segment_set.raw(rows[run])).any(axis=1).sum()) for run in runs)
 
-    def in_wanted_space(self, was_lazy: bool = False) -> "View":
+    def in_wanted_space(self, was_lazy: bool = False) -> "Snapshot":
         """Moved to its settings' space now, unless it is large and has segments to serve until a build is done."""
-        definition, layout = self.definition, self.layout
-        if layout.space.key == definition.space.key or (definition.fits_lazily and layout.parts):
+        definition, segment_set = self.definition, self.segment_set
+        if segment_set.space.key == definition.space.key or (definition.fits_lazily and segment_set.segments):
             return self
         # Requests may leave values out as soon as the settings allow it, and the old space has no medians for them.
-        old_space_serves = not was_lazy and (layout.space.settings.imputes or not self.settings.imputes)
-        has_indexed_points = any(count_bits(self.table.live, part.start, part.stop) for part in layout.segments)
+        old_space_serves = not was_lazy and (segment_set.space.settings.imputes or not self.settings.imputes)
+        has_indexed_points = any(
+            count_bits(self.table.live, segment.start, segment.stop) for segment in segment_set.built
+        )
         if has_indexed_points and old_space_serves and not is_small(self.table.count, self.settings):
             return self
-        return replace(self, layout=layout.rearranged(self.table, self.table, definition.space))
+        return replace(self, segment_set=segment_set.rearranged(self.table, self.table, definition.space))
 
-    def after(self, change: Change, indexed_until: int = 0) -> "View":
-        """The next view. Points before seq `indexed_until` come without vectors, since segments hold them."""
-        view = replace(self, head=change.head, definition=change.definition or self.definition)
+    def after(self, change: Change, indexed_until: int = 0) -> "Snapshot":
+        """The next snapshot. Points before seq `indexed_until` come without vectors, since segments hold them."""
+        snapshot = replace(self, head=change.head, definition=change.definition or self.definition)
         if change.definition:
-            view = view.in_wanted_space(was_lazy=self.definition.fits_lazily)
-        table, layout = view.table, view.layout
+            snapshot = snapshot.in_wanted_space(was_lazy=self.definition.fits_lazily)
+        table, segment_set = snapshot.table, snapshot.segment_set
         for block in change.blocks:
             skipped = int(block.seqs.searchsorted(indexed_until)) if indexed_until else 0
             if block.raw is not None and skipped < len(block.seqs):
-                layout = layout.appended(table.size + skipped, block.seqs[skipped:], block.raw[skipped:])
+                segment_set = segment_set.appended(table.size + skipped, block.seqs[skipped:], block.raw[skipped:])
             table = table.appended(block)
         if change.edit:
             table = table.edited(change.edit)
         if table.is_wasteful and not indexed_until:
-            compact, segments = table.compacted(), [part.stored for part in layout.segments]
-            table, layout = compact, layout.rearranged(table, compact, layout.space, layout.manifest, segments)
-        view = replace(view, table=table, layout=layout)
+            compact, segments = table.compacted(), [segment.data for segment in segment_set.built]
+            table, segment_set = (
+                compact,
+                segment_set.rearranged(table, compact, segment_set.space, segment_set.manifest, segments),
+            )
+        snapshot = replace(snapshot, table=table, segment_set=segment_set)
         if change.edit and not indexed_until:
-            view = view.in_wanted_space()
+            snapshot = snapshot.in_wanted_space()
         if table.live is self.table.live and not change.definition:
             # A patch moves no point, so a lazy fit still holds.
-            view.__dict__.update({name: self.__dict__[name] for name in _FIT_MEMOS if name in self.__dict__})
-        return view
+            snapshot.__dict__.update({name: self.__dict__[name] for name in _FIT_MEMOS if name in self.__dict__})
+        return snapshot

@@ -77,19 +77,19 @@ def _copy_segments(source: Cache, target: Cache, version: int) -> None:
 def copy_store(source: Database, caches: Path | None, target: Database, folder: DataFolder) -> Copied:
     """All or nothing. The segments under `caches` go to `folder`, so that the copy walks the very same graphs."""
     upgrade(target)
-    with target.snapshot() as connection:
+    with target.reading() as connection:
         _refuse_data(Reader(connection))
     # The copy's history parts from the original's here, and no segment of one may ever be taken for the other's.
     uid = new_uid()
     if caches:
         # Before the store, which must have reached every version that a segment was read at.
-        with source.snapshot() as connection:
+        with source.reading() as connection:
             reader = Reader(connection)
             heads = reader.heads()
         for head in heads:
             original = Cache(caches / folder.cache(reader.stamp.uid, head.uid).name)
             _copy_segments(original, Cache(folder.cache(uid, head.uid)), reader.stamp.version)
-    with transaction(target) as writer, source.snapshot() as connection:
+    with transaction(target) as writer, source.reading() as connection:
         _refuse_data(writer)
         reader = Reader(connection)
         _copy_tables(connection, writer.connection)

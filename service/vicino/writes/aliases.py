@@ -16,9 +16,9 @@ def _after(state: State, changes: ChangeAliases) -> dict[str, str]:
             raise NotFoundError(f"no alias is named {quoted(alias)}; GET /v1/aliases lists them")
         aliases.pop(alias, None)
     for alias, name in changes.set.items():
-        if alias in state.views:
+        if alias in state.snapshots:
             raise ConflictError(f"the alias {quoted(alias)} is the name of a dataset; expected a free name or an alias")
-        aliases[alias] = state.view(name).head.name
+        aliases[alias] = state.snapshot(name).head.name
     if len(aliases) > MAX_ALIASES:
         raise InvalidError(f"that would make {len(aliases)} aliases; the limit is {MAX_ALIASES}")
     return dict(sorted(aliases.items()))
@@ -28,6 +28,6 @@ def change(catalog: Catalog, changes: ChangeAliases) -> Aliases:
     with catalog.writing() as writer:
         state = catalog.state
         before, after = state.aliases, _after(state, changes)
-        moved = {alias: state.views[name].head.uid for alias, name in after.items() if before.get(alias) != name}
+        moved = {alias: state.snapshots[name].head.uid for alias, name in after.items() if before.get(alias) != name}
         writer.set_aliases(moved | dict.fromkeys(changes.remove))
     return Aliases(aliases=after, version=writer.resulting_version)

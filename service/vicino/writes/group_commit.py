@@ -39,7 +39,7 @@ def _shared_out(joint: Written, requests: list[Sequence[Any]]) -> list[Written |
     return outcomes
 
 
-def write_jointly(catalog: Catalog, write: Write, requests: list[Sequence[Any]]) -> list[Written | VicinoError]:
+def commit_together(catalog: Catalog, write: Write, requests: list[Sequence[Any]]) -> list[Written | VicinoError]:
     """No request may be empty. A failure of the store is raised, since it is everyone's."""
     if len(requests) > 1:
         try:

@@ -6,7 +6,7 @@ from vicino.catalog.catalog import Catalog
 from vicino.errors import MemoryFullError
 from vicino.features.named import Categories
 from vicino.snapshot.memory import memory_bytes
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 
 # A point's id, attributes and graph links.
@@ -15,7 +15,7 @@ _BYTES_PER_POINT = 256
 _UNMEASURED_SHARE = 0.01
 
 _allowances: WeakKeyDictionary[Catalog, float] = WeakKeyDictionary()
-_measured: WeakKeyDictionary[View, int] = WeakKeyDictionary()
+_measured: WeakKeyDictionary[Snapshot, int] = WeakKeyDictionary()
 
 
 def bytes_per_point(settings: DatasetSettings, categories: Categories) -> int:
@@ -26,11 +26,11 @@ def bytes_per_point(settings: DatasetSettings, categories: Categories) -> int:
     return _BYTES_PER_POINT + (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed) + width
 
 
-def _live_bytes(view: View) -> int:
+def _live_bytes(snapshot: Snapshot) -> int:
     """Deleted points are left out, since the next build frees them and a delete must make room at once."""
-    if view not in _measured:
-        _measured[view] = memory_bytes(view) * view.table.count // (view.table.size or 1)
-    return _measured[view]
+    if snapshot not in _measured:
+        _measured[snapshot] = memory_bytes(snapshot) * snapshot.table.count // (snapshot.table.size or 1)
+    return _measured[snapshot]
 
 
 def check_room(catalog: Catalog, growth: int) -> None:
@@ -40,7 +40,7 @@ def check_room(catalog: Catalog, growth: int) -> None:
         _allowances[catalog] = allowance - max(growth, 0)
         return
     limit = catalog.settings.max_memory_mb << 20
-    used = sum(map(_live_bytes, catalog.state.views.values()))
+    used = sum(map(_live_bytes, catalog.state.snapshots.values()))
     if used + growth > limit:
         raise MemoryFullError(
             f"the datasets take {used / 2**20:.1f} MB of memory, and this write needs {growth / 2**20:.1f} MB more; "

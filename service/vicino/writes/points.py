@@ -17,8 +17,8 @@ from vicino.features.parse import Place
 from vicino.messages.points import Deleted, DeletePoints, Point, PointPatch, Written
 from vicino.snapshot.ids import highest_integer
 from vicino.snapshot.points import text_bytes
-from vicino.snapshot.rows import Table
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.rows import RowTable
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings, PointId
 from vicino.store.records import NO_SEQS, Attributes, Block, Edit
 from vicino.store.sql.writer import Transaction
@@ -58,7 +58,9 @@ class Batch:
         return cls(settings, ids, attributes, raw, categories_in(inputs, settings))
 
 
-def growth(table: Table, added: Attributes, replaced: Ints, settings: DatasetSettings, categories: Categories) -> int:
+def growth(
+    table: RowTable, added: Attributes, replaced: Ints, settings: DatasetSettings, categories: Categories
+) -> int:
     """About how many bytes of memory a write adds, when points with these attributes replace those rows."""
     points = (len(added) - len(replaced)) * memory_limit.bytes_per_point(settings, categories)
     freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
@@ -66,10 +68,10 @@ def growth(table: Table, added: Attributes, replaced: Ints, settings: DatasetSet
 
 
 def store_batch(
-    catalog: Catalog, writer: Transaction, view: View, batch: Batch, insert_only: bool = False
+    catalog: Catalog, writer: Transaction, snapshot: Snapshot, batch: Batch, insert_only: bool = False
 ) -> tuple[list[PointId], int]:
     """Record the batch, replacing points with the same ids. Returns its ids and the dataset's new count."""
-    head, table = view.head, view.table
+    head, table = snapshot.head, snapshot.table
     ids = validate.with_all_ids(batch.ids, head.highest_id)
     keys = validate.distinct_keys(ids, _place)
     rows = table.ids.find(keys, table.live)
@@ -84,14 +86,14 @@ def store_batch(
         highest_id=max(head.highest_id, highest_integer(keys)),
         changed_rows=head.changed_rows + len(ids),
     )
-    definition, count = view.definition, table.count + len(ids) - len(replaced)
+    definition, count = snapshot.definition, table.count + len(ids) - len(replaced)
     if batch.settings != definition.settings:
         definition = definition.replaced(settings=batch.settings)
     if (categories := merge_categories(definition.categories, batch.categories)) != definition.categories:
         definition = definition.replaced(categories=categories)
     memory_limit.check_room(catalog, growth(table, batch.attributes, replaced, batch.settings, categories))
     definition = refit.on_write(definition, head, count, batch.raw)
-    changed = None if definition is view.definition else definition
+    changed = None if definition is snapshot.definition else definition
     writer.record(head, changed, [block], Edit.deleting(table.seqs.values[replaced]))
     return ids, count
 
@@ -102,15 +104,15 @@ def upsert(
     state = catalog.state
     seen = state.get(name)
     if not points:
-        return Written(ids=[], count=state.view(name).table.count, version=state.stamp.version)
+        return Written(ids=[], count=state.snapshot(name).table.count, version=state.stamp.version)
     # Decoded before the write lock is taken, and again only if the settings have changed meanwhile.
     batch = Batch.of(points, seen.settings) if seen else None
     with catalog.writing(versions) as writer:
-        view = catalog.state.view(name)
-        if seen is None or batch is None or view.settings != seen.settings:
-            batch = Batch.of(points, view.settings)
-        ids, count = store_batch(catalog, writer, view, batch, insert_only)
-    refit.store_overdue_fit(catalog, view.head.name)
+        snapshot = catalog.state.snapshot(name)
+        if seen is None or batch is None or snapshot.settings != seen.settings:
+            batch = Batch.of(points, snapshot.settings)
+        ids, count = store_batch(catalog, writer, snapshot, batch, insert_only)
+    refit.store_overdue_fit(catalog, snapshot.head.name)
     return Written.model_construct(ids=ids, count=count, version=writer.version)
 
 
@@ -143,8 +145,8 @@ def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: 
     ids = [change["id"] for change in patches]
     keys = validate.distinct_keys(ids, _place)
     with catalog.writing(versions) as writer:
-        view = catalog.state.view(name)
-        table = view.table
+        snapshot = catalog.state.snapshot(name)
+        table = snapshot.table
         rows = table.ids.find(keys, table.live)
         if len(rows) and rows.min() < 0:
             item = int(rows.argmin())
@@ -153,8 +155,8 @@ def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: 
         if any("label" in change for change in patches):
             validate.check_labels(attributes.labels, table, rows, _place)
         if len(rows):
-            memory_limit.check_room(catalog, growth(table, attributes, rows, view.settings, {}))
-            writer.record(view.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))
+            memory_limit.check_room(catalog, growth(table, attributes, rows, snapshot.settings, {}))
+            writer.record(snapshot.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))
     return Written.model_construct(ids=table.ids.of_rows(rows), count=table.count, version=writer.resulting_version)
 
 
@@ -163,16 +165,16 @@ def delete(catalog: Catalog, name: str, request: DeletePoints) -> Deleted:
         # A filter's first use is its slowest, so that happens before the write lock is taken.
         seen.matching(request.filter)
     with catalog.writing() as writer:
-        view = catalog.state.view(name)
-        table = view.table
+        snapshot = catalog.state.snapshot(name)
+        table = snapshot.table
         rows = np.unique(
-            table.rows_in(view.matching(request.filter)) if request.ids is None else table.find(request.ids)
+            table.rows_in(snapshot.matching(request.filter)) if request.ids is None else table.find(request.ids)
         )
         rows = rows[rows >= 0]
         count = table.count - len(rows)
         if len(rows):
-            head = view.head._replace(changed_rows=view.head.changed_rows + len(rows))
-            definition = refit.on_write(view.definition, head, count)
-            changed = None if definition is view.definition else definition
+            head = snapshot.head._replace(changed_rows=snapshot.head.changed_rows + len(rows))
+            definition = refit.on_write(snapshot.definition, head, count)
+            changed = None if definition is snapshot.definition else definition
             writer.record(head, changed, edit=Edit.deleting(table.seqs.values[rows]))
     return Deleted(deleted=len(rows), count=count, version=writer.resulting_version)

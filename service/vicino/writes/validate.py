@@ -12,7 +12,7 @@ from vicino.errors import InvalidError, quoted
 from vicino.features.parse import Place
 from vicino.kernels.bits import with_bits
 from vicino.snapshot.ids import first_repeat, highest_integer, keys_of
-from vicino.snapshot.rows import Table
+from vicino.snapshot.rows import RowTable
 from vicino.spec import PointId
 from vicino.store.records import NO_SEQS
 
@@ -50,13 +50,13 @@ def metadata_bytes(metadata: dict[str, Any] | None, place: Place, item: int) -> 
     return bytes(memoryview(content))
 
 
-def label_type(table: Table, replaced: Ints = NO_SEQS) -> type | None:
+def label_type(table: RowTable, replaced: Ints = NO_SEQS) -> type | None:
     """Of the points that stay; None if none of them has a label."""
     staying = table.rows_in(with_bits(table.live & table.labelled, table.size, replaced, False), limit=1)
     return type(table.attributes(staying).labels[0]) if len(staying) else None
 
 
-def check_labels(labels: Array, table: Table, replaced: Ints, place: Place) -> None:
+def check_labels(labels: Array, table: RowTable, replaced: Ints, place: Place) -> None:
     """The new labels must be of one type, with each other and with those of the points that stay."""
     listed = labels.tolist()
     kinds = set(map(type, listed)) - {type(None)}

@@ -25,13 +25,13 @@ _POLL_SECONDS = 0.01
 
 
 async def _described(server: Runtime, state: State, name: str) -> DatasetInfo:
-    return await server.reads.run(describe, state.view(name), state.stamp.version)
+    return await server.reads.run(describe, state.snapshot(name), state.stamp.version)
 
 
 async def _once_built(server: Runtime, name: str, wait: float, request: Request, response: Response) -> DatasetInfo:
     # An alias may move during the wait.
-    started, name = time.monotonic(), server.catalog.state.view(name).head.name
-    while not await asyncio.to_thread(is_built, (state := await server.state()).view(name)):
+    started, name = time.monotonic(), server.catalog.state.snapshot(name).head.name
+    while not await asyncio.to_thread(is_built, (state := await server.state()).snapshot(name)):
         waited = time.monotonic() - started
         if waited >= wait or shutdown.has_begun() or await request.is_disconnected():
             response.status_code = 202
@@ -53,7 +53,7 @@ async def create_dataset(server: Server, body: CreateDataset, response: Response
 async def list_datasets(server: Server, min_version: MinVersion = None) -> DatasetList:
     """List the datasets by name."""
     state = await server.state(min_version)
-    return DatasetList(datasets=[await _described(server, state, name) for name in sorted(state.views)])
+    return DatasetList(datasets=[await _described(server, state, name) for name in sorted(state.snapshots)])
 
 
 @routes.get(DATASET)

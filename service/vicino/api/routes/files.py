@@ -87,6 +87,6 @@ async def export_table(
     server: Server, name: DatasetName, format: ExportFormat = "parquet", min_version: MinVersion = None
 ) -> StreamingResponse:
     """Every point at one version, in write order. Import reads Parquet and JSON Lines back whole."""
-    view = (await server.state(min_version)).view(name)
-    headers = {"Content-Disposition": f'attachment; filename="{view.head.name}.{format}"'}
-    return StreamingResponse(export(view, format), media_type=MEDIA_TYPES[format], headers=headers)
+    snapshot = (await server.state(min_version)).snapshot(name)
+    headers = {"Content-Disposition": f'attachment; filename="{snapshot.head.name}.{format}"'}
+    return StreamingResponse(export(snapshot, format), media_type=MEDIA_TYPES[format], headers=headers)

@@ -36,12 +36,12 @@ async def readyz(server: StartingServer) -> Ready:
     """The datasets are loaded. It stays so while the store is down, since queries go on."""
     if server.not_ready:
         raise UnavailableError(f"the server is not ready: {server.not_ready}")
-    return Ready(version=server.catalog.state.stamp.version, store="down" if server.upkeep.store_problem else "up")
+    return Ready(version=server.catalog.state.stamp.version, store="down" if server.background.store_problem else "up")
 
 
 @routes.get("/metrics", response_class=PlainTextResponse)
 async def metrics(server: Server) -> Response:
     """Totals over all workers, in Prometheus's text format."""
-    collector = Metrics(await server.state(), server.refusals, not server.upkeep.store_problem)
+    collector = Metrics(await server.state(), server.refusals, not server.background.store_problem)
     # Not on a bounded pool: an overloaded server is just when its metrics are wanted.
     return Response(await asyncio.to_thread(generate_latest, collector), media_type=CONTENT_TYPE_LATEST)

@@ -31,5 +31,5 @@ async def map_points(
     min_version: MinVersion = None,
 ) -> Response:
     """A random sample on a plane: two features as written, or principal components of the searched space."""
-    view = (await server.state(latest(min_version, body.min_version))).view(name)
-    return json_reply(await server.reads.run(lambda: to_json(map_of(view, body))))
+    snapshot = (await server.state(latest(min_version, body.min_version))).snapshot(name)
+    return json_reply(await server.reads.run(lambda: to_json(map_of(snapshot, body))))

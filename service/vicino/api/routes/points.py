@@ -36,13 +36,13 @@ PathId = Annotated[str, Path(min_length=1, max_length=limits.MAX_TEXT, examples=
 @routes.post(POINTS, name="upsert", operation_id="write_points")
 async def write_points(server: Server, name: DatasetName, body: WritePoints) -> Written:
     """Add or replace points, all or none. They are on disk and searchable when the reply comes."""
-    return await server.gatherer.write(Write(name, body.mode), body.points)
+    return await server.write_batcher.write(Write(name, body.mode), body.points)
 
 
 @routes.patch(POINTS, name="patch", operation_id="patch_points")
 async def patch_points(server: Server, name: DatasetName, body: PatchPoints) -> Written:
     """Merge changes into the labels, targets and metadata of several points, all or none."""
-    return await server.gatherer.write(Write(name, "patch"), body.points)
+    return await server.write_batcher.write(Write(name, "patch"), body.points)
 
 
 @routes.get(POINTS, name="get", operation_id="list_points", response_model=PointPage)
@@ -60,8 +60,8 @@ async def list_points(
 @routes.post(f"{POINTS}/get", name="get", operation_id="get_points", response_model=PointPage)
 async def get_points(server: Server, name: DatasetName, body: GetPoints, min_version: MinVersion = None) -> Response:
     """The points with these ids, or one page of those that pass a filter."""
-    view = (await server.state(latest(min_version, body.min_version))).view(name)
-    return json_reply(await server.reads.run(lambda: to_json(page(view, body))))
+    snapshot = (await server.state(latest(min_version, body.min_version))).snapshot(name)
+    return json_reply(await server.reads.run(lambda: to_json(page(snapshot, body))))
 
 
 @routes.post(f"{POINTS}/delete", name="delete", operation_id="delete_points")
@@ -73,15 +73,15 @@ async def delete_points(server: Server, name: DatasetName, body: DeletePoints) -
 @routes.get(f"{POINTS}/{{id:path}}", name="get", operation_id="get_point", response_model=Point)
 async def get_point(server: Server, name: DatasetName, id: PathId, min_version: MinVersion = None) -> Response:
     """One point as it was written."""
-    view = (await server.state(min_version)).view(name)
-    return json_reply(to_json(points_at(view, rows_of(view, [id]))[0]))
+    snapshot = (await server.state(min_version)).snapshot(name)
+    return json_reply(to_json(points_at(snapshot, rows_of(snapshot, [id]))[0]))
 
 
 @routes.patch(f"{POINTS}/{{id:path}}", name="patch", operation_id="patch_point")
 async def patch_point(server: Server, name: DatasetName, id: PathId, body: PatchPoint) -> Written:
     """Merge changes into one point's label, target and metadata. The index is untouched."""
     change: Any = {"id": id} | {field: getattr(body, field) for field in body.model_fields_set}
-    return await server.gatherer.write(Write(name, "patch"), [change])
+    return await server.write_batcher.write(Write(name, "patch"), [change])
 
 
 class WriteRoute(NamedTuple):
@@ -97,7 +97,7 @@ _FREQUENT = {
 
 
 def frequent_write(method: str, rest: str) -> WriteRoute | None:
-    """The writes that come by the hundred a second, which the gateway serves as it does queries."""
+    """The writes that come by the hundred a second, which the fast path serves as it does queries."""
     if rest == "points":
         return _FREQUENT.get(method)
     route, _, point_id = rest.partition("/")

@@ -35,14 +35,14 @@ async def recall(
     min_version: MinVersion = None,
 ) -> RecallReport:
     """Measure recall, latency and speed-up against exact search, for each `ef_search`."""
-    view = (await server.state(latest(min_version, body.min_version))).view(name)
-    return await while_caller_waits(server, request, partial(measure_recall, view, body))
+    snapshot = (await server.state(latest(min_version, body.min_version))).snapshot(name)
+    return await while_caller_waits(server, request, partial(measure_recall, snapshot, body))
 
 
 @routes.get(f"{DATASET}/stats")
 async def stats(server: Server, name: DatasetName, min_version: MinVersion = None) -> Stats:
     """Request counts and latencies over all workers since the server started, and the dataset's size."""
-    return await server.reads.run(stats_of, server.catalog, (await server.state(min_version)).view(name))
+    return await server.reads.run(stats_of, server.catalog, (await server.state(min_version)).snapshot(name))
 
 
 @routes.post(f"{DATASET}/evaluate")
@@ -56,12 +56,12 @@ async def evaluate(
     """Score combinations of k, weights, metric and scaler on held-out points, and with `apply` adopt the best."""
     if body.apply:
         require_write(request)
-    view = (await server.state(latest(min_version, body.min_version))).view(name)
-    evaluation = await while_caller_waits(server, request, partial(scores_on, view, body))
+    snapshot = (await server.state(latest(min_version, body.min_version))).snapshot(name)
+    evaluation = await while_caller_waits(server, request, partial(scores_on, snapshot, body))
     if body.apply:
         # By its own name, since an alias may have moved to another dataset meanwhile.
-        winner = settings_of(evaluation.best, body.p or view.settings.p)
-        await server.writes.run(datasets.change, server.catalog, view.head.name, winner)
+        winner = settings_of(evaluation.best, body.p or snapshot.settings.p)
+        await server.writes.run(datasets.change, server.catalog, snapshot.head.name, winner)
         evaluation.applied = True
     return evaluation
 
@@ -69,5 +69,5 @@ async def evaluate(
 @routes.get(f"{DATASET}/diagnose")
 async def diagnose(server: Server, name: DatasetName, request: Request, min_version: MinVersion = None) -> Diagnosis:
     """Look for what makes nearest neighbours mislead. A healthy dataset has no findings."""
-    view = (await server.state(min_version)).view(name)
-    return await while_caller_waits(server, request, partial(findings_in, view))
+    snapshot = (await server.state(min_version)).snapshot(name)
+    return await while_caller_waits(server, request, partial(findings_in, snapshot))

@@ -1,4 +1,4 @@
-"""The query routes. The gateway serves them ahead of FastAPI, whose own machinery costs more than a search."""
+"""The query routes. The fast path serves them ahead of FastAPI, whose own machinery costs more than a search."""
 
 from collections.abc import Callable
 from functools import partial
@@ -119,7 +119,7 @@ async def reply_to(
     """Answer on the event loop when that is sure to be quick, and on a thread otherwise."""
     catalog, wanted = server.catalog, request.min_version
     if route.task and not (min_version or server.not_ready):
-        answer = await server.grouper.answer(catalog, route.task, name, cast(messages.OneQuery, request))
+        answer = await server.query_batcher.answer(catalog, route.task, name, cast(messages.OneQuery, request))
         if answer:
             return to_json(answer)
     if min_version or "queries" in request.__dict__:

@@ -104,10 +104,10 @@ class ParquetSource(Source):
             self._file = pq.ParquetFile(
                 path_of(file), buffer_size=1 << 20, pre_buffer=False, arrow_extensions_enabled=True
             )
-            layout, schema = self._file.metadata, self._file.schema_arrow
+            segment_set, schema = self._file.metadata, self._file.schema_arrow
             flat = _flat(pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema))
             check_width(len(flat))
-            groups = [layout.row_group(at) for at in range(layout.num_row_groups)]
+            groups = [segment_set.row_group(at) for at in range(segment_set.num_row_groups)]
             values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
         self.rows = sum(group.num_rows for group in groups)
         self._step = rows_per_chunk(values // max(1, self.rows))

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from vicino.arrays import Ints
 from vicino.features.named import decode_named
 from vicino.files.formats.parquet import SETTINGS_KEY
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.writes import validate
 
 _TYPES = {int: pa.int64(), str: pa.string(), bool: pa.bool_()}
@@ -46,15 +46,15 @@ def _array(values: list[Any], kind: Any) -> Any:
     return pa.array(values, kind)
 
 
-def _schema(view: View, runs: list[Ints]) -> Any:
-    table, settings = view.table, view.settings
+def _schema(snapshot: Snapshot, runs: list[Ints]) -> Any:
+    table, settings = snapshot.table, snapshot.settings
     fields = {"id": _type_for(point_id for rows in runs for point_id in table.ids.of_rows(rows))}
     if label_type := validate.label_type(table):
         fields["label"] = _TYPES[label_type]
     if table.has_targets:
         fields["target"] = pa.float64()
     if settings.features:
-        known = view.definition.categories
+        known = snapshot.definition.categories
         fields["features"] = pa.struct(
             (feature.name, pa.float64() if feature.type == "number" else _type_for(known.get(feature.name, ())))
             for feature in settings.features
@@ -65,17 +65,17 @@ def _schema(view: View, runs: list[Ints]) -> Any:
     return pa.schema(fields, {SETTINGS_KEY: settings.model_dump_json()})
 
 
-def _batch(view: View, rows: Ints, schema: Any) -> Any:
-    attributes, raw = view.table.attributes(rows), view.layout.raw(rows)
+def _batch(snapshot: Snapshot, rows: Ints, schema: Any) -> Any:
+    attributes, raw = snapshot.table.attributes(rows), snapshot.segment_set.raw(rows)
     columns = {
-        "id": _array(view.table.ids.of_rows(rows), schema.field("id").type),
+        "id": _array(snapshot.table.ids.of_rows(rows), schema.field("id").type),
         "target": pa.array(attributes.targets, from_pandas=True),
         "metadata": pa.array([text and text.decode() for text in attributes.metadata.tolist()], pa.json_()),
     }
     if "label" in schema.names:
         columns["label"] = pa.array(attributes.labels.tolist(), schema.field("label").type)
-    if features := view.settings.features:
-        named, fields = decode_named(raw, features, view.definition.categories), list(schema.field("features").type)
+    if features := snapshot.settings.features:
+        named, fields = decode_named(raw, features, snapshot.definition.categories), list(schema.field("features").type)
         arrays = [_array([values[field.name] for values in named], field.type) for field in fields]
         columns["features"] = pa.StructArray.from_arrays(arrays, fields=fields)
     else:
@@ -83,10 +83,10 @@ def _batch(view: View, rows: Ints, schema: Any) -> Any:
     return pa.record_batch([columns[name] for name in schema.names], schema=schema)
 
 
-def parquet_pieces(view: View, runs: list[Ints]) -> Iterator[bytes]:
-    schema, outlet = _schema(view, runs), _Outlet()
+def parquet_pieces(snapshot: Snapshot, runs: list[Ints]) -> Iterator[bytes]:
+    schema, outlet = _schema(snapshot, runs), _Outlet()
     with pq.ParquetWriter(outlet, schema, use_dictionary=["label"]) as writer:
         for rows in runs:
-            writer.write_batch(_batch(view, rows, schema))
+            writer.write_batch(_batch(snapshot, rows, schema))
             yield outlet.take()
     yield outlet.take()

@@ -9,7 +9,7 @@ from vicino.arrays import Floats, Ints, frozen, row_slices
 from vicino.indexes.base import Progress
 from vicino.indexes.calibration import calibrate, hits
 from vicino.indexes.cores import on_all_cores
-from vicino.indexes.flat import BruteIndex
+from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.hnswlib_graph import GraphBuilder
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sketch import NO_SKETCH, choose_projection, make_sketch
@@ -17,7 +17,7 @@ from vicino.indexes.quantizers.sq8 import in_geometry, sample_of
 from vicino.kernels.bits import Mask
 from vicino.kernels.distances import COSINE, DOT, EUCLIDEAN, MINKOWSKI
 from vicino.kernels.hashing import earlier_equal_rows
-from vicino.kernels.hnsw_search import Effort, Graph
+from vicino.kernels.hnsw_search import Graph, WalkLimits
 from vicino.kernels.repair import link_orphans
 from vicino.spec import HnswSpec
 
@@ -33,16 +33,16 @@ class _Rows(NamedTuple):
     mask: Mask = Mask(np.empty(0, np.uint64), np.empty(0, np.int32))
 
 
-def _conditioned(flat: BruteIndex) -> tuple[Floats, Floats, float]:
+def _conditioned(flat: FlatIndex) -> tuple[Floats, Floats, float]:
     """The vectors as hnswlib can take them, float32 `(vector - center) * scale`, with that center and scale."""
-    sample = in_geometry(sample_of(flat.vectors, 1_000), flat.measure)
-    center = np.zeros(sample.shape[1]) if flat.measure.kind == DOT else np.median(sample, axis=0)
+    sample = in_geometry(sample_of(flat.vectors, 1_000), flat.metric)
+    center = np.zeros(sample.shape[1]) if flat.metric.kind == DOT else np.median(sample, axis=0)
     spreads = np.abs(sample - center).max(axis=1)
     typical = float(np.median(spreads)) or float(spreads.max())
     scale = 2.0 ** -np.round(np.log2(typical)) if typical > 1e-150 else 1.0
     points = np.empty(flat.vectors.shape, np.float32)
     for rows in row_slices(len(points), flat.vectors.shape[1], values=1 << 16):
-        values = in_geometry(flat.vectors[rows], flat.measure)
+        values = in_geometry(flat.vectors[rows], flat.metric)
         values -= center
         values *= scale
         points[rows] = values.clip(-_FARTHEST_POINT, _FARTHEST_POINT, out=values)
@@ -82,11 +82,11 @@ def _quickest_sound_walk(index: HnswIndex, queries: Floats, truth: Floats) -> Hn
     """The index walking on its sketch, its codes or its floats: the first of these that loses no recall."""
 
     def recall(trial: HnswIndex, ef: int) -> float:
-        _, found = trial.search(queries, truth.shape[1], None, Effort(ef, ef, ef))
+        _, found = trial.search(queries, truth.shape[1], None, WalkLimits(ef, ef, ef))
         return float(hits(found, truth).mean() / truth.shape[1])
 
     on_floats = HnswIndex(index, index.graph._replace(on_codes=False), NO_SKETCH)
-    if index.measure.kind == MINKOWSKI:
+    if index.metric.kind == MINKOWSKI:
         return on_floats
     enough, graph = recall(on_floats, _CODE_CHECK_EF) - _CODE_RECALL_LOSS, index.graph._replace(on_codes=True)
     on_sketch, on_codes = HnswIndex(index, graph, index.sketch), HnswIndex(index, graph, NO_SKETCH)
@@ -101,7 +101,7 @@ def _calibrated(index: HnswIndex, held_out: Ints) -> HnswIndex:
     queries = index.vectors[held_out].astype(np.float64)
     in_graph = _Rows(np.delete(np.arange(len(index.vectors), dtype=np.int32), held_out))
     # Deep searches of a Euclidean graph only get easier; under other metrics they have to be measured.
-    depth = min(100 if index.measure.kind in (EUCLIDEAN, COSINE) else 1_000, len(in_graph.rows) // 4)
+    depth = min(100 if index.metric.kind in (EUCLIDEAN, COSINE) else 1_000, len(in_graph.rows) // 4)
     _, truth = on_all_cores(lambda run: index.scan(run, depth, in_graph), queries)
     index = _quickest_sound_walk(index, queries[:_CODE_CHECK_QUERIES], truth[:_CODE_CHECK_QUERIES, :10])
     started = time.thread_time()
@@ -110,7 +110,7 @@ def _calibrated(index: HnswIndex, held_out: Ints) -> HnswIndex:
     scan_seconds = (time.thread_time() - started) / 5
 
     def walk(chosen: Ints, k: int, ef: int) -> Floats:
-        return index.search(queries[chosen], k, None, Effort(ef, ef, ef))[1]
+        return index.search(queries[chosen], k, None, WalkLimits(ef, ef, ef))[1]
 
     return HnswIndex(index, index.graph, index.sketch, calibrate(walk, truth, len(index.vectors), scan_seconds))
 
@@ -119,7 +119,7 @@ def _still_calibrated(base: HnswIndex, rows: int) -> bool:
     return base.calibration is not None and rows <= base.calibration.graph_rows * _GROWTH_BEFORE_RECALIBRATION
 
 
-def build_hnsw(flat: BruteIndex, spec: HnswSpec, progress: Progress, base: HnswIndex | None = None) -> HnswIndex:
+def build_hnsw(flat: FlatIndex, spec: HnswSpec, progress: Progress, base: HnswIndex | None = None) -> HnswIndex:
     """Index `flat`'s rows. `base` is the index of its first rows, to extend instead of starting anew."""
     points, center, scale = _conditioned(flat)
     next_copy, known = _copies(points), 0
@@ -137,18 +137,18 @@ def build_hnsw(flat: BruteIndex, spec: HnswSpec, progress: Progress, base: HnswI
         return build_hnsw(flat, spec, progress)
 
     sketch = NO_SKETCH
-    wants_sketch = flat.measure.kind in (EUCLIDEAN, COSINE) and (can_calibrate or (base and len(base.sketch.rows)))
+    wants_sketch = flat.metric.kind in (EUCLIDEAN, COSINE) and (can_calibrate or (base and len(base.sketch.rows)))
     if wants_sketch and (projection := choose_projection(points)):
         # The graph is linked by the same components that guide its walks, which also makes the build much quicker.
         points = projection(points)
         sketch = make_sketch(projection, points, flat.codes, center, scale)
         points[:, -1] = 0
-    if flat.measure.kind == DOT:
+    if flat.metric.kind == DOT:
         _invert(points)
     builder = GraphBuilder(points, spec, len(nodes))
     if base is not None:
         builder.resume(base.graph, nodes[nodes < known])
-    unit = 1.0 if flat.measure.kind == COSINE else scale**2 if flat.measure.kind == DOT else scale
+    unit = 1.0 if flat.metric.kind == COSINE else scale**2 if flat.metric.kind == DOT else scale
 
     def exported(members: Ints, on_codes: bool) -> Graph:
         graph = builder.export()

@@ -6,7 +6,7 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints, frozen, row_slices
 from vicino.indexes.quantizers.sq8 import make_codes, sample_of
-from vicino.kernels.distances import Measure
+from vicino.kernels.distances import Metric
 from vicino.kernels.sketches import AXIS_ZERO, Sketch
 from vicino.kernels.sq8 import Codes
 
@@ -93,7 +93,7 @@ def choose_projection(points: Floats) -> Projection | None:
 
 def make_sketch(projection: Projection, sketched: Floats, codes: Codes, center: Floats, scale: float) -> Sketch:
     """`sketched` is the projection of the points `(vector - center) * scale`, and `codes` are those vectors' own."""
-    short, (count, dim) = make_codes(sketched, Measure.named("euclidean")), projection.whole.shape
+    short, (count, dim) = make_codes(sketched, Metric.named("euclidean")), projection.whole.shape
     axes = np.full((count + 1, codes.rows.shape[1]), AXIS_ZERO, np.uint8)
     axes[:count, :dim] = projection.whole + AXIS_ZERO
     at_code_zero = projection.steps * (projection.whole @ ((codes.low - center) * scale - projection.mean))

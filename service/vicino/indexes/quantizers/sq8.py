@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vicino.arrays import Floats, aligned_empty, frozen
-from vicino.kernels.distances import COSINE, Measure
+from vicino.kernels.distances import COSINE, Metric
 from vicino.kernels.simd import CODE_LANES
 from vicino.kernels.sq8 import TOP_CODE, Codes, encode_rows
 
@@ -14,10 +14,10 @@ _SAMPLE_VALUES = 1 << 21
 _OUTLIER_SHARE = 0.002
 
 
-def in_geometry(vectors: Floats, measure: Measure) -> Floats:
+def in_geometry(vectors: Floats, metric: Metric) -> Floats:
     """A float64 copy, of unit length under cosine."""
     points = vectors.astype(np.float64)
-    if measure.kind == COSINE:
+    if metric.kind == COSINE:
         lengths = np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
         points = np.divide(points, lengths, out=np.zeros_like(points), where=lengths > 0)
     return points
@@ -49,14 +49,14 @@ def _range_of(points: Floats) -> tuple[Floats, float]:
     return (low + high - extent) / 2, extent / TOP_CODE
 
 
-def encoded_like(pattern: Codes, vectors: Floats, measure: Measure) -> Codes:
+def encoded_like(pattern: Codes, vectors: Floats, metric: Metric) -> Codes:
     width = -(-vectors.shape[1] // CODE_LANES) * CODE_LANES
     rows, errors = aligned_empty((len(vectors), width), np.uint8), np.empty(len(vectors), np.float32)
-    encode_rows(measure, pattern.low, pattern.step, vectors, rows, errors)
+    encode_rows(metric, pattern.low, pattern.step, vectors, rows, errors)
     return Codes(frozen(rows), frozen(errors), pattern.low, pattern.step)
 
 
-def make_codes(vectors: Floats, measure: Measure) -> Codes:
+def make_codes(vectors: Floats, metric: Metric) -> Codes:
     sample = sample_of(vectors, min(20_000, max(1_000, _SAMPLE_VALUES // vectors.shape[1])))
-    low, step = _range_of(in_geometry(sample, measure))
-    return encoded_like(NO_CODES._replace(low=frozen(low.copy()), step=step), vectors, measure)
+    low, step = _range_of(in_geometry(sample, metric))
+    return encoded_like(NO_CODES._replace(low=frozen(low.copy()), step=step), vectors, metric)

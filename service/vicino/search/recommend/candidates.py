@@ -8,11 +8,11 @@ import numpy as np
 
 from vicino import limits
 from vicino.arrays import Floats, Ints, row_slices
-from vicino.indexes.planner import Aim
+from vicino.indexes.planner import SearchTarget
 from vicino.kernels.bits import list_bits
-from vicino.kernels.distances import Measure, pairwise
+from vicino.kernels.distances import Metric, pairwise
 from vicino.search.executor import Hits, nearest
-from vicino.search.recommend.examples import Taste
+from vicino.search.recommend.examples import Examples
 from vicino.snapshot.budget import Budget
 from vicino.snapshot.selection import Selection
 
@@ -32,54 +32,56 @@ class Candidates(NamedTuple):
         return self.where(np.lexsort((self.rows, self.distances)))
 
 
-def pair_nanoseconds(measure: Measure, width: int) -> float:
-    return 10 + width * (0.5 if measure.p == 2 else 20)
+def pair_nanoseconds(metric: Metric, width: int) -> float:
+    return 10 + width * (0.5 if metric.p == 2 else 20)
 
 
 @dataclass(frozen=True)
-class Finder:
+class CandidateSearch:
     """Each strategy returns `size` points in order, or all that qualify, and the search that found them."""
 
-    taste: Taste
-    aim: Aim
+    examples: Examples
+    aim: SearchTarget
     radius: float | None
     budget: Budget
 
     def _eligible(self, found: Candidates) -> Candidates:
         if self.radius is not None:
             found = found.where(found.distances <= self.radius)
-        own = self.taste.own_rows
+        own = self.examples.own_rows
         return found.where(~np.isin(found.rows, own)) if len(own) else found
 
     def average(self, selection: Selection, size: int) -> tuple[Candidates, Hits]:
-        taste = self.taste
-        query = taste.positive.mean(axis=0, keepdims=True)
-        if len(taste.negative):
-            query = np.clip(query + (query - taste.negative.mean(axis=0)), -limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE)
+        examples = self.examples
+        query = examples.positive.mean(axis=0, keepdims=True)
+        if len(examples.negative):
+            query = np.clip(
+                query + (query - examples.negative.mean(axis=0)), -limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE
+            )
         # The examples are dropped afterwards, not masked, so that the index's calibration still holds.
-        hits = nearest(selection, query, size + len(taste.own_rows), self.aim, self.budget)
+        hits = nearest(selection, query, size + len(examples.own_rows), self.aim, self.budget)
         return self._eligible(Candidates(hits.rows[0], hits.distances[0])).where(slice(size)), hits
 
     def _liked(self, selection: Selection, rows: Ints) -> Candidates:
         """The rows that no negative is nearer to, each at its distance from the nearest positive."""
-        taste, layout = self.taste, selection.layout
-        measure, width = layout.space.measure, taste.positive.shape[1]
-        examples = len(taste.positive) + len(taste.negative)
-        self.budget.spend(len(rows) * (examples + 2) * pair_nanoseconds(measure, width))
+        examples, segment_set = self.examples, selection.segment_set
+        metric, width = segment_set.space.metric, examples.positive.shape[1]
+        example_count = len(examples.positive) + len(examples.negative)
+        self.budget.spend(len(rows) * (example_count + 2) * pair_nanoseconds(metric, width))
         distances, liked = np.empty(len(rows)), np.empty(len(rows), bool)
-        for run in row_slices(len(rows), max(width, examples)):
-            vectors = layout.vectors(rows[run])
-            distances[run] = pairwise(measure, taste.positive, vectors).min(axis=0)
-            liked[run] = distances[run] <= pairwise(measure, taste.negative, vectors).min(axis=0, initial=math.inf)
+        for run in row_slices(len(rows), max(width, example_count)):
+            vectors = segment_set.vectors(rows[run])
+            distances[run] = pairwise(metric, examples.positive, vectors).min(axis=0)
+            liked[run] = distances[run] <= pairwise(metric, examples.negative, vectors).min(axis=0, initial=math.inf)
         return self._eligible(Candidates(rows, distances).where(liked)).in_order()
 
     def best(self, selection: Selection, size: int) -> tuple[Candidates, Hits]:
-        taste = self.taste
-        for times in _DEPTHS if len(taste.negative) else (1,):
-            depth = size * times + len(taste.own_rows)
-            if depth * len(taste.positive) > limits.MAX_BATCH_NEIGHBORS:
+        examples = self.examples
+        for times in _DEPTHS if len(examples.negative) else (1,):
+            depth = size * times + len(examples.own_rows)
+            if depth * len(examples.positive) > limits.MAX_BATCH_NEIGHBORS:
                 break
-            hits = nearest(selection, taste.positive, depth, self.aim, self.budget)
+            hits = nearest(selection, examples.positive, depth, self.aim, self.budget)
             # Each of the `depth` points nearest to any positive is among the `depth` nearest to its own.
             pooled = Candidates(hits.rows.ravel(), hits.distances.ravel()).in_order()
             firsts = np.sort(np.unique(pooled.rows, return_index=True)[1])[:depth]

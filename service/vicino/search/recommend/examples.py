@@ -10,15 +10,15 @@ from vicino.errors import NotFoundError, quoted
 from vicino.features.named import decode_named
 from vicino.indexes.base import NO_ROWS
 from vicino.messages.recommend import RecommendRequest, WrittenExample
-from vicino.search.query_vectors import Probes
+from vicino.search.query_vectors import QueryVectors
 from vicino.snapshot.budget import Budget
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import PointId
 
 _EXAMPLE_NANOSECONDS, _VALUE_NANOSECONDS = 2_000, 80
 
 
-class Taste(NamedTuple):
+class Examples(NamedTuple):
     """(examples, width) each. `own_rows` are the examples that are points of the searched dataset."""
 
     positive: Floats
@@ -26,26 +26,26 @@ class Taste(NamedTuple):
     own_rows: Ints
 
 
-def _as_queries(view: View, source: View, rows: Ints) -> Sequence[Any]:
+def _as_queries(snapshot: Snapshot, source: Snapshot, rows: Ints) -> Sequence[Any]:
     """Another dataset's points as a user would send them, so that they pass every check that a query does."""
-    raw, theirs = source.layout.raw(rows), source.settings
-    if theirs.features and (view.settings.features or theirs.category_columns):
+    raw, theirs = source.segment_set.raw(rows), source.settings
+    if theirs.features and (snapshot.settings.features or theirs.category_columns):
         return decode_named(raw, theirs.features, source.definition.categories)
     vectors: list[list[float]] = raw.tolist()
     return vectors
 
 
-def taste_of(view: View, source: View, request: RecommendRequest, budget: Budget) -> Taste:
+def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest, budget: Budget) -> Examples:
     """Ids are looked up in `source`."""
-    examples, liked = [*request.positive, *request.negative], len(request.positive)
-    budget.spend(len(examples) * (_EXAMPLE_NANOSECONDS + _VALUE_NANOSECONDS * (source.settings.dim or 0)))
+    given, liked = [*request.positive, *request.negative], len(request.positive)
+    budget.spend(len(given) * (_EXAMPLE_NANOSECONDS + _VALUE_NANOSECONDS * (source.settings.dim or 0)))
 
     def place(item: int) -> str:
         return f"positive[{item}]" if item < liked else f"negative[{item - liked}]"
 
     ids: dict[int, PointId] = {}
     written: dict[int, Any] = {}
-    for item, example in enumerate(examples):
+    for item, example in enumerate(given):
         if isinstance(example, WrittenExample):
             written[item] = example.features if example.vector is None else example.vector
         else:
@@ -54,17 +54,17 @@ def taste_of(view: View, source: View, request: RecommendRequest, budget: Budget
     if ids and rows.min() < 0:
         item = list(ids)[int(rows.argmin())]
         raise NotFoundError(f"{place(item)}: no point of {quoted(source.head.name)} has the id {quoted(ids[item])}")
-    if ids and source is not view:
-        written |= zip(ids, _as_queries(view, source, rows), strict=True)
+    if ids and source is not snapshot:
+        written |= zip(ids, _as_queries(snapshot, source, rows), strict=True)
         rows = NO_ROWS
     items = list(written)
 
     def written_place(at: int) -> str:
         return place(items[at]) + (f" (from {quoted(source.head.name)})" if items[at] in ids else "")
 
-    parts = [Probes.written(view, list(written.values()), written_place, budget).vectors] if written else []
+    parts = [QueryVectors.written(snapshot, list(written.values()), written_place, budget).vectors] if written else []
     if len(rows):
-        parts.append(Probes.stored(view, rows, budget).vectors)
+        parts.append(QueryVectors.stored(snapshot, rows, budget).vectors)
         items += ids
     vectors = np.concatenate(parts)[np.argsort(items)]
-    return Taste(vectors[:liked], vectors[liked:], rows)
+    return Examples(vectors[:liked], vectors[liked:], rows)

@@ -12,7 +12,7 @@ from vicino.kernels.distances import pairwise
 from vicino.messages.recommend import RecommendOptions
 from vicino.search.recommend.candidates import Candidates, pair_nanoseconds
 from vicino.snapshot.budget import Budget
-from vicino.snapshot.snapshot import View
+from vicino.snapshot.snapshot import Snapshot
 
 _GROUP_NANOSECONDS, _PICK_NANOSECONDS = 1_000, 6_000
 
@@ -29,8 +29,8 @@ class Picks(NamedTuple):
 class Picker:
     """Picks from one pool after another. The order never depends on how many are wanted, so pages agree."""
 
-    def __init__(self, view: View, options: RecommendOptions, budget: Budget) -> None:
-        self._view, self._options, self._budget = view, options, budget
+    def __init__(self, snapshot: Snapshot, options: RecommendOptions, budget: Budget) -> None:
+        self._view, self._options, self._budget = snapshot, options, budget
         self._picked_from: Counter[Group] = Counter()
         self._per_group = options.per_group or 1
         self.picks = Picks([], [], [])
@@ -58,20 +58,20 @@ class Picker:
 
     def _diversified(self, rows: Ints, scores: Floats, best_first: Ints) -> Iterator[int]:
         """Maximal marginal relevance. After each offer it looks at whether that was picked."""
-        layout, diversity, picked = self._view.searched(self._budget), self._options.diversity, self.picks.rows
-        measure = layout.space.measure
-        pick_nanoseconds = _PICK_NANOSECONDS + len(rows) * pair_nanoseconds(measure, layout.space.transform.width)
+        segment_set, diversity, picked = self._view.searched(self._budget), self._options.diversity, self.picks.rows
+        metric = segment_set.space.metric
+        pick_nanoseconds = _PICK_NANOSECONDS + len(rows) * pair_nanoseconds(metric, segment_set.space.transform.width)
         self._budget.spend(pick_nanoseconds * (2 + len(picked)))
         # In order of score, which thereby settles equal gains.
-        vectors, relevance = layout.vectors(rows[best_first]), (1 - diversity) * scores[best_first]
+        vectors, relevance = segment_set.vectors(rows[best_first]), (1 - diversity) * scores[best_first]
         to_nearest_pick, gains = np.full(len(rows), np.inf), relevance
 
         def gains_after(picks: Floats) -> Floats:
-            nearest = pairwise(measure, picks.astype(np.float64), vectors).min(axis=0)
+            nearest = pairwise(metric, picks.astype(np.float64), vectors).min(axis=0)
             return np.asarray(relevance + diversity * np.minimum(to_nearest_pick, nearest, out=to_nearest_pick))
 
         for run in row_slices(len(picked), max(vectors.shape)):
-            gains = gains_after(layout.vectors(np.array(picked[run])))
+            gains = gains_after(segment_set.vectors(np.array(picked[run])))
         for _ in range(len(rows)):
             at, before = int(gains.argmax()), len(picked)
             gains[at] = relevance[at] = -np.inf

@@ -28,7 +28,7 @@ class Manifest(BaseModel):
     segments: list[SegmentInfo]
 
 
-class BuildWish(BaseModel):
+class RequestedBuild(BaseModel):
     """Index every point as of `version` in one segment. A new `token` gives a failed build another try."""
 
     version: int = -1
@@ -45,13 +45,13 @@ def signature(path: Path) -> Signature:
 
 
 class Cache:
-    _FILES: dict[type[BaseModel], str] = {Manifest: "manifest", BuildWish: "wish"}  # noqa: RUF012
+    _FILES: dict[type[BaseModel], str] = {Manifest: "manifest", RequestedBuild: "wish"}  # noqa: RUF012
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def signatures(self) -> tuple[Signature, Signature]:
-        return signature(self.path / self._FILES[Manifest]), signature(self.path / self._FILES[BuildWish])
+        return signature(self.path / self._FILES[Manifest]), signature(self.path / self._FILES[RequestedBuild])
 
     def read(self, kind: type[_ModelT]) -> _ModelT | None:
         """None when the file is missing or damaged, since everything here can be made again."""
@@ -61,7 +61,7 @@ class Cache:
         except (OSError, ValidationError):
             return None
 
-    def write(self, record: Manifest | BuildWish) -> None:
+    def write(self, record: Manifest | RequestedBuild) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         document = record.model_dump_json().encode()
         content = _checksum(document) + b"\n" + document

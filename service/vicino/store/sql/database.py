@@ -109,7 +109,7 @@ class Database:
         self._folder_lock: FileLock = folder.lock("write")
 
     @contextmanager
-    def snapshot(self) -> Iterator[Connection]:
+    def reading(self) -> Iterator[Connection]:
         """A transaction that sees the store at one moment."""
         with translated(), self.engine.connect() as connection:
             if self.embedded:

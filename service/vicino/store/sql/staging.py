@@ -46,7 +46,7 @@ class Staging:
 
     def blocks(self, dtype: str, numbered: bool) -> Iterator[Block]:
         """The points as an empty dataset would get them. `numbered` ones were staged without ids."""
-        with self._database.snapshot() as connection:
+        with self._database.reading() as connection:
             for block in Reader(connection).blocks(self._uid, dtype):
                 yield replace(block, ids=block.seqs.tolist()) if numbered else block
 

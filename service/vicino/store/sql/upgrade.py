@@ -26,7 +26,7 @@ def _format_of(connection: Connection) -> int:
 
 def require_current_format(database: Database) -> None:
     """For a reader that must not migrate a store from under the release that serves it."""
-    with database.snapshot() as connection:
+    with database.reading() as connection:
         found = _format_of(connection)
     if not found:
         raise StartupError("the database holds no Vicino store")
@@ -43,7 +43,7 @@ def _prepare_postgres(connection: Connection) -> None:
 
 
 def upgrade(database: Database) -> None:
-    with database.snapshot() as connection:
+    with database.reading() as connection:
         if _format_of(connection) == FORMAT_VERSION:
             return
     # Imported here, since most starts have nothing to migrate.

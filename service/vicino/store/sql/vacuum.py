@@ -77,7 +77,7 @@ def _fold_edits(database: Database, head: Head, stopping: Callable[[], bool]) ->
             return
         dtype = writer.definition(head.uid).settings.raw_dtype
         writer.commit()
-    with database.snapshot() as connection:
+    with database.reading() as connection:
         edit = Edit.combined([Reader(connection).edit(head.uid) or Edit.deleting(NO_SEQS)])
         listing = select(schema.blocks).where(_blocks.owner == head.uid).order_by(_blocks.last_seq)
         headers = list(connection.execute(listing))
