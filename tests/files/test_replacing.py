@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from tests import oracle
+from tests.files.files import send
 from tests.proofs.watching import SLOW_INDEX
 from tests.servers import ok
 
@@ -18,3 +19,12 @@ def test_points_that_replace_a_large_dataset_are_searched_under_their_own_fit(cr
     ok(dataset.http.post(f"{dataset.path}/import", params={"mode": "replace"}, content=file.getvalue()))
     scaled = StandardScaler().fit_transform(points)
     assert dataset.ids(points[0], k=5) == (5_050 + oracle.nearest(scaled[0], scaled, 5)[0][0]).tolist()
+
+
+def test_the_preview_and_the_reply_count_the_known_ids(fresh):
+    assert ok(send(fresh, "id,x\na,1\n7,2\nc,3\n"))["replaced"] == 0
+    fresh.delete(["c"])
+    more = "id,x\n" + "".join(f"n{row},0\n" for row in range(20_000)) + "7,5\nc,6\na,7\n"
+    assert ok(send(fresh, more, preview=True))["replaced"] == 2
+    reply = ok(send(fresh, more))
+    assert (reply["replaced"], reply["count"]) == (2, 20_003)

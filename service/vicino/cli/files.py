@@ -31,7 +31,8 @@ def _show_import(name: str, reply: Imported) -> None:
         rows.append([f"{len(reply.columns) - len(shown)} more", "", "feature", ""])
     show_table(["column", "holds", "became", "missing"], rows)
     settings = reply.settings
-    say(f"Imported {reply.imported:,} rows; {name} has {reply.count:,} points.")
+    known = f", {reply.replaced:,} of them with known ids" if reply.replaced else ""
+    say(f"Imported {reply.imported:,} rows{known}; {name} has {reply.count:,} points.")
     say(f"metric {settings.metric}, scaler {settings.scaler}, missing {settings.missing}, index {settings.index.kind}")
     warn(reply.warnings)
     roles = {column.role for column in reply.columns}
@@ -53,8 +54,10 @@ def import_file(
     ignore: Annotated[list[str] | None, _option("ignore", _COLUMNS, "Columns to leave out")] = None,
     format: Annotated[ImportFormat | None, _option("format", _READING, "By default from the file")] = None,
     header: Annotated[bool | None, _option("header", _READING)] = None,
-    delimiter: Annotated[str | None, _option("delimiter", _READING, "One character, or tab")] = None,
-    decimal: Annotated[str | None, _option("decimal", _READING, "The decimal mark: . or ,")] = None,
+    delimiter: Annotated[str | None, _option("delimiter", _READING)] = None,
+    quote: Annotated[str | None, _option("quote", _READING)] = None,
+    decimal: Annotated[str | None, _option("decimal", _READING)] = None,
+    sheet: Annotated[str | None, _option("sheet", _READING)] = None,
     encoding: Annotated[str | None, _option("encoding", _READING)] = None,
     skip: Annotated[int | None, _option("skip", _READING)] = None,
     na: Annotated[list[str] | None, _option("na", _READING)] = None,

@@ -88,7 +88,7 @@ class Conversion:
             raise chunk.refusal(int(item), roles.features[at], None, f"one in every row{remedy}")
         return by_column.T
 
-    def _ids(self, chunk: Chunk) -> list[PointId]:
+    def ids(self, chunk: Chunk) -> list[PointId]:
         column = self._roles.single("id")
         if column is None:
             return []
@@ -145,7 +145,7 @@ class Conversion:
     def block(self, chunk: Chunk) -> Block:
         raw, seqs = self._raw(chunk), np.arange(chunk.start, chunk.start + chunk.size)
         attributes = Attributes(self._labels(chunk), self._targets(chunk), self._metadata(chunk))
-        return Block(seqs, self._ids(chunk), attributes, raw)
+        return Block(seqs, self.ids(chunk), attributes, raw)
 
     def distinct_keys(self) -> Array | None:
         """Of all the ids, after the last chunk; None for a file without ids."""

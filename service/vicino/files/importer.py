@@ -49,8 +49,17 @@ def _shortened(value: Any, depth: int = 0) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _known_ids(source: Source, options: ImportOptions, snapshot: Snapshot | None) -> int:
+    roles = Roles(source)
+    if snapshot is None or not snapshot.table.count:
+        return 0
+    conversion = _conversion(source, roles, options, snapshot)
+    chunks = source.chunks() if roles.single("id") else ()
+    return sum(int((snapshot.table.find(conversion.ids(chunk)) >= 0).sum()) for chunk in chunks)
+
+
 def _preview(source: Source, kind: ImportFormat, options: ImportOptions, snapshot: Snapshot | None) -> ImportPreview:
-    roles, settings, problem = Roles(source), None, None
+    roles, settings, problem, replaced = Roles(source), None, None, 0
     chunk = next(source.chunks())
     cells = [chunk.values(column)[:_PREVIEW_ROWS] for column in source.columns]
     try:
@@ -58,12 +67,14 @@ def _preview(source: Source, kind: ImportFormat, options: ImportOptions, snapsho
         raw = conversion.block(chunk).raw
         if roles.features and raw is not None:
             source.warnings += advice.about_features(roles, raw)
+        replaced = _known_ids(source, options, snapshot)
         settings = conversion.settings
     except (InvalidError, ConflictError) as error:
         problem = error.detail
     return ImportPreview(
         format=kind,
         total=source.rows,
+        replaced=replaced,
         columns=_described(source, roles),
         rows=[[_shortened(cell) for cell in row] for row in zip(*cells, strict=True)],
         settings=settings,
@@ -117,8 +128,7 @@ def import_file(
             raise InvalidError(f"the file has no rows of data{hint}")
         catalog.catch_up()
         snapshot = catalog.state.get(name)
-        return (
-            _preview(source, kind, options, snapshot)
-            if options.preview
-            else _store(catalog, name, source, options, snapshot)
-        )
+        if options.preview:
+            return _preview(source, kind, options, snapshot)
+        replaced = _known_ids(source, options, snapshot)
+        return _store(catalog, name, source, options, snapshot).model_copy(update={"replaced": replaced})

@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from vicino import limits
 from vicino.spec import DatasetSettings, Exponent, Metric, Missing, Scaler, Strategy, Text
 
-ImportFormat = Literal["csv", "tsv", "parquet", "jsonl", "npy"]
+ImportFormat = Literal[
+    "csv", "tsv", "parquet", "jsonl", "npy", "json", "excel", "feather", "arff", "fvecs", "bvecs", "hdf5"
+]
 ExportFormat = Literal["parquet", "jsonl", "csv"]
 ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "empty"]
 Role = Literal["id", "label", "target", "vector", "feature", "category", "metadata", "ignored"]
@@ -37,8 +39,18 @@ class ImportOptions(BaseModel):
     metadata: ColumnNames = Field([], description="Columns to keep for filters, and out of the distances")
     ignore: ColumnNames = []
     header: bool | None = Field(None, description="Whether a row of column names comes first")
-    delimiter: Annotated[str, Field(pattern=r"^([\t !#-~]|tab|\\t)$")] | None = None
-    decimal: Literal[".", ","] | None = None
+    delimiter: Annotated[str, Field(pattern=r"^([\t !#-~]|tab|\\t)$")] | Literal["whitespace"] | None = Field(
+        None, description="What separates the cells: one character, `tab` or `whitespace`"
+    )
+    quote: Annotated[str, Field(pattern=r"^([!-~]|none)$")] | None = Field(
+        None, description="The character that encloses a cell, or `none` where quotes are plain text"
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, `.` or `,`; the other one may then separate thousands"
+    )
+    sheet: Text | None = Field(
+        None, description="The sheet of a workbook, by default the first; or the array of an HDF5 file, `train`"
+    )
     encoding: Text | None = Field(None, description="By default UTF-8, UTF-16 or Windows-1252, whichever fits")
     skip: int | None = Field(None, ge=0, le=10_000, description="How many lines stand above the header")
     na: ColumnNames = Field([], description="The cells that mean a missing value, in place of `NA` and the like")
@@ -63,6 +75,7 @@ class ImportedColumn(BaseModel):
 
 class Imported(BaseModel):
     imported: int
+    replaced: int = Field(0, description="How many of the file's ids the dataset had already")
     count: int = Field(description="The points in the dataset now")
     version: int
     columns: list[ImportedColumn]
@@ -73,6 +86,7 @@ class Imported(BaseModel):
 class ImportPreview(BaseModel):
     format: ImportFormat
     total: int = Field(description="The rows in the file")
+    replaced: int = Field(0, description="How many of the file's ids the dataset has already; 0 with a `problem`")
     columns: list[ImportedColumn]
     rows: list[list[Any]] = Field(description="The first rows, a cell for each column; a long vector is cut short")
     settings: DatasetSettings | None = Field(description="Null when there is a `problem`")
