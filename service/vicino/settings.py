@@ -1,5 +1,6 @@
 """The server's settings, each also a `VICINO_*` environment variable."""
 
+import math
 import os
 import re
 import resource
@@ -11,21 +12,44 @@ from typing import Self
 from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+def _cgroup_folders(root: Path, controller: str) -> list[Path]:
+    """This process's control groups, of versions 2 and 1, and their parents: a limit on any of them applies."""
+    mount, folders = root / "sys/fs/cgroup", []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                inside = Path(group.lstrip("/"))
+                folders += [mount / (controllers and controller) / each for each in (inside, *inside.parents)]
+    return folders
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _cgroup_numbers(folder: Path, *names: str) -> list[int]:
+    """The numbers in these files. There are none where a file is missing or says "max", which means no limit."""
+    try:
+        return [int(word) for name in names for word in (folder / name).read_text().split()]
+    except (OSError, ValueError):
+        return []
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """The cores that the affinity mask and the container's CPU quota both allow. Part of a core counts as one."""
+    bounds = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for folder in _cgroup_folders(root, "cpu"):
+        match _cgroup_numbers(folder, "cpu.max") or _cgroup_numbers(folder, "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period] if quota > 0:
+                bounds.append(math.ceil(quota / period))
+    return min(bounds)
 
 
 @cache
-def usable_memory() -> int:
+def usable_memory(root: Path = Path("/")) -> int:
     """The bytes that the machine, the container and `ulimit` all allow."""
     bounds = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     bounds += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            bounds.append(int(Path(path).read_text()))
+    for folder in _cgroup_folders(root, "memory"):
+        bounds += _cgroup_numbers(folder, "memory.max") + _cgroup_numbers(folder, "memory.limit_in_bytes")
     return min(bound for bound in bounds if bound > 0)
 
 
@@ -44,6 +68,8 @@ class ServerSettings(BaseSettings):
     allowed_hosts: str = ""
     access_log: bool = False
     drain_seconds: int = Field(30, ge=1)
+    idle_seconds: int = Field(75, ge=1)
+    stall_seconds: int = Field(30, ge=1)
     max_body_mb: int = Field(256, ge=1)
     max_import_mb: int = Field(16_384, ge=1)
     # The last quarter is left to builds, replies and the interpreter.

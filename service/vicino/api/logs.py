@@ -1,12 +1,33 @@
 """The log: one JSON object a line, so that no user's text can forge an entry, with the id of its request."""
 
+import itertools
 import json
 import logging
+import os
+import re
+import secrets
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
 REQUEST_ID = ContextVar("request_id", default=b"")
+ID_HEADER = b"x-request-id"
+_SANE_ID = re.compile(rb"[A-Za-z0-9_.:=+/-]{1,128}")
+_id_prefix, _id_numbers = bytearray(), itertools.count(1)
+
+
+def _draw_id_prefix() -> None:
+    _id_prefix[:] = secrets.token_hex(6).encode()
+
+
+_draw_id_prefix()
+os.register_at_fork(after_in_child=_draw_id_prefix)
+
+
+def request_id_for(headers: dict[bytes, bytes]) -> bytes:
+    """The caller's own id where that is harmless in a log, and otherwise one that no other request or worker has."""
+    given = headers.get(ID_HEADER)
+    return given if given and _SANE_ID.fullmatch(given) else b"%s-%x" % (_id_prefix, next(_id_numbers))
 
 
 class JsonFormatter(logging.Formatter):

@@ -6,6 +6,7 @@ import resource
 import socket
 import sys
 from contextlib import suppress
+from typing import cast
 
 import uvicorn
 
@@ -14,6 +15,7 @@ from vicino.api.logs import LOGGING
 from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
 from vicino.server.http_protocol import Connection
 from vicino.server.supervisor import Supervisor
+from vicino.server.timeouts import Timeouts
 from vicino.settings import ServerSettings
 from vicino.store.disk.folder import DataFolder
 from vicino.store.sql.database import Database
@@ -21,6 +23,16 @@ from vicino.store.sql.upgrade import upgrade
 
 # A thread that is busy in Python holds up the event loop this long at a time; the default is 5 ms.
 _SWITCH_SECONDS = 0.0002
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, settings: ServerSettings) -> None:
+        super().__init__(config)
+        self._timeouts = Timeouts(settings, cast(set[Connection], self.server_state.connections))
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._timeouts.sweep()
 
 
 def _check_store(settings: ServerSettings) -> None:
@@ -79,12 +91,11 @@ def serve(settings: ServerSettings) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,
         timeout_graceful_shutdown=settings.drain_seconds,
     )
     if settings.workers == 1:
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run()
+            _Server(config, settings).run()
     else:
         listener = config.bind_socket()
-        Supervisor(listener, lambda: uvicorn.Server(config).run([listener])).run(settings.workers)
+        Supervisor(listener, lambda: _Server(config, settings).run([listener])).run(settings.workers)
