@@ -1,16 +1,17 @@
-"""Holding one of the data folder's locks stands in for a victim disk or a long build, for as long as a test needs."""
+"""Holding one of the data folder's locks stands in for a slow disk or a long build, for as long as a test needs."""
 
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 
+import httpx
 import numpy as np
 import psutil
 import pytest
 
 from tests.api.wire import begun, reply_on
-from tests.servers import eventually, ok, refused
+from tests.servers import Dataset, eventually, ok, refused
 from vicino.store.disk.folder import DataFolder
 
 WRITING_THREADS, QUEUE = 4, 2
@@ -85,9 +86,9 @@ def is_running(process):
     return False
 
 
-def test_a_worker_that_dies_is_replaced(launch):
+def test_a_worker_that_dies_is_replaced_by_one_that_serves(launch):
     server = launch("--workers", 2)
-    supervisor = psutil.Process(server.process.pid)
+    supervisor, name = psutil.Process(server.process.pid), server.create().name
 
     def listens(child):
         with suppress(psutil.NoSuchProcess):
@@ -96,6 +97,13 @@ def test_a_worker_that_dies_is_replaced(launch):
     def workers():
         return set(filter(listens, supervisor.children()))
 
-    victim = eventually(lambda: len(found := workers()) == 2 and found).pop()
-    victim.kill()
-    eventually(lambda: len(workers() - {victim}) == 2)
+    first = eventually(lambda: len(found := workers()) == 2 and found)
+    # Both are killed in turn, so the last answers can only come from a replacement.
+    for written, victim in enumerate(first, 1):
+        victim.kill()
+        eventually(lambda victim=victim: not is_running(victim))
+        with httpx.Client(base_url=server.url, timeout=120, trust_env=False) as http:
+            dataset = Dataset(http, name)
+            assert dataset.add([[float(written)]], id=[written])["count"] == written
+            assert dataset.ids([0.0]) == list(range(1, written + 1))
+    eventually(lambda: len(workers() - first) == 2)
