@@ -5,9 +5,12 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+import psutil
 import psycopg
 
 from loadtest.servers import free_port
@@ -37,13 +40,29 @@ class Cluster:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
 
     def start(self) -> Self:
-        options = f"-c listen_addresses=127.0.0.1 -c port={self.port} -c unix_socket_directories=''"
+        options = f"-c listen_addresses=127.0.0.1 -c port={self.port} -c unix_socket_directories={self.folder}"
         self._run("pg_ctl", "start", "--wait", "--timeout=180", f"--log={self.folder / 'log'}", "--options", options)
         return self
 
     def crash(self) -> None:
         """No checkpoint is made, so the next start recovers from the log."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Every process of the cluster stands still, while the system goes on accepting connections for it."""
+        postmaster = psutil.Process(int((self.folder / "data" / "postmaster.pid").read_text().split()[0]))
+        postmaster.suspend()
+        processes = [*postmaster.children(), postmaster]
+        try:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     @property
     def is_running(self) -> bool:

@@ -194,3 +194,31 @@ def test_a_large_change_is_read_without_the_write_lock(open_catalog, monkeypatch
 
     assert readers == [Reader]
     model.check(behind)
+
+
+@pytest.mark.parametrize("kind", ["patch", "upsert", "delete"])
+def test_large_metadata_counts_as_garbage_by_its_bytes(open_catalog, kind):
+    catalog, follower, text = open_catalog(), open_catalog(), "x" * 50_000
+    datasets.create(catalog, "d", DatasetSettings(), [{"vector": [float(number)]} for number in range(2_000)])
+    large = [{"id": f"p{number}", "vector": [0.5], "metadata": {"text": text, "count": 0}} for number in range(10)]
+    upsert(catalog, "d", large)
+    live_bytes, garbage = sum(len(orjson.dumps(point["metadata"])) for point in large), head_of(catalog).garbage
+
+    for count in range(1, 9):
+        if kind == "patch":
+            patch(catalog, "d", [{"id": point["id"], "metadata": {"count": count}} for point in large])
+        else:
+            if kind == "delete":
+                delete(catalog, "d", DeletePoints(ids=[point["id"] for point in large]))
+            upsert(catalog, "d", large)
+        if count % 3 == 0:
+            follower.refresh()
+
+    follower.refresh()
+    for table in (each.state.snapshot("d").table for each in (catalog, follower, open_catalog())):
+        held = sum(len(text or b"") for text in table.log.metadata.values)
+        assert (table.metadata_bytes, table.dead_bytes) == (live_bytes, held - live_bytes)
+        assert held < 3 * live_bytes
+    assert head_of(catalog).garbage - garbage >= 8 * (live_bytes // 1_024)
+    # Blocks are cut by their bytes, so that a vacuum does not rewrite all of the large rows for the sake of one.
+    assert total(catalog, func.max(schema.blocks.c.bytes)) < 2 * len(text)

@@ -23,6 +23,7 @@ from vicino.store.sql.writer import Transaction, transaction
 _log = logging.getLogger(__name__)
 _NO_STAMP = Stamp("", -1, -1)
 _ROWS_READ_UNDER_LOCK = 10_000
+_LOCK_POLL_SECONDS = 0.05
 
 
 class _Builds(NamedTuple):
@@ -31,6 +32,9 @@ class _Builds(NamedTuple):
     files: tuple[Signature, Signature]
     manifest: Manifest | None
     requested_build: RequestedBuild | None
+
+    def is_ahead_of(self, version: int) -> bool:
+        return self.manifest is not None and any(segment.read_at > version for segment in self.manifest.segments)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +66,7 @@ class Catalog:
         self._seen_writes = self._seen_builds = -1
         self._seen_files: dict[Path, tuple[Signature, Signature]] = {}
         self._following = threading.Lock()
-        # Views share growing arrays, so one whose successor was begun and not published must be loaded anew.
+        # Snapshots share growing arrays, so one whose successor was begun and not published must be loaded anew.
         self._spoilt: set[str] = set()
 
     def open(self) -> None:
@@ -73,36 +77,70 @@ class Catalog:
     def is_behind(self) -> bool:
         """Whether another worker on this data folder has acknowledged something that this one has yet to see."""
         words = self._signals.words
-        # No query waits on an absent store for the sake of a build.
-        return words[0] > self._seen_writes or (words[1] != self._seen_builds and not self.store_problem)
+        return words[0] > self._seen_writes or (words[1] != self._seen_builds and not self._is_held_up)
+
+    @property
+    def _is_held_up(self) -> bool:
+        """Whether builds must wait for the store. The segments that they replace go on serving meanwhile."""
+        return self.store_problem is not None or (self.database.is_late and self._following.locked())
 
     def catch_up(self) -> None:
-        """Follow the other workers. When the store is away, the last snapshots go on serving."""
-        with self._following:
-            writes = self._signals.writes
-            if self.is_behind:
+        """Follow the other workers and the builds, without the store where that is possible. It never raises for it."""
+        while self.is_behind:
+            if self._following.acquire(timeout=_LOCK_POLL_SECONDS):
+                writes = self._signals.writes
                 try:
-                    self._refresh()
+                    with self._noting_problems():
+                        if writes > self._seen_writes:
+                            self._follow_store()
+                        self._follow_builds()
                 except StoreUnavailableError:
-                    self._seen_writes = writes
+                    self._seen_writes = max(writes, self._seen_writes)
+                finally:
+                    self._following.release()
+                return
 
     def refresh(self) -> None:
         """Follow the store itself, and the builds."""
         with self._following:
             self._refresh()
 
-    def _refresh(self, loaded: Snapshot | None = None) -> None:
-        writes, builds = self._signals.writes, self._signals.builds
-        # Manifests are read before the store, so that the snapshots reach every version that a segment was read at.
-        published = self._changed_builds() if builds != self._seen_builds else {}
+    def poll(self) -> None:
+        """Refresh if anything calls for it. Finding that out holds no lock, since the store may not answer."""
+        with self._noting_problems(), self.database.reading() as connection:
+            stamp = Reader(connection).stamp
+        if stamp != self.state.stamp or self._spoilt or self.store_problem:
+            self.refresh()
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
         try:
-            with self.database.reading() as connection:
-                self._follow(Reader(connection), loaded)
+            yield
         except StoreUnavailableError as error:
             self.store_problem = error.detail
             raise
+
+    def _refresh(self, loaded: Snapshot | None = None) -> None:
+        with self._noting_problems():
+            self._follow_store(loaded)
+            self._follow_builds()
+        self.store_problem = None
+
+    def _follow_store(self, loaded: Snapshot | None = None) -> None:
+        writes = self._signals.writes
+        with self.database.reading() as connection:
+            self._follow(Reader(connection), loaded)
+        self._seen_writes = max(writes, self._seen_writes)
+
+    def _follow_builds(self) -> None:
+        if (builds := self._signals.builds) == self._seen_builds:
+            return
+        published = self._changed_builds()
+        # A snapshot must have reached the version that its segments were read at.
+        if any(found.is_ahead_of(self.state.stamp.version) for found in published.values()):
+            self._follow_store()
         self._adopt(published)
-        self._seen_writes, self._seen_builds, self.store_problem = max(writes, self._seen_writes), builds, None
+        self._seen_builds = builds
 
     def _changed_builds(self) -> dict[Path, _Builds]:
         return {
@@ -115,8 +153,8 @@ class Catalog:
         snapshots, seen = dict(self.state.snapshots), {}
         for name, snapshot in snapshots.items():
             if snapshot.cache.path in published:
-                seen[snapshot.cache.path], manifest, requested_build = published[snapshot.cache.path]
-                if manifest and manifest.segments[-1].read_at > self.state.stamp.version:
+                seen[snapshot.cache.path], manifest, requested_build = found = published[snapshot.cache.path]
+                if found.is_ahead_of(self.state.stamp.version):
                     _log.warning("the segments of %s are ahead of the store, which must have been restored", name)
                     snapshot.cache.remove(Manifest)
                     manifest = None
@@ -211,13 +249,16 @@ class Catalog:
                     self._follow(writer)
             writer.version = writer.stamp.version + versions
             yield writer
+            for change in writer.changes:
+                if change.edit and (snapshot := self.state.snapshots.get(change.head.name)):
+                    writer.add_garbage(change.head.uid, snapshot.table.bytes_freed_by(change.edit))
             writer.commit()
             if writer.raises_version:
                 with self._following:
                     self._absorb(writer, first_points)
 
     def _absorb(self, writer: Transaction, first_points: loader.FirstPoints | None) -> None:
-        """Show a commit here, and then to the other workers."""
+        """Show a commit here, and then to the other workers. It is stored, so nothing here may fail its request."""
         state, writes = self.state, self._signals.writes + 1
         try:
             if state.stamp == writer.stamp and not writer.renames and not self._spoilt:
@@ -233,7 +274,7 @@ class Catalog:
             else:
                 self._refresh()
             self._seen_writes = writes
-        except StoreUnavailableError:
-            _log.warning("the store went away just after a commit, which shows once it is back")
+        except (StoreUnavailableError, MemoryError) as error:
+            _log.warning("a commit shows only once it can be read back: %r", error)
         finally:
             self._signals.writes = writes

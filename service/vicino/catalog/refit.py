@@ -85,7 +85,7 @@ def refit(catalog: Catalog, snapshot: Snapshot) -> bool:
 def _refit_after_write(catalog: Catalog, snapshot: Snapshot) -> None:
     try:
         refit(catalog, snapshot)
-    except (UnavailableError, DiskFullError) as error:
+    except (UnavailableError, DiskFullError, MemoryError) as error:
         # The write itself is durable, and the builder tries again.
         _log.warning("the fit of %s is not stored yet: %s", snapshot.head.name, error)
 

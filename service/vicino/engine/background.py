@@ -11,7 +11,7 @@ from vicino.catalog.catalog import Catalog
 from vicino.engine.column_warmer import ColumnWarmer
 from vicino.engine.trimmer import Trimmer
 from vicino.errors import VicinoError
-from vicino.store.records import Head
+from vicino.store.records import GARBAGE_BYTES, Head
 from vicino.store.sql.notifications import listen
 from vicino.store.sql.reader import Reader
 from vicino.store.sql.vacuum import sweep, vacuum
@@ -83,10 +83,11 @@ class Background:
         if not (notified or polling):
             catalog.catch_up()
             return
-        catalog.refresh()
         if notified:
+            catalog.refresh()
             self._stopped.wait(_GATHER_SECONDS)
         if polling:
+            catalog.poll()
             self._polled_at = time.monotonic()
             for snapshot in catalog.state.snapshots.values():
                 if loader.has_altered_segment(snapshot):
@@ -120,7 +121,8 @@ class Background:
             if not garbage or snapshot is None:
                 continue
             ripe, since = earlier.get(head.uid, (None, now))
-            plenty = garbage >= max(_GARBAGE_ROWS, _GARBAGE_SHARE * snapshot.table.count) or not snapshot.table.count
+            live = snapshot.table.count + snapshot.table.metadata_bytes // GARBAGE_BYTES
+            plenty = garbage >= max(_GARBAGE_ROWS, _GARBAGE_SHARE * live) or not live
             if ripe and (plenty or now - since > _GARBAGE_SECONDS):
                 vacuum(catalog.database, ripe, self._stopped.is_set)
                 since = now

@@ -8,24 +8,14 @@ from prometheus_client.registry import Collector
 
 from vicino.builds.status import build_status
 from vicino.catalog.catalog import Catalog, State
-from vicino.errors import StoreUnavailableError
 from vicino.messages.quality import OperationStats, Stats
 from vicino.monitoring.counters import BUCKET_SECONDS, QUERY_OPERATIONS, Refusals, percentiles, totals
 from vicino.monitoring.live_recall import live_recall
-from vicino.snapshot.memory import memory_bytes
+from vicino.snapshot.memory import memory_bytes, stored_bytes
 from vicino.snapshot.snapshot import Snapshot
-from vicino.store.sql.reader import Reader
 
 
-def _stored_bytes(catalog: Catalog, snapshot: Snapshot) -> int:
-    try:
-        with catalog.database.reading() as connection:
-            return Reader(connection).stored_bytes(snapshot.head.uid)
-    except StoreUnavailableError:
-        return 0
-
-
-def stats_of(catalog: Catalog, snapshot: Snapshot) -> Stats:
+def stats_of(_catalog: Catalog, snapshot: Snapshot) -> Stats:
     operations = {
         operation: OperationStats(
             count=total.timed + total.errors,
@@ -35,7 +25,7 @@ def stats_of(catalog: Catalog, snapshot: Snapshot) -> Stats:
         for operation, total in totals(snapshot.cache.path).items()
         if total.timed or total.errors or operation in QUERY_OPERATIONS
     }
-    disk_bytes = snapshot.cache.bytes_used() + _stored_bytes(catalog, snapshot)
+    disk_bytes = snapshot.cache.bytes_used() + stored_bytes(snapshot)
     return Stats(
         operations=operations,
         live_recall=live_recall(snapshot),

@@ -1,18 +1,28 @@
-"""How much memory a snapshot takes."""
+"""How much room a snapshot takes."""
+
+import numpy as np
 
 from vicino.snapshot.snapshot import Snapshot
 
-_TABLE_BYTES_PER_ROW = 80
+_TABLE_BYTES_PER_ROW, _STORED_BYTES_PER_ROW = 80, 10
+_OBJECT_BYTES = b"".__sizeof__()
 
 
 def memory_bytes(snapshot: Snapshot) -> int:
-    """The arrays that queries read, mapped or not, with the metadata's size judged from a sample."""
-    total = _TABLE_BYTES_PER_ROW * len(snapshot.table.log)
+    """The arrays that queries read, mapped or not, and the metadata."""
+    table = snapshot.table
+    total = (_TABLE_BYTES_PER_ROW + _OBJECT_BYTES * bool(table.metadata_bytes)) * len(table.log)
+    total += table.metadata_bytes + table.dead_bytes
     for segment in snapshot.segment_set.segments:
         index = segment.data.index
         total += index.vectors.nbytes + sum(array.nbytes for array in index.save().arrays.values())
         if segment.data.info is None and index.vectors is not segment.data.raw:
             total += segment.data.raw.nbytes
-    metadata = snapshot.table.log.metadata.values
-    step = len(metadata) // 1_000 + 1
-    return total + step * sum(text.__sizeof__() for text in metadata[::step].tolist() if text)
+    return total
+
+
+def stored_bytes(snapshot: Snapshot) -> int:
+    """About what the live points take in the store. It is worked out, since no read may wait for the database."""
+    settings, table = snapshot.settings, snapshot.table
+    vector_bytes = (settings.dim or 0) * np.dtype(settings.raw_dtype).itemsize
+    return table.count * (vector_bytes + _STORED_BYTES_PER_ROW) + table.metadata_bytes

@@ -1,7 +1,7 @@
 """A dataset's rows at one version, without their vectors. Rows stand in write order, and dead ones linger a while."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from vicino.snapshot.ids import IdMap, keys_of
 from vicino.spec import PointId
 from vicino.store.records import Attributes, Block, Edit
 
-_TOLERATED_WASTE = 4_096
+_TOLERATED_RECORDS = 4_096
+# A compaction takes time for each live row, so the dead metadata that calls for one grows with their number.
+_TOLERATED_BYTES, _TOLERATED_BYTES_PER_ROW = 1 << 18, 64
 
 
 def _no_bits() -> Bits:
@@ -26,7 +28,10 @@ def _labelled(attributes: Attributes) -> Bools:
 
 @dataclass(frozen=True)
 class RowTable:
-    """Immutable to its readers. Only the newest table of a dataset may be changed into another."""
+    """Immutable to its readers. Only the newest table of a dataset may be changed into another.
+
+    `metadata_bytes` counts the live rows' metadata, and `dead_bytes` the rest of the metadata in the log.
+    """
 
     seqs: Growing = field(default_factory=lambda: Growing.empty(np.int64))
     ids: IdMap = field(default_factory=IdMap)
@@ -34,6 +39,8 @@ class RowTable:
     live: Bits = field(default_factory=_no_bits)
     labelled: Bits = field(default_factory=_no_bits)
     targeted: Bits = field(default_factory=_no_bits)
+    metadata_bytes: int = 0
+    dead_bytes: int = 0
 
     @lazy
     def size(self) -> int:
@@ -54,7 +61,11 @@ class RowTable:
 
     @property
     def is_wasteful(self) -> bool:
-        return len(self.log) > 2 * self.count + _TOLERATED_WASTE or (self.size > 0 and self.count == 0)
+        return (
+            len(self.log) > 2 * self.count + _TOLERATED_RECORDS
+            or self.dead_bytes > self.metadata_bytes // 2 + _TOLERATED_BYTES_PER_ROW * self.count + _TOLERATED_BYTES
+            or (self.size > 0 and self.count == 0)
+        )
 
     def rows_in(self, bits: Bits, start: int = 0, limit: int | None = None) -> Ints:
         return list_bits(bits, start, self.size, count_bits(bits, start, self.size) if limit is None else limit)
@@ -75,6 +86,8 @@ class RowTable:
             live,
             with_bits(self.labelled, size, rows, _labelled(attributes)),
             with_bits(self.targeted, size, rows, ~np.isnan(attributes.targets)),
+            self.metadata_bytes + attributes.metadata_bytes,
+            self.dead_bytes,
         )
 
     def appended(self, block: Block) -> "RowTable":
@@ -83,15 +96,29 @@ class RowTable:
         live = with_bits(self.live, len(seqs.values), rows, True)
         return self._described(rows, block.attributes, seqs, self.ids.appended(block.ids), live)
 
+    def _live_rows(self, seqs: Ints) -> Ints:
+        """The row of each seq, or -1 for a point that was deleted earlier."""
+        rows = positions_in(self.seqs.values, seqs)
+        found = rows[rows >= 0]
+        rows[rows >= 0] = np.where(self.live[found >> 6] >> (found & 63).astype(np.uint64) & 1, found, -1)
+        return rows
+
+    def bytes_freed_by(self, edit: Edit) -> int:
+        """The metadata that the edit deletes or replaces."""
+        if not self.metadata_bytes:
+            return 0
+        rows = self._live_rows(np.union1d(edit.deleted, edit.patched))
+        return self.attributes(rows[rows >= 0]).metadata_bytes
+
     def edited(self, edit: Edit) -> "RowTable":
-        """Seqs that are not here belong to points that were deleted and reclaimed earlier."""
-        live = self.live
+        live, freed = self.live, self.bytes_freed_by(edit)
         if len(edit.deleted):
             live = with_bits(live, self.size, positions_in(self.seqs.values, edit.deleted), False)
+        table = replace(self, live=live, metadata_bytes=self.metadata_bytes - freed, dead_bytes=self.dead_bytes + freed)
         if not len(edit.patched):
-            return RowTable(self.seqs, self.ids, self.log, live, self.labelled, self.targeted)
-        rows = positions_in(self.seqs.values, edit.patched)
-        return self._described(rows[rows >= 0], edit.attributes[rows >= 0], self.seqs, self.ids, live)
+            return table
+        rows = table._live_rows(edit.patched)
+        return table._described(rows[rows >= 0], edit.attributes[rows >= 0], self.seqs, self.ids, live)
 
     def compacted(self) -> "RowTable":
         """Only the live rows, numbered anew."""
@@ -104,4 +131,5 @@ class RowTable:
             from_bools(np.ones(len(rows), bool)),
             from_bools(_labelled(attributes)),
             from_bools(~np.isnan(attributes.targets)),
+            self.metadata_bytes,
         )

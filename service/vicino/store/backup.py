@@ -2,26 +2,18 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from vicino.errors import ConflictError, InvalidError, NotFoundError, StoreUnavailableError
+from vicino.errors import ConflictError, InvalidError, NotFoundError
 from vicino.store.copy import Copied, copy_store
-from vicino.store.disk.folder import CACHES_NAME, DATABASE_NAME, DataFolder, replace_file, sync_folder
+from vicino.store.disk.folder import CACHES_NAME, DATABASE_NAME, DataFolder, file_errors, replace_file, sync_folder
 from vicino.store.sql.database import Database
 from vicino.store.sql.upgrade import require_current_format, upgrade
 
 _CHECKSUM_NAME = f"{DATABASE_NAME}.sha256"
-
-
-@contextmanager
-def _file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StoreUnavailableError(f"the copy was given up: {error}") from error
+_GIVEN_UP = "the copy was given up"
 
 
 def _checksum_line(database: Path) -> bytes:
@@ -36,7 +28,7 @@ def _embedded_folder(data_dir: Path) -> DataFolder:
     return DataFolder(data_dir)
 
 
-@_file_errors()
+@file_errors(_GIVEN_UP)
 def back_up(data_dir: Path, url: str | None, destination: Path, with_indexes: bool = True) -> Copied:
     """The destination appears only when it is complete and on disk."""
     if destination.exists():
@@ -55,7 +47,7 @@ def back_up(data_dir: Path, url: str | None, destination: Path, with_indexes: bo
     return copied
 
 
-@_file_errors()
+@file_errors(_GIVEN_UP)
 def restore(backup: Path, data_dir: Path, url: str | None) -> Copied:
     """The backup is only read. One of an older format is migrated on its way in."""
     if not (backup / _CHECKSUM_NAME).is_file():
@@ -73,7 +65,7 @@ def restore(backup: Path, data_dir: Path, url: str | None) -> Copied:
             return copy_store(source, backup / CACHES_NAME, target, folder)
 
 
-@_file_errors()
+@file_errors(_GIVEN_UP)
 def move_to_postgres(data_dir: Path, url: str) -> Copied:
     """`store.db` stays where it is, and the folder can go on as a replica's cache."""
     folder = _embedded_folder(data_dir)

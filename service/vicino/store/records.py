@@ -21,6 +21,7 @@ from vicino.features.transform import Fit
 from vicino.spec import DatasetSettings, PointId
 
 NO_SEQS = np.empty(0, np.int64)
+GARBAGE_BYTES = 1_024
 
 
 class Stamp(NamedTuple):
@@ -34,7 +35,8 @@ class Stamp(NamedTuple):
 class Head(NamedTuple):
     """A dataset's counters, which only rise.
 
-    `garbage` counts edited rows and small blocks. Up to `purged_version` they have been folded away.
+    `garbage` counts edited rows, small blocks, and each GARBAGE_BYTES of dead metadata. Up to `purged_version` they
+    have been folded away.
     """
 
     uid: str
@@ -91,6 +93,10 @@ class Attributes:
 
     def __getitem__(self, which: Any) -> "Attributes":
         return Attributes(self.labels[which], self.targets[which], self.metadata[which])
+
+    @property
+    def metadata_bytes(self) -> int:
+        return sum(map(len, filter(None, self.metadata.tolist())))
 
     def to_bytes(self) -> bytes:
         """Lines of JSON: the labels, the targets, then each point's metadata. Compact JSON holds no line break."""

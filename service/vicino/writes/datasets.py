@@ -108,5 +108,5 @@ def drop(catalog: Catalog, name: str) -> None:
     catalog.folder.remove_cache(snapshot.cache.path)
     try:
         sweep(catalog.database)
-    except (UnavailableError, DiskFullError) as error:
+    except (UnavailableError, DiskFullError, MemoryError) as error:
         _log.warning("the space of %s is reclaimed later: %s", name, error)

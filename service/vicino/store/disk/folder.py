@@ -8,14 +8,24 @@ import mmap
 import os
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from vicino.errors import StartupError
+from vicino.errors import StartupError, StoreUnavailableError
 
 DATABASE_NAME, CACHES_NAME = "store.db", "cache"
 _SIGNAL_BYTES = 16
+
+
+@contextmanager
+def file_errors(what: str) -> Iterator[None]:
+    """For failures that say nothing of a file's content, such as a lack of descriptors or of memory."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreUnavailableError(f"{what}: {error}") from error
 
 
 class FileLock:

@@ -1,5 +1,6 @@
 """A dataset's cache folder: which segments serve it, and which build was asked for."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -7,7 +8,7 @@ import xxhash
 from pydantic import BaseModel, ValidationError
 
 from vicino.features.space import Space
-from vicino.store.disk.folder import replace_file
+from vicino.store.disk.folder import file_errors, replace_file
 
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
 Signature = tuple[int, int, int] | None
@@ -39,7 +40,7 @@ def signature(path: Path) -> Signature:
     """Changes when the file is replaced, cut or written to."""
     try:
         status = path.stat()
-    except OSError:
+    except FileNotFoundError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
 
@@ -54,12 +55,12 @@ class Cache:
         return signature(self.path / self._FILES[Manifest]), signature(self.path / self._FILES[RequestedBuild])
 
     def read(self, kind: type[_ModelT]) -> _ModelT | None:
-        """None when the file is missing or damaged, since everything here can be made again."""
-        try:
+        """None when the file is missing or damaged, since everything here can be made again. Other failures raise."""
+        with file_errors("an index's file cannot be read just now"), suppress(FileNotFoundError, ValidationError):
             checksum, _, document = (self.path / self._FILES[kind]).read_bytes().partition(b"\n")
-            return kind.model_validate_json(document) if checksum == _checksum(document) else None
-        except (OSError, ValidationError):
-            return None
+            if checksum == _checksum(document):
+                return kind.model_validate_json(document)
+        return None
 
     def write(self, record: Manifest | RequestedBuild) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ import xxhash
 
 from vicino.arrays import CACHE_LINE, Array
 from vicino.indexes.base import Saved
-from vicino.store.disk.folder import sync_folder
+from vicino.store.disk.folder import file_errors, sync_folder
 
 # Segments are derived, so other arrays need only a new number here: an old file counts as damaged and is rebuilt.
 _MAGIC = b"VICINO segment 1"
@@ -24,7 +24,7 @@ _SYNC_BYTES = 32 << 20
 
 
 class DamagedSegmentError(Exception):
-    pass
+    """The file is missing, or its content is wrong."""
 
 
 def write_segment(path: Path, saved: Saved) -> None:
@@ -58,6 +58,7 @@ def write_segment(path: Path, saved: Saved) -> None:
     sync_folder(path.parent)
 
 
+@file_errors("a segment cannot be mapped just now")
 def map_segment(path: Path, verify: bool) -> Saved:
     """`verify` reads the whole file, which a file that was written a moment ago can do without."""
     try:
@@ -73,6 +74,6 @@ def map_segment(path: Path, verify: bool) -> Saved:
             name: np.frombuffer(content, dtype, int(np.prod(shape)), offset).reshape(shape)
             for name, (offset, dtype, shape) in footer["arrays"].items()
         }
-    except (OSError, ValueError, struct.error) as error:
+    except (FileNotFoundError, ValueError, struct.error) as error:
         raise DamagedSegmentError(f"segment {path.name} cannot be used: {error}") from error
     return Saved(arrays, footer["facts"])

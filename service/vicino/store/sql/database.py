@@ -4,36 +4,24 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 
 from vicino.errors import DiskFullError, OverloadedError, StartupError, StoreUnavailableError
-from vicino.store.disk.folder import DataFolder, FileLock
+from vicino.store.disk.folder import DataFolder, FileLock, file_errors
+
+if TYPE_CHECKING:
+    from vicino.store.sql.postgres import PostgresServer
 
 CHANGES_CHANNEL = "vicino_changes"
 _WRITE_WAIT_SECONDS = 30
 _POSTGRES_DISK_FULL = "53100"
 # A missing right, schema or table is the state of the database, and no fault in a statement.
 _POSTGRES_NOT_SET_UP = ("42501", "3F000", "42P01")
-_POSTGRES_BINARY = 1
 _POSTGRES_VACUUM_LOCK = 0x76616375756D
 _WAL_BYTES = 16 << 20
 _PAGES_PER_STEP = 2_048
-# A silent network must look like a failure within seconds, and a frozen replica must not keep the write lock.
-_POSTGRES_DEFAULTS = {
-    "connect_timeout": "3",
-    "tcp_user_timeout": "10000",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-    "keepalives_count": "3",
-    "application_name": "vicino",
-    "client_encoding": "utf8",
-}
-_POSTGRES_SESSION = (
-    "SET lock_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s';"
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-)
 
 
 def _sqlite_engine(folder: DataFolder) -> Engine:
@@ -59,35 +47,16 @@ def _sqlite_engine(folder: DataFolder) -> Engine:
     return engine
 
 
-def _postgres_engine(address: str) -> Engine:
+def _postgres_server(url: str) -> "PostgresServer":
     try:
-        url = make_url(address)
-        if url.get_backend_name() not in ("postgresql", "postgres"):
-            raise ValueError(address)
-        url = url.set(drivername="postgresql+psycopg", query=_POSTGRES_DEFAULTS | dict(url.query))
-        # Under a stricter default, a write that had waited for the lock would fail instead of seeing the one before.
-        engine = create_engine(url, isolation_level="READ COMMITTED", pool_pre_ping=True, pool_size=4, max_overflow=-1)
-    except (exc.ArgumentError, ValueError):
-        raise StartupError("the database URL must look like postgresql://user:password@host/database") from None
+        from vicino.store.sql.postgres import PostgresServer
     except ImportError:
         raise StartupError('PostgreSQL needs its driver: run pip install ".[postgres]" in the checkout') from None
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: Any) -> None:
-        connection.execute(_POSTGRES_SESSION)
-        connection.commit()
-
-    @event.listens_for(engine, "before_cursor_execute", named=True)
-    def choose_format(cursor: Any, context: Any, **_others: Any) -> None:
-        # As text, bytes travel in hexadecimal, and take three times as long to read.
-        if context.execution_options.get("returns_bytes"):
-            cursor.format = _POSTGRES_BINARY
-
-    return engine
+    return PostgresServer(url)
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def translated(outcome: str = "") -> Iterator[None]:
     try:
         yield
     except (exc.DBAPIError, sqlite3.DatabaseError) as error:
@@ -98,15 +67,21 @@ def translated() -> Iterator[None]:
         if code in ("SQLITE_FULL", _POSTGRES_DISK_FULL):
             raise DiskFullError("the store's disk is full, so nothing was changed; free some space") from error
         reason = str(cause).strip().partition("\n")[0]
-        raise StoreUnavailableError(f"the store cannot be used just now: {reason}") from error
+        raise StoreUnavailableError(f"the store cannot be used just now: {reason}{outcome}") from error
 
 
 class Database:
     def __init__(self, folder: DataFolder, url: str | None = None) -> None:
         self.url, self.embedded = url, url is None
-        self.engine = _sqlite_engine(folder) if url is None else _postgres_engine(url)
+        self.server = None if url is None else _postgres_server(url)
+        self.engine = self.server.engine() if self.server else _sqlite_engine(folder)
         self._turn = threading.Lock()
         self._folder_lock: FileLock = folder.lock("write")
+
+    @property
+    def is_late(self) -> bool:
+        """Whether a reply is overdue, so that whoever can do without the store should."""
+        return self.server is not None and self.server.is_late
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -129,11 +104,14 @@ class Database:
         if not self._turn.acquire(timeout=_WRITE_WAIT_SECONDS):
             raise OverloadedError(f"waited {_WRITE_WAIT_SECONDS} seconds behind other writes; nothing was changed")
         try:
-            with self._folder_lock, translated(), self.engine.connect() as connection:
+            with file_errors("the write lock cannot be taken"):
+                self._folder_lock.acquire()
+            with translated(), self.engine.connect() as connection:
                 if self.embedded:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
         finally:
+            self._folder_lock.release()
             self._turn.release()
 
     @contextmanager
@@ -167,5 +145,7 @@ class Database:
         return free > _PAGES_PER_STEP
 
     def close(self) -> None:
+        if self.server:
+            self.server.close()
         with self._turn, self._folder_lock:
             self.engine.dispose()

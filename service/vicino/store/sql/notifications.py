@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any
 
 from vicino.store.sql.database import CHANGES_CHANNEL, Database
 
@@ -15,10 +14,10 @@ def listen(database: Database, heard: Callable[[int], None], stopped: threading.
     """Call `heard` with each commit's version until stopped. A lost notice only delays a replica, which also polls."""
     import psycopg
 
-    arguments: Any = database.engine.dialect.create_connect_args(database.engine.url)[1]
+    assert database.server
     while not stopped.is_set():
         try:
-            with psycopg.connect(**arguments, autocommit=True) as connection:
+            with database.server.connect(autocommit=True) as connection:
                 connection.execute(f"LISTEN {CHANGES_CHANNEL}")
                 while not stopped.is_set():
                     for notice in connection.notifies(timeout=_RETRY_SECONDS):

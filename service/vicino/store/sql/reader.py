@@ -1,19 +1,19 @@
 """Reading the store within one transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import Connection, Row, bindparam, case, func, null, select
+from sqlalchemy import Connection, Executable, Row, bindparam, case, func, null, select
 
 from vicino.store.records import Attributes, Block, Definition, Edit, Head, Stamp
 from vicino.store.sql import schema
 
 _datasets, _blocks, _contents, _edits = schema.datasets.c, schema.blocks.c, schema.contents.c, schema.edits.c
-# Blocks are fetched some megabytes at a time, since a driver holds a whole result in memory.
-_FETCH_BYTES, _FEW_ROWS = 16 << 20, 64
+# Blocks and edits are fetched some megabytes at a time, since a driver holds a whole result in memory.
+_FETCH_BYTES, _FEW_ROWS, _FEW_VERSIONS = 16 << 20, 64, 4
 
 STAMP = select(schema.store)
 _HEADS = select(*(_datasets[name] for name in Head._fields)).where(_datasets.version > bindparam("since"))
@@ -36,11 +36,13 @@ _BLOCKS = (
     )
     .join_from(schema.blocks, schema.contents, _contents.block == _blocks.uid)
 )
-_EDITS = (
-    select(_edits.deleted, _edits.patched, _edits.attributes)
-    .where(_edits.dataset == bindparam("uid"), _edits.version > bindparam("since"))
-    .where(_edits.version <= bindparam("until"))
+_EDIT_SIZES = (
+    select(_edits.version, func.length(_edits.attributes))
+    .where(_edits.dataset == bindparam("uid"), _edits.version.between(bindparam("first"), bindparam("last")))
     .order_by(_edits.version)
+)
+_EDITS = _EDIT_SIZES.execution_options(returns_bytes=True).with_only_columns(
+    _edits.deleted, _edits.patched, _edits.attributes
 )
 LAST = 2**62
 
@@ -52,6 +54,22 @@ def _block(row: Row[*tuple[Any, ...]], dtype: str) -> Block:
     stored = np.dtype(dtype).newbyteorder("<")
     raw = None if row.vectors is None else np.frombuffer(row.vectors, stored).reshape(row.rows, -1)
     return Block(row.first_seq + offsets, ids, Attributes.from_bytes(row.attributes, row.rows), raw)
+
+
+def _edit(row: Row[*tuple[Any, ...]]) -> Edit:
+    deleted, patched = np.frombuffer(row.deleted, "<i8"), np.frombuffer(row.patched, "<i8")
+    return Edit(deleted, patched, Attributes.from_bytes(row.attributes, len(patched)))
+
+
+def _fetches(first: int, last: int, sizes: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """The keys from `first` to `last`, in ranges of some megabytes each. `sizes` has each row's key and bytes."""
+    pending = 0
+    for key, size in sizes:
+        if pending >= _FETCH_BYTES:
+            yield first, key - 1
+            first, pending = key, 0
+        pending += size
+    yield first, last
 
 
 class Reader:
@@ -70,22 +88,13 @@ class Reader:
     def definition(self, uid: str) -> Definition:
         return Definition.model_validate_json(self.connection.execute(_DEFINITION, {"uid": uid}).scalar_one())
 
-    def _fetches(self, uid: str, first: int, last: int) -> Iterator[tuple[int, int]]:
-        """The seqs in ranges of some megabytes each."""
-        if last - first >= _FEW_ROWS:
-            pending = 0
-            for last_seq, size in self.connection.execute(
-                _BLOCK_SIZES, {"uid": uid, "first": first, "last": last}
-            ).all():
-                if pending >= _FETCH_BYTES:
-                    yield first, last_seq - 1
-                    first, pending = last_seq, 0
-                pending += size
-        yield first, last
+    def _sizes(self, query: Executable, uid: str, first: int, last: int) -> list[Any]:
+        return list(self.connection.execute(query, {"uid": uid, "first": first, "last": last}))
 
     def blocks(self, uid: str, dtype: str, first: int = 0, last: int = LAST, vectors_from: int = 0) -> Iterator[Block]:
         """The points from seq `first` on, in the blocks that end by `last`, deleted ones included."""
-        for start, end in self._fetches(uid, first, last):
+        sizes = self._sizes(_BLOCK_SIZES, uid, first, last) if last - first >= _FEW_ROWS else []
+        for start, end in _fetches(first, last, sizes):
             rows = self.connection.execute(
                 _BLOCKS, {"uid": uid, "first": start, "last": end, "vectors_from": vectors_from}
             )
@@ -95,13 +104,13 @@ class Reader:
                 for block in [Block.joined(list(blocks))] if tiny else blocks:
                     yield block if block.seqs[0] >= first else block[block.seqs >= first]
 
-    def edit(self, uid: str, since: int = -1, until: int = LAST) -> Edit | None:
-        """The edits after version `since`, as one."""
-        edits = []
-        for row in self.connection.execute(_EDITS, {"uid": uid, "since": since, "until": until}):
-            deleted, patched = np.frombuffer(row.deleted, "<i8"), np.frombuffer(row.patched, "<i8")
-            edits.append(Edit(deleted, patched, Attributes.from_bytes(row.attributes, len(patched))))
-        return Edit.combined(edits) if len(edits) > 1 else edits[0] if edits else None
-
-    def stored_bytes(self, uid: str) -> int:
-        return int(self.connection.scalar(select(func.sum(_blocks.bytes)).where(_blocks.owner == uid)) or 0)
+    def edit(self, uid: str, since: int = -1) -> Edit | None:
+        """The edits after version `since`, as one. Patches that later ones replace are let go along the way."""
+        first, last = since + 1, self.stamp.version
+        sizes = self._sizes(_EDIT_SIZES, uid, first, last) if last - first >= _FEW_VERSIONS else []
+        edits: list[Edit] = []
+        for start, end in _fetches(first, last, sizes):
+            edits += map(_edit, self.connection.execute(_EDITS, {"uid": uid, "first": start, "last": end}))
+            if len(edits) > 1:
+                edits = [Edit.combined(edits)]
+        return edits[0] if edits else None

@@ -8,10 +8,9 @@ import numpy as np
 import orjson
 from sqlalchemy import Connection, Text, bindparam, cast, delete, func, insert, update
 
-from vicino.arrays import row_slices
-from vicino.store.records import Block, Change, Definition, Edit, Head, Stamp
+from vicino.store.records import GARBAGE_BYTES, Block, Change, Definition, Edit, Head, Stamp
 from vicino.store.sql import schema
-from vicino.store.sql.database import CHANGES_CHANNEL, Database
+from vicino.store.sql.database import CHANGES_CHANNEL, Database, translated
 from vicino.store.sql.reader import STAMP, Reader
 
 BLOCK_BYTES = 4 << 20
@@ -36,6 +35,14 @@ def new_uid() -> str:
 
 def is_small(block_bytes: int) -> bool:
     return block_bytes < BLOCK_BYTES // 16
+
+
+def _block_slices(row_bytes: int, metadata: list[bytes | None]) -> Iterator[slice]:
+    """Runs of rows that take about BLOCK_BYTES each, metadata included."""
+    sizes = np.maximum([row_bytes + len(text or b"") for text in metadata], _MIN_ROW_BYTES)
+    block_numbers = (np.cumsum(sizes) - sizes) // BLOCK_BYTES
+    starts = [0, *(np.flatnonzero(np.diff(block_numbers)) + 1).tolist()]
+    return map(slice, starts, [*starts[1:], len(sizes)])
 
 
 class Transaction(Reader):
@@ -91,7 +98,7 @@ class Transaction(Reader):
         """Store the points, with no ids if the block has none. Returns how many small blocks that made."""
         assert block.raw is not None
         raw, small = block.raw.astype(block.raw.dtype.newbyteorder("<"), copy=False), 0
-        for rows in row_slices(len(raw), max(raw[0].nbytes, _MIN_ROW_BYTES), BLOCK_BYTES):
+        for rows in _block_slices(raw[0].nbytes, block.attributes.metadata.tolist()):
             uid, seqs = new_uid(), block.seqs[rows]
             has_gaps = seqs[-1] - seqs[0] >= len(seqs)
             content = {
@@ -129,12 +136,19 @@ class Transaction(Reader):
         self.changes.append(Change(head, definition, blocks, edit if edit is not None and edit.size else None))
         return head
 
+    def add_garbage(self, uid: str, freed_bytes: int) -> None:
+        """Count the metadata that an edit left dead, so that a few large rows call for a vacuum too."""
+        if freed_bytes >= GARBAGE_BYTES:
+            self.connection.execute(_HEAD, {"dataset": uid, "more_garbage": freed_bytes // GARBAGE_BYTES})
+
     def commit(self) -> None:
         """Returns once the change is on disk."""
         if self.raises_version:
             names = {"names_version": self.version} if self.renames else {}
             self.connection.execute(_STAMP if self._embedded else _STAMP_AND_NOTIFY, {"version": self.version, **names})
-        self.connection.commit()
+        # The reply to a commit can be lost after the server has carried it out.
+        with translated("" if self._embedded else "; the write may or may not be stored"):
+            self.connection.commit()
 
 
 @contextmanager
