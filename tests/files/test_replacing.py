@@ -1,4 +1,5 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
@@ -6,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from tests import oracle
 from tests.files.files import send
 from tests.proofs.watching import SLOW_INDEX
-from tests.servers import ok
+from tests.servers import ok, refused
 
 
 def test_points_that_replace_a_large_dataset_are_searched_under_their_own_fit(create):
@@ -28,3 +29,13 @@ def test_the_preview_and_the_reply_count_the_known_ids(fresh):
     assert ok(send(fresh, more, preview=True))["replaced"] == 2
     reply = ok(send(fresh, more))
     assert (reply["replaced"], reply["count"]) == (2, 20_003)
+
+
+def test_an_import_with_if_count_stores_its_rows_once_however_often_it_is_sent(fresh):
+    rows = "x\n" + "".join(f"{row}.5\n" for row in range(5_000))
+    for before in (0, 5_000):
+        with ThreadPoolExecutor(3) as callers:
+            replies = [callers.submit(send, fresh, rows, mode="append", if_count=before) for _ in range(3)]
+        assert sorted(reply.result().status_code for reply in replies) == [200, 409, 409]
+        assert fresh.get()["count"] == before + 5_000
+    assert "has 10000 points" in refused(send(fresh, rows, mode="replace", if_count=0), 409)

@@ -76,6 +76,9 @@ def plan(source: Source, roles: Roles, options: ImportOptions, snapshot: Snapsho
 
 
 def check_mode(snapshot: Snapshot | None, options: ImportOptions, has_ids: bool) -> None:
+    count = snapshot.table.count if snapshot else 0
+    if options.if_count not in (None, count):
+        raise ConflictError(f"if_count: got {options.if_count}, but the dataset has {count} points; nothing was stored")
     if snapshot and snapshot.table.count and not has_ids and options.mode is None:
         raise InvalidError(
             f"mode: {quoted(snapshot.head.name)} has {snapshot.table.count} points and the file has no ids; "

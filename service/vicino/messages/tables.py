@@ -57,6 +57,9 @@ class ImportOptions(BaseModel):
     mode: Literal["append", "replace"] | None = Field(
         None, description="Required when the dataset has points and the file has no ids"
     )
+    if_count: int | None = Field(
+        None, ge=0, description="Refuse unless the dataset has this many points; a missing one has 0"
+    )
     metric: Metric | None = None
     p: Exponent | None = None
     scaler: Scaler | None = None
