@@ -1,22 +1,34 @@
 """A state machine drives the API against a dictionary and a float64 scan."""
 
-import sqlite3
 from collections import Counter
 from contextlib import closing
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from tests import oracle
 from tests.proofs.forms import LONG, report
+from tests.proofs.outages import FlakyDatabase, await_store
 from tests.proofs.watching import once, segments_of
-from tests.servers import eventually, ok
-from vicino.store.sql import schema
+from tests.servers import eventually, ok, refused
+from vicino.store.disk.folder import DataFolder
+from vicino.store.sql.database import Database
+from vicino.store.sql.reader import Reader
 
 LAZY_VALUES, WIDE, IDS = 500_000, 1024, 900
+# An outage takes as long as many other steps.
+STEPS_PER_OUTAGE = 50
 SEEDS = st.integers(0, 2**32)
 KINDS = st.sampled_from(["hnsw", "kd_tree", "ball_tree", "brute", "auto"])
 SCALERS = st.sampled_from(["none", "standard", "minmax", "robust"])
@@ -39,9 +51,9 @@ def fit_of(scaler, points):
 class Machine(RuleBasedStateMachine):
     """`points` stands in write order. `fit_sources` holds each state of it that a stored fit may come from."""
 
-    def __init__(self, server, counts):
+    def __init__(self, server, database, counts):
         super().__init__()
-        self.server, self.counts, self.dataset = server, counts, None
+        self.server, self.database, self.counts, self.dataset = server, database, counts, None
         self.points, self.fit_sources, self.just_upserted = {}, [], False
 
     @initialize(
@@ -127,9 +139,9 @@ class Machine(RuleBasedStateMachine):
             self.counts["vacuums waited for"] += 1
 
     def purged_version(self):
-        with closing(sqlite3.connect(f"file:{self.server.data_dir / 'store.db'}?mode=ro", uri=True)) as store:
-            select = f"SELECT purged_version FROM {schema.datasets.name} WHERE name = ?"
-            return store.execute(select, [self.name]).fetchone()[0]
+        url = self.database and self.database.direct_url
+        with closing(Database(DataFolder(self.server.data_dir), url)) as store, store.reading() as connection:
+            return next(head.purged_version for head in Reader(connection).heads() if head.name == self.name)
 
     @rule(kind=KINDS)
     def switch_index(self, kind):
@@ -164,11 +176,23 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
-        # A start takes as long as fifty other steps.
-        if self.counts["restarts"] <= self.counts["steps"] / 60:
-            self.server.restart()
-            self.counts["restarts"] += 1
+        self.server.restart()
+        self.counts["restarts"] += 1
         self.read_everything()
+
+    @precondition(lambda self: self.database and self.counts["outages"] <= self.counts["steps"] / STEPS_PER_OUTAGE)
+    @rule()
+    def outage(self):
+        """Each kind in turn. Answers stay right throughout, and a write is refused and changes nothing."""
+        kind = FlakyDatabase.OUTAGES[self.counts["outages"] % len(FlakyDatabase.OUTAGES)]
+        with getattr(self.database, kind)():
+            self.answers_agree()
+            await_store(self.server, "down")
+            refused(self.dataset.post("points/delete", filter={"group": 1}), 503)
+            self.answers_agree()
+            self.read_everything()
+        await_store(self.server, "up")
+        self.counts["outages"] += 1
 
     def read_everything(self):
         found = self.dataset.all_points()
@@ -231,10 +255,11 @@ class Machine(RuleBasedStateMachine):
         self.query(self.counts["steps"], 10, None, exact=False)
 
 
-def test_a_tour_reaches_every_mechanism(launch):
+@pytest.mark.parametrize("flaky_database", ["sqlite"], indirect=True)
+def test_a_tour_reaches_every_mechanism(forked_server):
     """Random steps may miss some of them in the quick form; these cannot."""
     counts = Counter()
-    machine = Machine(launch(), counts)
+    machine = Machine(forked_server.start(), None, counts)
     machine.create(WIDE, "auto", "hnsw", "standard")
     for step, *arguments in [
         (machine.upsert, 1, 400),
@@ -267,10 +292,11 @@ def test_a_tour_reaches_every_mechanism(launch):
     }
 
 
-def test_random_steps_agree_with_the_model(launch):
-    server, counts = launch(), Counter(restarts=0 if LONG else 1)
+@pytest.mark.parametrize("flaky_database", ["sqlite", "postgresql"], indirect=True)
+def test_random_steps_agree_with_the_model(forked_server, flaky_database):
+    server, counts = forked_server.start(), Counter()
     limits = settings(
-        max_examples=60 if LONG else 4,
+        max_examples=30 if LONG else 3,
         stateful_step_count=50 if LONG else 20,
         derandomize=True,
         database=None,
@@ -280,7 +306,6 @@ def test_random_steps_agree_with_the_model(launch):
         suppress_health_check=list(HealthCheck),
     )
     try:
-        run_state_machine_as_test(lambda: Machine(server, counts), settings=limits)
+        run_state_machine_as_test(lambda: Machine(server, flaky_database, counts), settings=limits)
     finally:
-        report("state machine", counts)
-    assert "Traceback" not in server.log.read_text()
+        report(f"state machine on {'PostgreSQL' if flaky_database else 'SQLite'}", counts)

@@ -128,7 +128,11 @@ class DataFolder:
         self.runtime = self.root / "run"
         self.caches = self.root / CACHES_NAME
         try:
+            created = [folder for folder in (self.root, *self.root.parents) if not folder.exists()]
             self.runtime.mkdir(parents=True, exist_ok=True)
+            # A new folder's name is not on disk until its parent is synced, and the store would be lost with it.
+            for folder in created:
+                sync_folder(folder.parent)
             self.caches.mkdir(exist_ok=True)
             self.signals = Signals(self.runtime / "signals")
         except OSError as error:
