@@ -36,9 +36,7 @@ def _exact_labels(server: Vicino, path: str, vectors: list[str]) -> Array:
 def _over_http(truth: Truth, labels: Array, test_labels: Array, connections: int) -> Iterator[Target]:
     vectors = list(map(upload.base64_of, truth.vectors.queries))
     with Vicino() as server:
-        path = upload.create(server.http, "fashion", index={"kind": "hnsw"})
-        upload.upload(server.http, "fashion", truth.vectors.points, label=labels)
-        upload.build(server.http, "fashion")
+        path = upload.indexed(server.http, "fashion", truth.vectors.points, {"index": {"kind": "hnsw"}}, label=labels)
         bodies = [{"vector": vector, "k": _K, "include": ["neighbors"]} for vector in vectors]
         pace = Pace(_LONGEST_SECONDS, len(bodies), connections=connections)
         outcome = generate(server.http, [Traffic("classify", f"{path}/classify", bodies)], pace, len(bodies))

@@ -1,11 +1,21 @@
 """A target beside its measured figure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
+
+import numpy as np
 
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}" if abs(value) < 1 else f"{value:.3g}"
+
+
+def spread(values: Sequence[float]) -> str:
+    return f"{figure(min(values))} to {figure(max(values))}"
+
+
+def percentiles(seconds: Sequence[float]) -> str:
+    return "p50 {:.1f} ms, p99 {:.1f} ms, longest {:.1f} ms".format(*np.percentile(seconds, [50, 99, 100]) * 1e3)
 
 
 class Target(NamedTuple):

@@ -1,6 +1,6 @@
 """Filling a dataset over HTTP, with a progress bar."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -61,3 +61,13 @@ def build(http: httpx.Client, name: str) -> dict[str, Any]:
             raise RuntimeError(f"the index of {name} is {described['status']}: {described['error']}")
         bar.update(task, total=1, completed=1)
     return described
+
+
+def indexed(
+    http: httpx.Client, name: str, vectors: Array, settings: Mapping[str, Any], **columns: Sequence[Any] | Array
+) -> str:
+    """Create a dataset, fill it and index it, and return its path."""
+    path = create(http, name, **settings)
+    upload(http, name, vectors, **columns)
+    build(http, name)
+    return path

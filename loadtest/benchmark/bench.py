@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from loadtest import sets, upload
@@ -43,16 +44,36 @@ def fill(server: Vicino, vectors: VectorSet, **columns: Any) -> Served:
     return Served(server, path, vectors, uploaded - started, time.perf_counter() - uploaded)
 
 
+def flawless(server: Server, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
+    """Send load, and insist that all of it is answered."""
+    outcome = generate(server.http, [traffic], pace, kept_replies)
+    outcome.tallies[0].flawless_latency_ms()
+    return outcome
+
+
+def answers_a_second(outcome: Outcome) -> float:
+    return outcome.tallies[0].answered / outcome.seconds
+
+
+def median_ms(outcome: Outcome) -> float:
+    return outcome.tallies[0].flawless_latency_ms().p50
+
+
 @dataclass
 class Bench:
-    """`notes` are those of the section that is running."""
+    """The fields before `rounds` are the command's options. `rounds` and `notes` belong to the running section."""
 
     scale: float
     seconds: float
-    rounds: int
     set_names: list[str]
-    optional_peers: bool = True
-    reuse: bool = False
+    size: int | None
+    queries: int | None
+    optional_peers: bool
+    reuse: bool
+    table: Path | None
+    label_column: int
+    baseline: Path | None
+    rounds: int = 1
     notes: list[str] = field(default_factory=list)
     servers: ExitStack = field(default_factory=ExitStack)
     _served: dict[str, Served] = field(default_factory=dict)
@@ -61,11 +82,14 @@ class Bench:
         self.all_cores = sorted(os.sched_getaffinity(0))
         self.one_core, self.client_cores = split_cores()
 
-    def load(self, name: str, size: int | None = None) -> VectorSet:
-        whole = sets.load(name, size)
-        points = max(_FEWEST_POINTS, round(self.scale * len(whole.points)))
-        queries = max(_FEWEST_QUERIES, round(self.scale * len(whole.queries)))
-        return VectorSet(name, whole.points[:points], whole.queries[:queries])
+    def scaled(self, count: int, least: int = 1) -> int:
+        return max(least, round(self.scale * count))
+
+    def load(self, name: str, size: int | None = None, queries: int | None = None) -> VectorSet:
+        """A section asks for its usual size, which `--size` and `--queries` replace and `--scale` then shrinks."""
+        whole = sets.load(name, self.size or size, self.queries or queries)
+        points = whole.points[: self.scaled(len(whole.points), _FEWEST_POINTS)]
+        return VectorSet(name, points, whole.queries[: self.scaled(len(whole.queries), _FEWEST_QUERIES)])
 
     def has(self, peer: str, package: str) -> bool:
         """Whether an optional peer takes part. Its absence is noted."""
@@ -92,15 +116,8 @@ class Bench:
     def drive(self, server: Server, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
         """Send load from the client's cores, and insist that all of it is answered."""
         with pinned(self.client_cores):
-            outcome = generate(server.http, [traffic], pace, kept_replies)
-        outcome.tallies[0].flawless_latency_ms()
-        return outcome
+            return flawless(server, traffic, pace, kept_replies)
 
     def throughput(self, server: Server, traffic: Traffic, connections: int = CONNECTIONS) -> Callable[[], float]:
         """A trial that gives requests a second in a closed loop."""
-
-        def trial() -> float:
-            outcome = self.drive(server, traffic, Pace(self.seconds, connections=connections))
-            return outcome.tallies[0].answered / outcome.seconds
-
-        return trial
+        return lambda: answers_a_second(self.drive(server, traffic, Pace(self.seconds, connections=connections)))

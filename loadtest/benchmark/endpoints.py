@@ -11,6 +11,7 @@ from loadtest.generator import Pace, Traffic
 from loadtest.peers.chroma import Chroma
 from loadtest.servers import Server
 from loadtest.sets import Truth
+from loadtest.upload import base64_of
 from vicino.arrays import Floats
 
 _LONGEST_SECONDS = 300
@@ -36,6 +37,16 @@ class Endpoint(NamedTuple):
 
 def neighbor_ids(answer: Any) -> list[int]:
     return [neighbor["id"] for neighbor in answer["neighbors"]]
+
+
+def batch_answers(server: Server, path: str, queries: Floats, **options: Any) -> list[Any]:
+    """Vicino's answers to all the queries, asked in one request."""
+    body = {"vectors": list(map(base64_of, queries)), **options}
+    return list(server.call("POST", f"{path}/neighbors/batch", body)["results"])
+
+
+def batch_ids(server: Server, path: str, queries: Floats, **options: Any) -> list[list[int]]:
+    return list(map(neighbor_ids, batch_answers(server, path, queries, **options)))
 
 
 def neighbors_endpoint(server: Server, path: str, queries: Floats, **options: Any) -> Endpoint:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from loadtest.benchmark.bench import Bench, K, Served, fill
+from loadtest.benchmark.bench import Bench, K, Served, fill, median_ms
 from loadtest.benchmark.endpoints import neighbors_endpoint
 from loadtest.benchmark.ingest import Timing
 from loadtest.benchmark.results import Result, Table
@@ -88,11 +88,11 @@ class Large(Growth):
 
 def _median_ms(bench: Bench, served: Served, route: str, bodies: list[dict[str, Any]]) -> float:
     traffic, pace = Traffic(route, f"{served.path}/{route}", bodies), Pace(bench.seconds, len(bodies), connections=1)
-    return bench.drive(served.server, traffic, pace).tallies[0].flawless_latency_ms().p50
+    return median_ms(bench.drive(served.server, traffic, pace))
 
 
 def _serving_mb(server: Vicino) -> float:
-    """Resident memory, once the build's process has gone. One that stays is counted."""
+    """Resident memory, after a wait for the build's process to end. If it does not end, its memory counts too."""
     main, deadline = server.processes()[0], time.monotonic() + _BUILDER_LINGERS_SECONDS
     while time.monotonic() < deadline and server.rss_bytes() - main.memory_info().rss > _HELPER_MB * _MB:
         time.sleep(0.2)

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from loadtest.benchmark.bench import Bench, Served, buckets
 from loadtest.benchmark.results import Result, Table
-from loadtest.benchmark.serving import SET as CHROMA_SET
+from loadtest.benchmark.throughput import SET as CHROMA_SET
 from loadtest.peers import chroma
 from loadtest.peers.graphs import hnswlib_build
 from loadtest.targets import Target, figure

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from loadtest.benchmark.bench import Bench, K, Served, buckets
 from loadtest.benchmark.results import Result, Table
-from loadtest.benchmark.serving import SET
+from loadtest.benchmark.throughput import SET
 from loadtest.generator import Outcome, Pace, Traffic, generate
 from loadtest.peers.builds import LIKE_OURS
 from loadtest.targets import Target, figure

@@ -2,19 +2,19 @@
 
 import platform
 import statistics
-import subprocess
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
+from loadtest.benchmark.checkout import THIS_CHECKOUT
 from loadtest.peers import chroma
 from loadtest.sets import cache_folder
-from loadtest.targets import Target, figure
+from loadtest.targets import Target, figure, spread
 from vicino.settings import usable_cores
 
 _PACKAGES = {"hnswlib", "faiss-cpu", "rabitqlib", "scikit-learn", "fastapi", "numba"}
@@ -28,7 +28,7 @@ class Table(NamedTuple):
     def markdown(self) -> str:
         cells = [[cell if isinstance(cell, str) else figure(cell) for cell in row] for row in self.rows]
         lines = [f"| {' | '.join(row)} |" for row in [self.header, ["---"] * len(self.header), *cells]]
-        return "\n".join([f"### {self.title}", "", *lines, ""])
+        return "\n".join([f"**{self.title}**", "", *lines, ""])
 
 
 class Result(BaseModel):
@@ -39,6 +39,22 @@ class Result(BaseModel):
 
     @abstractmethod
     def tables(self) -> Iterable[Table]: ...
+
+
+class Checks(Result):
+    """The result of a section that has nothing to show but its targets."""
+
+    checks: list[Target]
+
+    @classmethod
+    def of(cls, targets: Iterable[Target]) -> Self:
+        return cls(checks=list(targets))
+
+    def targets(self) -> list[Target]:
+        return self.checks
+
+    def tables(self) -> list[Table]:
+        return []
 
 
 class Speeds(BaseModel):
@@ -58,9 +74,8 @@ class Speeds(BaseModel):
                 yield Target.at_least(work, ours / theirs, floor, f"x {peer}", detail)
 
     def cells(self, name: str) -> list[str | float]:
-        """Under SPEED_COLUMNS."""
-        spread = f"{figure(min(self.rounds[name]))} to {figure(max(self.rounds[name]))}"
-        return [self.of(name), spread, self.of("Vicino") / self.of(name)]
+        """The contender's figures, in the order of SPEED_COLUMNS."""
+        return [self.of(name), spread(self.rounds[name]), self.of("Vicino") / self.of(name)]
 
 
 SPEED_COLUMNS = ["queries a second", "range", "Vicino's ratio"]
@@ -77,11 +92,6 @@ def _versions() -> dict[str, str]:
     return dict(sorted(found.items())) | ({"Chroma's command line": chroma.version()} if chroma.installed() else {})
 
 
-def _commit() -> str:
-    command = ["git", "describe", "--always", "--dirty"]
-    return subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True).stdout.strip()
-
-
 _ResultT = TypeVar("_ResultT", bound=Result)
 
 
@@ -90,11 +100,11 @@ class Record(BaseModel, Generic[_ResultT]):
     scale: float
     notes: list[str]
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    commit: str = Field(default_factory=_commit)
+    commit: str = Field(default_factory=THIS_CHECKOUT.commit)
     machine: str = Field(default_factory=_machine)
     versions: dict[str, str] = Field(default_factory=_versions)
 
 
-def results_folder(scale: float = 1.0) -> Path:
-    """A small trial run never replaces the figures of a full one."""
-    return cache_folder("results" if scale == 1 else f"results-{scale:g}")
+def results_folder(scale: float = 1.0, resized: bool = False) -> Path:
+    """A run at another size never replaces the figures of a full one."""
+    return cache_folder("results" + ("" if scale == 1 else f"-{scale:g}") + ("-resized" if resized else ""))

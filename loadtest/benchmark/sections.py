@@ -3,26 +3,57 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from loadtest.benchmark import exact, growth, ingest, rebuild, serving, walk
+from loadtest.benchmark import (
+    console,
+    evaluate,
+    exact,
+    file_import,
+    growth,
+    ingest,
+    limits,
+    rebuild,
+    release,
+    replicas,
+    selectivity,
+    target_recall,
+    throughput,
+    walk,
+    workers,
+)
 from loadtest.benchmark.bench import Bench
-from loadtest.benchmark.results import Result
+from loadtest.benchmark.results import Checks, Result
 
 
 class Section(NamedTuple):
+    """`rounds` is the number of turns that each contender gets, unless `--rounds` says otherwise."""
+
     run: Callable[[Bench], Result]
-    result: type[Result]
+    result: type[Result] = Checks
+    rounds: int = 3
 
 
-# `rebuild` changes the dataset that the five before it share.
-SECTIONS = {
+# `rebuild` changes the dataset that the five sections before it share, so it must follow them.
+DEFAULT_SECTIONS = {
     "walk": Section(walk.run, walk.Walk),
     "exact": Section(exact.run, exact.Exact),
     "ingest": Section(ingest.run, ingest.Ingest),
-    "http": Section(serving.single, serving.Single),
-    "filter": Section(serving.filtered, serving.Filtered),
-    "batches": Section(serving.batches, serving.Batches),
-    "client": Section(serving.client, serving.Client),
+    "http": Section(throughput.single, throughput.Single),
+    "filter": Section(throughput.filtered, throughput.Filtered),
+    "batches": Section(throughput.batches, throughput.Batches),
+    "client": Section(throughput.client, throughput.Client),
     "rebuild": Section(rebuild.run, rebuild.Rebuild),
     "growth": Section(growth.growth, growth.Growth),
     "large": Section(growth.large, growth.Large),
+}
+# The rest run only when `--only` names them. Each measures one feature, and some need another program or checkout.
+SECTIONS = DEFAULT_SECTIONS | {
+    "target-recall": Section(target_recall.run),
+    "evaluate": Section(evaluate.run),
+    "selectivity": Section(selectivity.run, rounds=9),
+    "import": Section(file_import.run),
+    "workers": Section(workers.run, rounds=5),
+    "replicas": Section(replicas.run),
+    "limits": Section(limits.run, rounds=5),
+    "console": Section(console.run, rounds=7),
+    "release": Section(release.run, release.Release, rounds=45),
 }

@@ -3,11 +3,26 @@
 import gzip
 import json
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
+
+from loadtest.benchmark.results import Checks, Record
+from loadtest.benchmark.sections import SECTIONS
+from loadtest.targets import Target
+
+ROOT = Path(__file__).parents[2]
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark chooses cores")
+
+
+@pytest.fixture
+def minilm(bench_data):
+    vectors = np.random.default_rng(0).random((1_100, 16), np.float32)
+    np.savez(bench_data / "minilm.npz", X=vectors[100:], Q=vectors[:100])
 
 
 def write_idx(path, array):
@@ -34,10 +49,8 @@ def test_missing_images_get_a_remedy(tool, tmp_path):
     assert "dataset-fashion-mnist" in tool("fashion", "--folder", tmp_path).stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the benchmark chooses cores")
-def test_the_report_shows_what_the_sections_measured(tool, bench_data, tmp_path):
-    vectors = np.random.default_rng(0).random((1_100, 16), np.float32)
-    np.savez(bench_data / "minilm.npz", X=vectors[100:], Q=vectors[:100])
+@needs_linux
+def test_the_report_shows_what_the_sections_measured(tool, minilm, bench_data, tmp_path):
     quick = ["--sets", "minilm", "--no-peers", "--rounds", 1, "--seconds", 0.2]
     assert tool("benchmark", "--only", "walk,exact,ingest,http,filter,batches", *quick).returncode == 0
     assert tool("report", "--out", tmp_path / "out").returncode == 0
@@ -58,3 +71,59 @@ def test_the_report_shows_what_the_sections_measured(tool, bench_data, tmp_path)
     again = json.loads((bench_data / "results" / "walk.json").read_text())["result"]
     efforts = [[sample[:2] for sample in each["curves"]["minilm"]["Vicino"]["defaults"]] for each in (walk, again)]
     assert efforts[0] == efforts[1]
+
+
+@needs_linux
+def test_the_report_replaces_only_the_sections_that_were_run(tool, tmp_path):
+    page = Path(shutil.copy(ROOT / "docs" / "benchmarks" / "results.md", tmp_path))
+    before = page.read_text().split("\n## ")
+    result = Checks.of([Target.at_least("rows", 12, 34, "a second")])
+    record = Record[Checks](result=result, scale=1, notes=[], machine="another machine")
+    (tmp_path / "import.json").write_text(record.model_dump_json())
+
+    assert tool("report", "--results", tmp_path, "--out", tmp_path).returncode == 0
+    (changed,) = [new for old, new in zip(before, page.read_text().split("\n## "), strict=True) if old != new]
+    assert changed.startswith("import\n\nanother machine; ")
+    assert changed.endswith("| rows | at least 34 a second | 12 a second | **missed** |  |\n")
+
+
+@needs_linux
+def test_release_runs_the_other_checkout_on_the_same_graphs(tool, minilm, bench_data, tmp_path):
+    other, package = tmp_path / "other", ROOT / "service" / "vicino"
+    (other / "service" / "vicino").mkdir(parents=True)
+    (other / "loadtest").symlink_to(ROOT / "loadtest")
+    # It notes who imports it, and takes its modules from this checkout, since a copy would compile the kernels again.
+    (other / "service" / "vicino" / "__init__.py").write_text(
+        f"{(package / '__init__.py').read_text()}import sys\n__path__ = [{str(package)!r}]\n"
+        f"with open({str(tmp_path / 'ran')!r}, 'a') as ran: print(*sys.orig_argv, file=ran)\n"
+    )
+
+    options = ["--baseline", other, "--sets", "minilm", "--rounds", 2, "--seconds", 0.2]
+    assert tool("benchmark", "--only", "release", *options).returncode == 0
+    ran = (tmp_path / "ran").read_text()
+    # Each kind of process ran once to build, and once to be timed.
+    assert ran.count(" serve --host") >= 2
+    assert ran.count("walker.py") >= 2
+    pairs = json.loads((bench_data / "results" / "release.json").read_text())["result"]["pairs"]
+    assert len(pairs) == 4
+    for pair in pairs.values():
+        assert pair["ours"]["effort"] == pair["theirs"]["effort"]
+        assert len(pair["ours"]["rounds"]) == len(pair["theirs"]["rounds"]) == 2
+
+
+@needs_linux
+def test_an_older_command_runs_its_section_and_exits_by_its_targets(tool, bench_data, tmp_path):
+    vectors = np.random.default_rng(0).random((200, 2))
+    table = np.column_stack([vectors, vectors[:, 0] > 0.5])
+    np.savetxt(tmp_path / "halves.csv", table, delimiter=",", header="x,y,label")
+
+    run = tool("bench_evaluate", "--label", 2, tmp_path / "halves.csv", "--quick")
+    assert "halves (200)" in run.stdout
+    assert "met    the largest gap in accuracy" in run.stdout
+    assert run.returncode == ("MISSED" in run.stdout)
+    assert not (bench_data / "results").exists()
+
+
+def test_every_section_is_documented():
+    manual = (ROOT / "docs" / "loadtest.md").read_text()
+    assert [name for name in SECTIONS if f"\n| `{name}` |" not in manual] == []

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from loadtest.benchmark.release import Contender, Release, take_turns
 from loadtest.curves import Sample, in_turns, least_ef, speed_at
 from loadtest.served import hits
 from loadtest.sets import VectorSet
@@ -51,6 +52,19 @@ def test_a_recall_out_of_reach_is_an_error():
 def test_contenders_take_turns():
     clock = iter(range(4)).__next__
     assert in_turns({"ours": clock, "theirs": clock}, 2) == {"ours": [0, 2], "theirs": [1, 3]}
+
+
+@pytest.mark.parametrize(("share", "met"), [(0.93, False), (0.97, True)])
+def test_a_small_loss_is_found_on_a_machine_whose_speed_drifts(share, met):
+    speeds, pairs = iter(np.geomspace(1_000, 2_000, 90)), {}
+
+    def contender(factor):
+        return Contender(lambda: (10, 1.0), lambda effort: lambda: factor * next(speeds))
+
+    take_turns(pairs, "work", contender(share), contender(1), range(44))
+    (target,) = Release(baseline="old", pairs=pairs).targets()
+    assert target.measured == pytest.approx(share, abs=0.001)
+    assert target.met == met
 
 
 def test_a_served_neighbour_counts_when_true_or_tied():

@@ -9,7 +9,7 @@ import orjson
 
 from loadtest import wrk
 from loadtest.benchmark.bench import BUCKETS, CONNECTIONS, Bench, K, buckets
-from loadtest.benchmark.endpoints import Endpoint, chroma_endpoint, neighbor_ids, neighbors_endpoint
+from loadtest.benchmark.endpoints import Endpoint, batch_ids, chroma_endpoint, neighbors_endpoint
 from loadtest.benchmark.results import SPEED_COLUMNS, Result, Speeds, Table
 from loadtest.curves import in_turns, least_ef, seconds_of
 from loadtest.generator import Pace, Traffic
@@ -24,6 +24,7 @@ from loadtest.upload import base64_of
 from vicino.arrays import row_slices
 
 SET, RECALL = "minilm", 0.98
+TENTH = {"bucket": 0}
 _BATCH, _BATCH_CONNECTIONS = 100, 4
 # Chroma answers only tens of filtered queries a second.
 _FILTERED_QUERIES = 300
@@ -84,13 +85,21 @@ def _tuned_chroma(
     return endpoint, (ef, recall)
 
 
+def filtered_truth(vectors: VectorSet) -> Truth:
+    """The true neighbours among the points that pass the filter TENTH."""
+    fewer = VectorSet(vectors.name, vectors.points, vectors.queries[:_FILTERED_QUERIES])
+    return fewer.truth(K, np.arange(len(vectors.points)) % BUCKETS == 0)
+
+
+def warm_trial(bench: Bench, endpoint: Endpoint, effort: Effort) -> Callable[[], float]:
+    """A trial of the endpoint's throughput, after one pass over the queries to load its index and warm it."""
+    traffic = endpoint.ask(effort[0])
+    bench.drive(endpoint.server, traffic, Pace(bench.seconds, len(traffic.bodies)))
+    return bench.throughput(endpoint.server, traffic)
+
+
 def _race(bench: Bench, entries: dict[str, tuple[Endpoint, Effort]]) -> dict[str, Any]:
-    trials = {}
-    for name, (endpoint, (ef, _)) in entries.items():
-        traffic = endpoint.ask(ef)
-        # One pass loads the index, and warms the server.
-        bench.drive(endpoint.server, traffic, Pace(bench.seconds, len(traffic.bodies)))
-        trials[name] = bench.throughput(endpoint.server, traffic)
+    trials = {name: warm_trial(bench, *entry) for name, entry in entries.items()}
     efforts = {name: effort for name, (_, effort) in entries.items()}
     return {"efforts": efforts, "speeds": Speeds(rounds=in_turns(trials, bench.rounds))}
 
@@ -115,14 +124,13 @@ def single(bench: Bench) -> Single:
 
 
 def filtered(bench: Bench) -> Filtered:
-    served, condition = bench.served(SET), {"bucket": 0}
-    vectors = VectorSet(SET, served.vectors.points, served.vectors.queries[:_FILTERED_QUERIES])
-    truth = vectors.truth(K, np.arange(len(vectors.points)) % BUCKETS == 0)
-    ours = neighbors_endpoint(served.server, served.path, vectors.queries, filter=condition)
+    served = bench.served(SET)
+    truth = filtered_truth(served.vectors)
+    ours = neighbors_endpoint(served.server, served.path, truth.vectors.queries, filter=TENTH)
     with ExitStack() as stack:
         entries = {"Vicino": (ours, ours.tuned(bench, truth, RECALL))}
         if bench.has("Chroma", "chroma"):
-            entries["Chroma"] = _tuned_chroma(bench, stack, truth, _peers_make(bench, served.vectors), condition)
+            entries["Chroma"] = _tuned_chroma(bench, stack, truth, _peers_make(bench, served.vectors), TENTH)
         return Filtered(**_race(bench, entries))
 
 
@@ -137,9 +145,8 @@ def batches(bench: Bench) -> Batches:
         return Traffic("batch", f"{served.path}/neighbors/batch", bodies)
 
     def served_recall(ef: int) -> float:
-        traffic = ask(ef)
-        replies = [served.server.call("POST", traffic.path, body) for body in traffic.bodies]
-        return truth.recall([neighbor_ids(answer) for reply in replies for answer in reply["results"]])
+        found = [batch_ids(served.server, served.path, group, k=K, ef_search=ef) for group in groups]
+        return truth.recall(np.vstack(found))
 
     ours = least_ef(served_recall, RECALL, K)
     theirs = least_ef(lambda ef: truth.recall(library(queries, K, ef)), RECALL, K)
