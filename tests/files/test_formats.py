@@ -66,7 +66,7 @@ def test_flat_records_become_named_features(fresh, content):
         pytest.param(pickle.dumps([1, 2, 3]), 415, "pickle", id="pickle"),
         pytest.param(npy(np.zeros(3)), 422, "shape", id="one axis"),
         pytest.param(npy(np.zeros((0, 3))), 422, "no rows", id="no rows"),
-        pytest.param(npy(MATRIX)[:-1], 400, "needs 120", id="cut npy"),
+        pytest.param(npy(MATRIX)[:-1], 400, "not a whole .npy", id="cut npy"),
         pytest.param(npy(MATRIX)[:20], 400, ".npy", id="cut npy header"),
         pytest.param(npy(np.array([[1, 2], [3, np.nan]])), 422, "row 2", id="NaN"),
         pytest.param(parquet(x=[1.0])[:-9], 400, "Parquet", id="cut parquet"),
@@ -78,6 +78,7 @@ def test_flat_records_become_named_features(fresh, content):
         ('{"vector": [1]}\n\n{"vector": [1,]}', 400, "line 3"),
         ('{"vector": [1]}\n{"vector": [true]}', 422, "line 2, column 'vector'"),
         ('{"vector": [1], "label": 1}\n{"vector": [1], "label": "1"}', 422, "line 2, column 'label'"),
+        pytest.param('{"deep": ' + "[" * 900 + "]" * 900 + "}", 400, "recursion limit", id="deep"),
         ('{"x": 1}\n{"x": 2}\n{"x": "3"}', 422, "line 3, column 'x'"),
         ('{"vector": [1], "id": 7}\n{"vector": [1], "id": "7"}', 422, "same id as line 1"),
         ('{"vector": [1], "metadata": ' + '{"a":' * 20 + "1" + "}" * 21, 422, "nested"),
@@ -116,7 +117,7 @@ def test_parquet_keeps_the_shape_that_its_values_cannot_show(create, unborn):
 
 
 def test_a_preview_cuts_long_and_deep_values_short(fresh):
-    reply = ok(send(fresh, f'{{"vector": {list(range(50))}, "deep": {"[" * 900 + "]" * 900}}}', preview=True))
+    reply = ok(send(fresh, f'{{"vector": {list(range(50))}, "deep": {"[" * 150 + "]" * 150}}}', preview=True))
     assert (reply["rows"][0][0], "nested" in reply["problem"]) == (list(range(8)), True)
 
 

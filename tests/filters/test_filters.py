@@ -1,11 +1,13 @@
 import operator
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from tests.servers import refused
+from tests.files.files import send
+from tests.servers import ok, refused
 
 seeded = settings(
     phases=[Phase.generate], derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -42,7 +44,11 @@ WORDS = [
     "2024-01-05",
     "2024-01-05T10:00:01",
     "2024-01-05T10:00:02",
+    "2024-01-05 11:00:01+01:00",
+    "2024-01-05 10:00:01.000000001",
+    "2024-01-05T25:00",
 ]
+INSTANTS = {word: pd.to_datetime(word, utc=True) for word in WORDS if word.count(":") > 1}
 SCALARS = [*NUMBERS, *WORDS, True, False, None]
 KEYS = ["a", "b", "a.b"]
 PATHS = ["a", "b", "a.b", "a.a", "b.a.b", "a.b.a", "number", "word", "nowhere", "$label", "$target"]
@@ -69,6 +75,10 @@ def kind(value):
     return float if type(value) is int else type(value)
 
 
+def comparable(*pair):
+    return [INSTANTS[word] for word in pair] if all(word in INSTANTS for word in pair) else pair
+
+
 def holds(values, name, operand):
     if name == "$exists":
         return bool(values) == operand
@@ -79,7 +89,7 @@ def holds(values, name, operand):
     if name == "$in":
         return any(holds(values, "$eq", option) for option in operand)
     compare = ORDERINGS.get(name, operator.eq)
-    return any(kind(value) is kind(operand) and compare(value, operand) for value in flat(values))
+    return any(kind(value) is kind(operand) and compare(*comparable(value, operand)) for value in flat(values))
 
 
 def all_hold(values, condition):
@@ -272,3 +282,18 @@ def test_a_bad_filter_names_its_fault(server, text, cause):
     iris = server.dataset("iris")
     iris.call("neighbors", id=0, filter={"a": None})
     assert cause in refused(iris.post_text("neighbors", f'{{"id": 0, "filter": {text}}}'))
+
+
+def test_date_times_compare_as_instants_however_they_are_written(create):
+    dataset = create()
+    times = ["2024-03-05 09:00:00", "2024-03-05 18:00:00", "2024-03-05T13:00+02", "9999-12-31T23:59:59.5Z", "unknown"]
+    rows = "".join(f"{row},{time},{row}\n" for row, time in enumerate(times, 1))
+    ok(send(dataset, "id,when,x\n" + rows, metadata="when"))
+    for condition, ids in [
+        ({"$gte": "2024-03-05T12:00:00"}, [2, 4, 5]),
+        ({"$lt": "2024-03-05T06:00:00.000000001-0500"}, [1, 3]),
+        ({"$in": ["2024-03-05T11:00:00.000Z", "unknown"]}, [3, 5]),
+        ({"$gt": "9999-12-31 23:59:59"}, [4, 5]),
+        ({"$lt": "2024-03-06"}, [1, 2, 3]),
+    ]:
+        assert dataset.ids([0], k=9, filter={"when": condition}) == ids

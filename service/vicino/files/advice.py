@@ -13,9 +13,7 @@ from vicino.files.roles import Roles
 from vicino.files.source import Column
 
 _ENOUGH_ROWS, _MOST_WARNINGS = 10, 20
-_ID_NAME = re.compile(
-    r"(?i:(^|[\s_.-])(id|uuid)$|^(index|row_?(id|number)?|unnamed: 0|__index_level_0__)$)|[a-z]I[dD]$"
-)
+_ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid)$|^(index|row_?(id|number)?)$)|[a-z]I[dD]$")
 _NUMBER_WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?[0-9][0-9.,'\s]*\s?[^\w\s]{0,2}")
 
 
@@ -64,6 +62,7 @@ def about_values(conversion: Conversion) -> list[str]:
         if texts and all(_NUMBER_WITH_UNIT.fullmatch(text) for text in texts):
             warnings.append(
                 f"column {quoted(name)} became a category, since values such as {quoted(min(texts))} are not "
-                "plain numbers; to compare it by size, save it without signs, separators and leading zeros"
+                "plain numbers; to compare it by size, give the option decimal if it has separators of thousands, "
+                "or delimiter=whitespace if it is several columns, or save it without signs and leading zeros"
             )
     return warnings[:_MOST_WARNINGS]

@@ -21,21 +21,23 @@ _ID = "an id: a 64-bit integer or short text, in every row"
 
 
 def _is_name(value: object) -> bool:
-    if isinstance(value, int):
-        return limits.MIN_INTEGER <= value <= limits.MAX_INTEGER
-    return isinstance(value, str) and len(value) <= limits.MAX_TEXT
+    return value is None or isinstance(value, int) or (isinstance(value, str) and len(value) <= limits.MAX_TEXT)
+
+
+def _as_name(value: Any) -> Any:
+    """A data frame makes floats of integers that have holes. An integer beyond 64 bits is text, as it is in CSV."""
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return str(value) if type(value) is int and not limits.MIN_INTEGER <= value <= limits.MAX_INTEGER else value
 
 
 def _names(chunk: Chunk, column: Column, expected: str, as_text: bool = False, verbatim: bool = False) -> list[Any]:
-    """Labels, ids or categories. A data frame makes floats of integers that have holes, and they are turned back."""
+    """Labels, ids or categories."""
     typed = column.type in ("integer", "boolean") and not as_text
     values = chunk.values(column) if typed else chunk.spellings(column, verbatim)
-    kinds = set(map(type, values))
-    if kinds == {int} and _is_name(min(values)) and _is_name(max(values)):
-        return values
-    if float in kinds:
-        values = [int(v) if type(v) is float and v.is_integer() and abs(v) < 2**53 else v for v in values]
-    _require(chunk, column, values, lambda value: value is None or _is_name(value), expected)
+    if set(map(type, values)) != {int} or min(values) < limits.MIN_INTEGER or max(values) > limits.MAX_INTEGER:
+        values = list(map(_as_name, values))
+        _require(chunk, column, values, _is_name, expected)
     return values
 
 
@@ -53,27 +55,28 @@ def _numbers(chunk: Chunk, column: Column) -> Floats:
     return numbers
 
 
-class Conversion:
-    """Remembers across chunks what must be checked against the dataset when the points are published."""
+class RawRows:
+    """A file's features or vectors as raw rows under a dataset's settings, whether to be stored or to be queried."""
 
-    def __init__(self, source: Source, roles: Roles, settings: DatasetSettings, label_type: type | None) -> None:
-        """`label_type` is that of the points that will stay."""
-        self._source, self._roles, self.settings, self._label_type = source, roles, settings, label_type
-        self._keys: list[Array] = []
+    def __init__(self, roles: Roles, settings: DatasetSettings, known: Categories) -> None:
+        """`known` has the dataset's category values, and `categories` gathers the file's."""
+        self._roles, self._settings = roles, settings
+        self._known_texts = {name: {v for v in values if isinstance(v, str)} for name, values in known.items()}
         self.categories: Categories = {}
-        self.classes: set[Label] = set()
-        self.first_label: tuple[int, Label] | None = None
-        self.rows_without = {"label": 0, "target": 0}
 
     def _category_codes(self, chunk: Chunk, column: Column, name: str) -> Floats:
         values = _names(chunk, column, "a category: an integer, a boolean or short text")
+        if column.type != "text" and (known := self._known_texts.get(name)):
+            # Alone in this file, 1.0 reads as the integer 1. Beside 1.5 in an earlier one, it was stored as text.
+            spellings = chunk.spellings(column)
+            values = [text if text in known else value for text, value in zip(spellings, values, strict=True)]
         keys = [(type(value), value) for value in values]
         codes = {key: np.nan if key[1] is None else category_code(key[1]) for key in dict.fromkeys(keys)}
         self.categories = merge_categories(self.categories, {name: [value for _, value in codes if value is not None]})
         return np.array([codes[key] for key in keys])
 
-    def _raw(self, chunk: Chunk) -> Floats:
-        settings, roles = self.settings, self._roles
+    def of(self, chunk: Chunk) -> Floats:
+        settings, roles = self._settings, self._roles
         if vector := roles.single("vector"):
             return chunk.vectors(vector, settings.dim).astype(settings.raw_dtype, copy=False)
         by_column = np.empty((len(roles.features), chunk.size), settings.raw_dtype)
@@ -87,6 +90,25 @@ class Conversion:
             remedy = ", since missing is reject; median would fill the holes" if settings.features else ""
             raise chunk.refusal(int(item), roles.features[at], None, f"one in every row{remedy}")
         return by_column.T
+
+
+class Conversion:
+    """Remembers across chunks what must be checked against the dataset when the points are published."""
+
+    def __init__(
+        self, source: Source, roles: Roles, settings: DatasetSettings, known: Categories, label_type: type | None
+    ) -> None:
+        """`label_type` is that of the points that will stay."""
+        self._source, self._roles, self.settings, self._label_type = source, roles, settings, label_type
+        self._raw_rows = RawRows(roles, settings, known)
+        self._keys: list[Array] = []
+        self.classes: set[Label] = set()
+        self.first_label: tuple[int, Label] | None = None
+        self.rows_without = {"label": 0, "target": 0}
+
+    @property
+    def categories(self) -> Categories:
+        return self._raw_rows.categories
 
     def ids(self, chunk: Chunk) -> list[PointId]:
         column = self._roles.single("id")
@@ -143,7 +165,7 @@ class Conversion:
         return objects([validate.metadata_bytes(document, place, item) for item, document in enumerate(documents)])
 
     def block(self, chunk: Chunk) -> Block:
-        raw, seqs = self._raw(chunk), np.arange(chunk.start, chunk.start + chunk.size)
+        raw, seqs = self._raw_rows.of(chunk), np.arange(chunk.start, chunk.start + chunk.size)
         attributes = Attributes(self._labels(chunk), self._targets(chunk), self._metadata(chunk))
         return Block(seqs, self.ids(chunk), attributes, raw)
 

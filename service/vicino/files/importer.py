@@ -1,7 +1,6 @@
 """An uploaded file into a dataset: survey it, plan, stage its rows, publish them. Or only show what would happen."""
 
 import math
-from contextlib import ExitStack
 from typing import IO, Any
 
 from vicino import limits
@@ -10,12 +9,12 @@ from vicino.catalog.catalog import Catalog
 from vicino.errors import ConflictError, InvalidError
 from vicino.files import advice
 from vicino.files.conversion import Conversion
-from vicino.files.formats.registry import format_of, open_source
+from vicino.files.formats.registry import open_source
 from vicino.files.plan import check_mode, plan
 from vicino.files.publisher import publish
 from vicino.files.roles import Roles
-from vicino.files.source import Checkpoint, Source
-from vicino.messages.tables import Imported, ImportedColumn, ImportFormat, ImportOptions, ImportPreview
+from vicino.files.source import Checkpoint, Source, Upload
+from vicino.messages.tables import Imported, ImportedColumn, ImportOptions, ImportPreview
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
 from vicino.store.records import NO_ATTRIBUTES
@@ -36,7 +35,7 @@ def _conversion(source: Source, roles: Roles, options: ImportOptions, snapshot: 
     settings = plan(source, roles, options, snapshot)
     check_mode(snapshot, options, roles.single("id") is not None)
     staying = validate.label_type(snapshot.table) if snapshot and options.mode != "replace" else None
-    return Conversion(source, roles, settings, staying)
+    return Conversion(source, roles, settings, snapshot.definition.categories if snapshot else {}, staying)
 
 
 def _shortened(value: Any, depth: int = 0) -> Any:
@@ -46,7 +45,10 @@ def _shortened(value: Any, depth: int = 0) -> Any:
         return [_shortened(element, depth + 1) for element in value[:_PREVIEW_ELEMENTS]]
     if isinstance(value, dict):
         return {key: _shortened(element, depth + 1) for key, element in value.items()}
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    is_beyond_json = (
+        not math.isfinite(value) if isinstance(value, float) else isinstance(value, int) and value >> 64 not in (0, -1)
+    )
+    return str(value) if is_beyond_json else value
 
 
 def _known_ids(source: Source, options: ImportOptions, snapshot: Snapshot | None) -> int:
@@ -58,9 +60,9 @@ def _known_ids(source: Source, options: ImportOptions, snapshot: Snapshot | None
     return sum(int((snapshot.table.find(conversion.ids(chunk)) >= 0).sum()) for chunk in chunks)
 
 
-def _preview(source: Source, kind: ImportFormat, options: ImportOptions, snapshot: Snapshot | None) -> ImportPreview:
+def _preview(source: Source, options: ImportOptions, snapshot: Snapshot | None) -> ImportPreview:
     roles, settings, problem, replaced = Roles(source), None, None, 0
-    chunk = next(source.chunks())
+    chunk = source.head
     cells = [chunk.values(column)[:_PREVIEW_ROWS] for column in source.columns]
     try:
         conversion = _conversion(source, roles, options, snapshot)
@@ -72,7 +74,7 @@ def _preview(source: Source, kind: ImportFormat, options: ImportOptions, snapsho
     except (InvalidError, ConflictError) as error:
         problem = error.detail
     return ImportPreview(
-        format=kind,
+        format=source.upload.options.format or "csv",
         total=source.rows,
         replaced=replaced,
         columns=_described(source, roles),
@@ -119,16 +121,12 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
 def import_file(
     catalog: Catalog, name: str, file: IO[bytes], media_type: str, options: ImportOptions, checkpoint: Checkpoint
 ) -> Imported | ImportPreview:
-    kind = format_of(file, options.format, media_type)
-    options = options.model_copy(update={"format": kind})
-    with ExitStack() as resources:
-        source = open_source(file, options, catalog.folder.root, resources, checkpoint)
-        if not source.rows or not source.columns:
-            hint = "; if its one line is data, give header=false" if source.has_untyped_cells else ""
-            raise InvalidError(f"the file has no rows of data{hint}")
+    upload = Upload(file, options, catalog.folder.root, catalog.settings.max_import_mb, checkpoint)
+    with upload.resources:
+        source = open_source(upload, media_type)
         catalog.catch_up()
         snapshot = catalog.state.get(name)
         if options.preview:
-            return _preview(source, kind, options, snapshot)
+            return _preview(source, options, snapshot)
         replaced = _known_ids(source, options, snapshot)
         return _store(catalog, name, source, options, snapshot).model_copy(update={"replaced": replaced})

@@ -26,7 +26,7 @@ def _check_same_settings(given: dict[str, Any], snapshot: Snapshot) -> None:
 
 def _shape(source: Source, roles: Roles) -> dict[str, Any]:
     if vector := roles.single("vector"):
-        return {"dim": next(source.chunks()).vectors(vector, None).shape[1]}
+        return {"dim": source.head.vectors(vector, None).shape[1]}
     if len(roles.features) > limits.MAX_DIM:
         raise InvalidError(f"the file has {len(roles.features)} features; the limit is {limits.MAX_DIM}")
     for column in roles.features:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from vicino.errors import InvalidError, quoted
 from vicino.features.named import unknown_name
 from vicino.files.source import NUMBER_TYPES, Column, Source
+from vicino.files.vectors import spells_vector
 from vicino.messages.tables import ImportOptions, Role
 from vicino.spec import DatasetSettings, Feature
 
@@ -19,6 +20,8 @@ _LIST_ROLES: dict[str, Role] = {
     "features": "feature",
 }
 _FEATURE_ROLES = ("feature", "category")
+# What pandas and readr call the row names that they wrote, once they have read them back.
+_ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1")
 
 
 def _loose(name: str) -> str:
@@ -98,12 +101,34 @@ class Roles:
             for role in _SINGLE_ROLES:
                 if name == role and not self.single(role) and (role != "vector" or column.type not in NUMBER_TYPES):
                     self.of[column] = role
-        vectors = [column for column in self._free() if column.type == "vector"]
-        if vectors and not self.having("vector", *_FEATURE_ROLES):
-            if len(vectors) > 1:
-                names = quoted([column.name for column in vectors])
-                raise InvalidError(f"the columns {names} all hold vectors; name one with the option vector")
-            self.of[vectors[0]] = "vector"
+        if self.having("vector", *_FEATURE_ROLES):
+            return
+        free = self._free()
+        vectors = [column for column in free if column.type == "vector"] or [
+            column for column in free if _loose(column.name) not in taken and self._spells_vectors(column)
+        ]
+        if len(vectors) > 1:
+            names = quoted([column.name for column in vectors])
+            raise InvalidError(f"the columns {names} all hold vectors; name one with the option vector")
+        self.of |= dict.fromkeys(vectors, "vector")
+
+    def _spells_vectors(self, column: Column) -> bool:
+        if column.type != "text" or column.in_features:
+            return False
+        first = next(filter(None, self._source.head.values(column)), None)
+        return isinstance(first, str) and spells_vector(column.name, first)
+
+    def _leave_out_row_names(self, dataset: DatasetSettings | None) -> None:
+        """Row numbers say nothing, and names are kept as metadata."""
+        features = {feature.name for feature in dataset.features or ()} if dataset else set()
+        for column in self._free():
+            is_index = (column.is_corner and column.type != "number") or _ROW_NAMES.fullmatch(column.name)
+            if is_index and column.name not in features and not column.in_features:
+                self.of[column] = "ignored" if column.type == "integer" else "metadata"
+                self._source.warnings.append(
+                    f"column {quoted(column.name)} holds a data frame's row names, so it is not a feature; "
+                    f"give id={column.at + 1} to use them as ids, or name it in features"
+                )
 
     def _match_features(self, features: list[Feature], listed: list[Column]) -> None:
         headerless = [column for column in self._source.columns if self.of.get(column, "feature") in _FEATURE_ROLES]
@@ -159,6 +184,8 @@ class Roles:
         """`dataset` has the shape that the points must take, if that is settled."""
         listed = self._follow_options(options)
         self._follow_names(dataset)
+        if not self.single("vector"):
+            self._leave_out_row_names(dataset)
         if vector := self.single("vector"):
             if self.having(*_FEATURE_ROLES):
                 raise InvalidError(

@@ -2,34 +2,92 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from vicino import limits
 from vicino.arrays import Floats
-from vicino.errors import InvalidError, quoted
+from vicino.errors import InvalidError, TooLargeError, quoted
 from vicino.features.parse import Place, stack
-from vicino.messages.tables import ColumnType
+from vicino.files.vectors import written_vector
+from vicino.lazy import lazy
+from vicino.messages.tables import ColumnType, ImportOptions
 from vicino.spec import DatasetSettings
 
-CHUNK_VALUES = 1 << 20
 NUMBER_TYPES = ("integer", "number")
-_MAX_CHUNK_ROWS = 16_384
+_CHUNK_VALUES, _CHUNK_CHARACTERS, _MAX_CHUNK_ROWS = 1 << 20, 2 << 20, 16_384
+_Row = TypeVar("_Row")
 
 Checkpoint = Callable[[], None]
 """Raises once the caller has left."""
 
 
 def rows_per_chunk(width: int) -> int:
-    return max(1, min(_MAX_CHUNK_ROWS, CHUNK_VALUES // max(1, width)))
+    return max(1, min(_MAX_CHUNK_ROWS, _CHUNK_VALUES // max(1, width)))
+
+
+def batched(rows: Iterable[tuple[_Row, int]], width: int) -> Iterator[list[_Row]]:
+    """Rows of text, each given with its length, in lists that are small enough for a chunk."""
+    batch, characters, most = [], 0, rows_per_chunk(width)
+    for row, length in rows:
+        batch.append(row)
+        characters += length
+        if len(batch) == most or characters >= _CHUNK_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+def json_value(value: Any) -> Any:
+    """A library's value as JSON holds it, at any depth. NaN is a missing value, and a date is ISO text."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return None if math.isnan(value) else value
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, list | tuple):
+        return list(map(json_value, value))
+    if isinstance(value, dict):
+        return {str(json_value(key)): json_value(inner) for key, inner in value.items()}
+    return value.hex() if isinstance(value, bytes) else value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def check_width(columns: int) -> None:
+    if columns > 2 * limits.MAX_DIM:
+        raise InvalidError(f"the file has {columns} columns; a dataset takes up to {limits.MAX_DIM} features")
+
+
+@dataclass
+class Upload:
+    """A file, and what its reader needs. Working files go in `folder`, and last until `resources` is closed."""
+
+    file: IO[bytes]
+    options: ImportOptions
+    folder: Path
+    max_mb: int
+    checkpoint: Checkpoint
+    resources: ExitStack = field(default_factory=ExitStack)
+    warnings: list[str] = field(default_factory=list)
+
+    def check_expanded(self, size: int) -> None:
+        if size > self.max_mb << 20:
+            raise TooLargeError(f"the file expands to more than {self.max_mb} MB; raise VICINO_MAX_IMPORT_MB")
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`stray` is the row and value of the first text among mostly numbers. `in_features` marks a point's feature."""
+    """`stray` is the row and value of the first text among mostly numbers. `in_features` marks a point's feature.
+
+    `is_corner` marks a first column that the header leaves unnamed, which is how pandas and R write their row names.
+    """
 
     at: int
     name: str
@@ -37,6 +95,7 @@ class Column:
     missing: int | None
     stray: tuple[int, Any] | None = None
     in_features: bool = False
+    is_corner: bool = False
 
 
 class Source(ABC):
@@ -47,11 +106,22 @@ class Source(ABC):
     settings: DatasetSettings | None = None
     has_untyped_cells = False
 
-    def __init__(self) -> None:
-        self.warnings: list[str] = []
+    def __init__(self, upload: Upload) -> None:
+        self.upload, self.warnings = upload, upload.warnings
 
     @abstractmethod
-    def chunks(self) -> Iterator["Chunk"]: ...
+    def _read(self) -> Iterator["Chunk"]: ...
+
+    def chunks(self) -> Iterator["Chunk"]:
+        start = 0
+        for chunk in self._read():
+            self.upload.checkpoint()
+            chunk.start, start = start, start + chunk.size
+            yield chunk
+
+    @lazy
+    def head(self) -> "Chunk":
+        return next(self.chunks())
 
     def row_name(self, row: int) -> str:
         """Where a person finds the row. It may read the file again, so it is for errors only."""
@@ -64,8 +134,8 @@ class Source(ABC):
 class Chunk(ABC):
     """Some rows. A format overrides `numbers` and `vectors` for speed, and leaves the naming of faults to these."""
 
-    def __init__(self, source: Source, start: int, size: int) -> None:
-        self.source, self.start, self.size = source, start, size
+    def __init__(self, source: Source, size: int) -> None:
+        self.source, self.start, self.size = source, 0, size
 
     @abstractmethod
     def values(self, column: Column) -> list[Any]:
@@ -86,19 +156,16 @@ class Chunk(ABC):
         """NaN where a value is missing."""
         values = self.values(column)
         for item, value in enumerate(values):
-            if value is not None and type(value) not in (int, float):
-                raise self.refusal(item, column, value, "a number")
+            if not (value is None or type(value) is float or (type(value) is int and value.bit_length() <= 128)):
+                raise self.refusal(item, column, value, "a number between -3.4e38 and 3.4e38")
         return np.array([math.nan if value is None else value for value in values], np.float64)
 
     def vectors(self, column: Column, dim: int | None) -> Floats:
         """Checked rows of `dim` values; without it the first sets the length."""
-        values = self.values(column)
-        for item, value in enumerate(values):
-            if not (isinstance(value, str) or (isinstance(value, list) and set(map(type, value)) <= {int, float})):
-                raise self.refusal(item, column, value, "a list of numbers")
-        return stack(values, dim, self.place(column))
-
-
-def check_width(columns: int) -> None:
-    if columns > 2 * limits.MAX_DIM:
-        raise InvalidError(f"the file has {columns} columns; a dataset takes up to {limits.MAX_DIM} features")
+        vectors = []
+        for item, value in enumerate(self.values(column)):
+            try:
+                vectors.append(written_vector(value))
+            except ValueError as expected:
+                raise self.refusal(item, column, value, str(expected)) from None
+        return stack(vectors, dim, self.place(column))

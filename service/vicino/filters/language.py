@@ -14,7 +14,7 @@ from vicino.arrays import Array, Bools
 from vicino.errors import InvalidError, quoted
 from vicino.filters.columns import Column, Kind
 from vicino.filters.paths import LABEL, TARGET
-from vicino.filters.strings import Strings
+from vicino.filters.strings import Strings, instant_of
 
 Columns = Mapping[str, Column]
 Test = Callable[[Array], Bools]
@@ -54,12 +54,18 @@ class _OneOf:
             "bool": np.array([option for option in options if isinstance(option, bool)], np.bool_),
             "null": np.zeros(int(None in options), np.bool_),
         }
-        self._path, self._strings = path, {option for option in options if isinstance(option, str)}
+        instants = {option: instant_of(option) for option in options if isinstance(option, str)}
+        self._path, self._strings = path, {word for word, instant in instants.items() if instant is None}
+        self._instants = np.unique([instant for instant in instants.values() if instant is not None])
         self._tests: dict[Kind, Test] = {
             kind: partial(_among, np.unique(wanted)) for kind, wanted in by_kind.items() if len(wanted)
         }
 
     def _among_strings(self, strings: Strings, codes: Array) -> Bools:
+        as_text = self._among_texts(strings, codes)
+        return as_text | _among(self._instants, strings.instants(codes)) if len(self._instants) else as_text
+
+    def _among_texts(self, strings: Strings, codes: Array) -> Bools:
         if len(codes) < len(self._strings):
             return np.array([word in self._strings for word in strings.texts(codes).tolist()], bool)
         wanted = sorted(strings.code_of[word] for word in self._strings if word in strings.code_of)
@@ -67,7 +73,7 @@ class _OneOf:
 
     def matches(self, columns: Columns, start: int, stop: int) -> Bools:
         column, tests = columns[self._path], self._tests
-        if self._strings:
+        if self._strings or len(self._instants):
             tests = tests | {"str": partial(self._among_strings, column.strings)}
         return _where(column, tests, start, stop)
 

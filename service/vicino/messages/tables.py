@@ -8,7 +8,7 @@ from vicino import limits
 from vicino.spec import DatasetSettings, Exponent, Metric, Missing, Scaler, Strategy, Text
 
 ImportFormat = Literal[
-    "csv", "tsv", "parquet", "jsonl", "npy", "json", "excel", "feather", "arff", "fvecs", "bvecs", "hdf5"
+    "csv", "tsv", "parquet", "jsonl", "npy", "json", "excel", "feather", "arff", "glove", "fvecs", "bvecs", "hdf5"
 ]
 ExportFormat = Literal["parquet", "jsonl", "csv"]
 ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "empty"]

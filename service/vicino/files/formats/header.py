@@ -1,9 +1,9 @@
-"""Where a delimited file's table begins, and what its columns are called."""
+"""Where a table of text cells begins, and what its columns are called."""
 
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,12 +13,13 @@ from vicino.files.formats.cells import is_number
 from vicino.files.source import check_width
 from vicino.messages.tables import ImportOptions
 
+SAMPLE_ROWS = 100
+
 
 class Record(NamedTuple):
-    """A row's trimmed cells, with the first and the last line that it stands on."""
+    """A row that is not empty, with the line that it starts on."""
 
     line: int
-    last_line: int
     cells: list[str]
 
     @property
@@ -30,21 +31,26 @@ class Record(NamedTuple):
         cells = pa.array(self.cells, pa.string())
         return list(cells.filter(is_number(cells)).to_pylist())
 
+    def fits(self, width: int) -> bool:
+        """Separators at the end of a row do no harm."""
+        return len(self.cells) == width or (len(self.cells) > width and not "".join(self.cells[width:]).strip())
 
-@dataclass(frozen=True)
-class Heading:
-    """`names` has an entry for each column, empty where the file gives none; the header had `named` cells."""
+
+class Heading(NamedTuple):
+    """`names` has an entry for each column, empty where the file gives none. `above` records precede the data."""
 
     names: list[str]
-    named: int
-    lines_above_data: int
+    above: int
+    warnings: list[str]
 
 
-def _counts_up(numbers: list[str]) -> bool:
-    """As the column names 1, 2, 3 or 2019, 2020, 2021 do."""
-    if len(numbers) < 3 or not all(number.isdigit() and len(number) < 10 for number in numbers):
-        return False
-    return all(int(after) == int(before) + 1 for before, after in pairwise(numbers))
+def sample_of(records: Iterable[Record]) -> list[Record]:
+    return [Record(line, [cell.strip() for cell in cells]) for line, cells in islice(records, SAMPLE_ROWS)]
+
+
+def usual_width(sample: list[Record]) -> int:
+    widths = Counter(len(record.cells) for record in sample)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _is_named_by(options: ImportOptions, record: Record) -> bool:
@@ -53,43 +59,61 @@ def _is_named_by(options: ImportOptions, record: Record) -> bool:
     return any(name and name.casefold() in words for name in [*given, *options.metadata, *options.ignore])
 
 
-def _reads_as_header(record: Record, options: ImportOptions) -> bool:
-    return not record.numbers or _counts_up(record.numbers) or _is_named_by(options, record)
+def _may_be_header(record: Record, options: ImportOptions) -> bool:
+    """Column names are words, or count up as 2019, 2020, 2021 do, and as 0, 1 do beside a pandas index."""
+    numbers = record.numbers
+    is_serial = len(numbers) >= 3 - (not record.cells[0]) and all(n.isdigit() and len(n) < 10 for n in numbers)
+    counts_up = is_serial and all(int(after) == int(before) + 1 for before, after in pairwise(numbers))
+    return not numbers or counts_up or _is_named_by(options, record)
 
 
-def _titles(records: list[Record], width: int, options: ImportOptions) -> int:
-    """How many sparse rows stand above a full header."""
-    full = max(len(record.filled) for record in records)
-    for at, record in enumerate(records):
+def _titles(sample: list[Record], width: int, options: ImportOptions) -> int:
+    """How many comments stand above the table, and how many sparse rows above a full header."""
+    comments = len(list(takewhile(lambda record: record.cells[0][:1] == "#" and not record.fits(width), sample)))
+    rest = sample[comments:]
+    full = max(len(record.filled) for record in rest)
+    is_sparse_header = len(rest[0].cells) == width and _is_named_by(options, rest[0])
+    for at, record in enumerate([] if is_sparse_header else rest):
         if len(record.cells) >= width - (width > 3) and len(record.filled) > full // 2:
-            if not at:
-                return 0
-            is_sparse_header = len(records[0].cells) == width and _is_named_by(options, records[0])
-            return at if _reads_as_header(record, options) and not is_sparse_header else 0
-    return 0
+            return comments + (at if _may_be_header(record, options) else 0)
+    return comments
 
 
-def find_heading(records: list[Record], options: ImportOptions, warnings: list[str]) -> Heading:
-    """From the first rows that are not empty."""
-    if not records:
+def _guess_header(first: Record, rest: list[Record], options: ImportOptions) -> tuple[bool, bool]:
+    """Whether the first row is the header, and whether that is sure."""
+    if _is_named_by(options, first):
+        return True, True
+    if first.numbers:
+        return _may_be_header(first, options), False
+    if any(record.numbers for record in rest) or {"id", "label", "vector"} & set(map(str.casefold, first.cells)):
+        return True, True
+    # In a table of words alone, values come again in their column, and names do not.
+    below = {cell for record in rest if record.cells != first.cells for cell in enumerate(record.cells) if cell[1]}
+    return 2 * len(below.intersection(enumerate(first.cells))) < len(first.filled), False
+
+
+def find_heading(records: Iterable[Record], options: ImportOptions, has_row_names: bool = False) -> Heading:
+    """`has_row_names` says that a header may lack the first column, as R writes it."""
+    if not (sample := sample_of(records)):
         raise InvalidError("the file has no rows" + (f" after the {options.skip} skipped" if options.skip else ""))
-    width = max(Counter(len(record.cells) for record in records).items(), key=lambda use: (use[1], use[0]))[0]
-    titles = _titles(records, width, options) if options.skip is None and options.header is not False else 0
-    first = records[titles]
+    width, warnings = usual_width(sample), []
+    titles = _titles(sample, width, options) if options.skip is None and options.header is not False else 0
+    first, *rest = sample[titles:]
     if titles:
         warnings.append(
-            f"the header is on line {first.line}, and the text above it was skipped, from {quoted(records[0].filled)} "
-            "on; if that is wrong, give the option skip"
+            f"the table starts on line {first.line}, and the text above it was skipped, from "
+            f"{quoted(sample[0].filled)} on; if that is wrong, give the option skip"
         )
-    has_header = _reads_as_header(first, options) if options.header is None else options.header
-    if options.header is None and first.numbers and not _is_named_by(options, first):
+    has_header, is_sure = _guess_header(first, rest, options) if options.header is None else (options.header, True)
+    if not is_sure:
         reading = "the header; if it is data, give header=false"
         if not has_header:
             reading = "data, with the columns named column1 and so on; if it is the header, give header=true"
-        warnings.append(f"line {first.line} holds numbers and was read as {reading}")
-    names = [unicodedata.normalize("NFC", cell) for cell in first.cells] if has_header else []
+        warnings.append(f"line {first.line} was read as {reading}")
+    names = [unicodedata.normalize("NFC", cell) for cell in first.cells] if has_header else [""] * width
     while len(names) > width and not names[-1]:
         names.pop()
-    check_width(max(width, len(names)))
-    padding = [""] * (width - len(names))
-    return Heading(names + padding, len(names) or width, first.last_line if has_header else first.line - 1)
+    if has_row_names and len(names) == width - 1 and not all(record.fits(len(names)) for record in rest):
+        names.insert(0, "")
+    check_width(len(names))
+    return Heading(names, titles + has_header, warnings)

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from vicino.arrays import Ints
 from vicino.features.named import decode_named
-from vicino.files.formats.parquet import SETTINGS_KEY
+from vicino.files.formats.arrow import SETTINGS_KEY
 from vicino.snapshot.snapshot import Snapshot
 from vicino.writes import validate
 

@@ -1,55 +1,102 @@
 """Opening an uploaded file as the format that it is."""
 
-from contextlib import ExitStack
-from pathlib import Path
+import gzip
+import pkgutil
+import re
+import zlib
 from typing import IO
 
-from vicino.errors import ContentTypeError, InvalidError
-from vicino.files.source import Checkpoint, Source
-from vicino.messages.tables import MEDIA_TYPES, ImportFormat, ImportOptions
+from vicino.errors import ContentTypeError, InvalidError, UnreadableError
+from vicino.files.formats.matrix import vecs_format
+from vicino.files.formats.words import holds_word_vectors
+from vicino.files.scratch import scratch_file
+from vicino.files.source import Source, Upload
+from vicino.messages.tables import MEDIA_TYPES, ImportFormat
 
-_SIGNATURES: dict[bytes, ImportFormat] = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"{": "jsonl"}
-_NOT_TABLES = {
-    b"PK\x03\x04": "a zip archive, as .xlsx and .npz files are; save the sheet as CSV, or the array as .npy",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
-    b"\x1f\x8b": "compressed with gzip; unpack it first",
-    b"\x80\x04\x95": "a pickle, which is never loaded; save the table as Parquet, or the array as .npy",
-    b"\x80\x05\x95": "a pickle, which is never loaded; save the table as Parquet, or the array as .npy",
-    b"[{": "a JSON array; write one object on each line, as JSON Lines has them",
+# A reader's module is imported on first use, since its library may be large, or part of the extra `files`.
+_READERS: dict[ImportFormat, str] = {
+    "csv": "delimited:read_delimited",
+    "tsv": "delimited:read_delimited",
+    "excel": "excel:read_excel",
+    "jsonl": "records:read_json_lines",
+    "json": "records:read_json_array",
+    "arff": "weka:read_arff",
+    "glove": "words:read_word_vectors",
+    "parquet": "arrow:ParquetSource",
+    "feather": "arrow:FeatherSource",
+    "npy": "matrix:read_npy",
+    "fvecs": "matrix:read_vecs",
+    "bvecs": "matrix:read_vecs",
+    "hdf5": "hdf5:read_hdf5",
 }
+_SIGNATURES: dict[bytes, ImportFormat] = {
+    rb"PAR1": "parquet",
+    rb"ARROW1|\xff\xff\xff\xff": "feather",
+    rb"\x93NUMPY": "npy",
+    rb"\x89HDF": "hdf5",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
+    rb"\s*\{": "jsonl",
+    rb"\s*\[\s*[][{]": "json",
+    rb"(?i)(\s*%[^\r\n]*+)*+\s*@relation\s": "arff",
+}
+_NOT_TABLES = {
+    rb"\x80[\x04\x05]\x95": "a pickle, which is never loaded; save the table as Parquet, or the array as .npy",
+    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\x1f\x8b": "compressed, and not by one pass of gzip; unpack it first",
+}
+_START_BYTES = 1 << 18
 
 
-def format_of(file: IO[bytes], given: ImportFormat | None, media_type: str) -> ImportFormat:
+def _start_of(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = b"".join(file.read(256).removeprefix(b"\xef\xbb\xbf").split())
-    file.seek(0)
-    if not start and len(file.read(256)) < 256:
+    return file.read(_START_BYTES)
+
+
+def _expanded(upload: Upload) -> IO[bytes]:
+    expanded = upload.resources.enter_context(scratch_file(upload.folder))
+    upload.file.seek(0)
+    try:
+        with gzip.open(upload.file) as packed:
+            while piece := packed.read(1 << 20):
+                upload.checkpoint()
+                upload.check_expanded(expanded.tell() + len(piece))
+                expanded.write(piece)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UnreadableError(f"the body is not a sound gzip file: {error}") from None
+    return expanded
+
+
+def _format_of(upload: Upload, media_type: str) -> ImportFormat:
+    # Without its byte-order mark and zero bytes, the start of a text is the same in UTF-8 and UTF-16.
+    start = re.sub(rb"^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0", b"", raw := _start_of(upload.file))
+    if not raw.removeprefix(b"\xef\xbb\xbf").strip() and len(raw) < _START_BYTES:
         raise InvalidError("the file is empty; send its content as the request's body")
-    file.seek(0)
+    if known := upload.options.format or vecs_format(upload.file):
+        return known
     for signature, what in _NOT_TABLES.items():
-        if start.startswith(signature):
+        if re.match(signature, raw):
             raise ContentTypeError(f"the file is {what}")
-    signed = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
+    signed = (kind for signature, kind in _SIGNATURES.items() if re.match(signature, start))
     declared = (kind for kind, known in MEDIA_TYPES.items() if known == media_type)
-    return given or next(signed, None) or next(declared, "csv")
+    if holds_word_vectors(start, upload.options):
+        return "glove"
+    return next(signed, None) or next(declared, "csv")
 
 
-def open_source(
-    file: IO[bytes], options: ImportOptions, folder: Path, resources: ExitStack, checkpoint: Checkpoint
-) -> Source:
-    """Surveys the whole file. The source can be read until `resources` is closed."""
-    if options.format == "npy":
-        from vicino.files.formats.npy import NpySource
-
-        return NpySource(file, checkpoint)
-    if options.format == "parquet":
-        from vicino.files.formats.parquet import ParquetSource
-
-        return ParquetSource(file, checkpoint)
-    if options.format == "jsonl":
-        from vicino.files.formats.jsonl import JsonLinesSource
-
-        return JsonLinesSource(file, options.encoding, checkpoint)
-    from vicino.files.formats.delimited import DelimitedSource
-
-    return DelimitedSource(file, options, folder, resources, checkpoint)
+def open_source(upload: Upload, media_type: str = "") -> Source:
+    """Surveys the whole file, and settles `upload.options.format`. The source lasts as long as `upload.resources`."""
+    if _start_of(upload.file).startswith(b"\x1f\x8b"):
+        upload.file = _expanded(upload)
+    kind = _format_of(upload, media_type)
+    upload.options = upload.options.model_copy(update={"format": kind})
+    try:
+        reader = pkgutil.resolve_name(f"{__package__}.{_READERS[kind]}")
+    except ModuleNotFoundError as error:
+        raise ContentTypeError(
+            f"the format {kind} needs {error.name}, which the server lacks; there, run: pip install 'vicino[files]'"
+        ) from None
+    upload.file.seek(0)
+    source: Source = reader(upload)
+    if not source.rows or not source.columns:
+        hint = "; if its one line is data, give header=false" if source.has_untyped_cells else ""
+        raise InvalidError(f"the file has no rows of data{hint}")
+    return source
