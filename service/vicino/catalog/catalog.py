@@ -61,6 +61,7 @@ class Catalog:
         self.database = Database(self.folder, settings.database_url)
         self.state = State()
         self.changed = threading.Event()
+        self.publications = 0
         self.store_problem: str | None = None
         self._signals = self.folder.signals
         self._seen_writes = self._seen_builds = -1
@@ -210,6 +211,7 @@ class Catalog:
 
     def _publish(self, state: State) -> None:
         self.state = state
+        self.publications += 1
         self.changed.set()
 
     def reload(self, uid: str) -> None:

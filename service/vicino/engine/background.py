@@ -1,6 +1,7 @@
 """The background threads: every process follows the store, and whichever holds the lock builds and reclaims space."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -9,21 +10,18 @@ from vicino.builds.scheduler import BuildScheduler
 from vicino.catalog import loader
 from vicino.catalog.catalog import Catalog
 from vicino.engine.column_warmer import ColumnWarmer
+from vicino.engine.reclaimer import ROUND_SECONDS, Reclaimer
 from vicino.engine.trimmer import Trimmer
 from vicino.errors import VicinoError
-from vicino.store.records import GARBAGE_BYTES, Head
 from vicino.store.sql.notifications import listen
-from vicino.store.sql.reader import Reader
-from vicino.store.sql.vacuum import sweep, vacuum
 
 _log = logging.getLogger(__name__)
 
-_TICK_SECONDS, _POLL_SECONDS, _SWEEP_SECONDS = 0.05, 0.5, 60.0
+_TICK_SECONDS, _POLL_SECONDS = 0.05, 0.5
 # Reading several commits costs little more than reading one, so under steady writes they are left to gather.
 _GATHER_SECONDS = 0.03
-# A head is vacuumed one round after it was read, by when every healthy follower has passed its version.
-_VACUUM_ROUND_SECONDS = 2.0
-_GARBAGE_ROWS, _GARBAGE_SHARE, _GARBAGE_SECONDS = 1_000, 0.2, 600.0
+# Datasets take turns to have their files checked, so that an idle server's work does not grow with their number.
+_CHECKS_PER_POLL = 16
 
 
 class Background:
@@ -31,9 +29,10 @@ class Background:
         self._catalog, self._scheduler = catalog, BuildScheduler(catalog)
         self._stopped, self._notified = threading.Event(), threading.Event()
         self._leadership, self._leads = catalog.folder.lock("builder"), False
-        self._polled_at = self._swept_at = -_SWEEP_SECONDS
+        self._reclaimer = Reclaimer(catalog, self._stopped)
+        self._polled_at = -math.inf
         self._heard_version = -1
-        self._garbage: dict[str, tuple[Head, float]] = {}
+        self._unchecked: list[str] = []
         self._threads: list[threading.Thread] = []
 
     @property
@@ -89,9 +88,14 @@ class Background:
         if polling:
             catalog.poll()
             self._polled_at = time.monotonic()
-            for snapshot in catalog.state.snapshots.values():
-                if loader.has_altered_segment(snapshot):
-                    catalog.reload(snapshot.head.uid)
+            self._check_some_segments()
+
+    def _check_some_segments(self) -> None:
+        snapshots = self._catalog.state.snapshots
+        self._unchecked = self._unchecked or list(snapshots)
+        for _ in range(min(_CHECKS_PER_POLL, len(self._unchecked))):
+            if (snapshot := snapshots.get(self._unchecked.pop())) and loader.has_altered_segment(snapshot):
+                self._catalog.reload(snapshot.head.uid)
 
     def _build(self) -> None:
         self._leads = self._leads or self._leadership.acquire(wait=False)
@@ -106,27 +110,5 @@ class Background:
         self._catalog.changed.wait(_TICK_SECONDS)
 
     def _reclaim(self) -> None:
-        if self._stopped.wait(_VACUUM_ROUND_SECONDS) or not self._leads:
-            return
-        catalog, now = self._catalog, time.monotonic()
-        caches = set(catalog.folder.caches.iterdir())
-        with catalog.database.reading() as connection:
-            reader = Reader(connection)
-            heads = reader.heads()
-        for cache in caches - {catalog.folder.cache(reader.stamp.uid, head.uid) for head in heads}:
-            catalog.folder.remove_cache(cache)
-        earlier, self._garbage = self._garbage, {}
-        for head in heads:
-            garbage, snapshot = head.garbage - head.purged_garbage, catalog.state.snapshots.get(head.name)
-            if not garbage or snapshot is None:
-                continue
-            ripe, since = earlier.get(head.uid, (None, now))
-            live = snapshot.table.count + snapshot.table.metadata_bytes // GARBAGE_BYTES
-            plenty = garbage >= max(_GARBAGE_ROWS, _GARBAGE_SHARE * live) or not live
-            if ripe and (plenty or now - since > _GARBAGE_SECONDS):
-                vacuum(catalog.database, ripe, self._stopped.is_set)
-                since = now
-            self._garbage[head.uid] = (head, since)
-        if now - self._swept_at >= _SWEEP_SECONDS:
-            self._swept_at = now
-            sweep(catalog.database)
+        if not self._stopped.wait(ROUND_SECONDS) and self._leads:
+            self._reclaimer.step()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicino.catalog.agenda import Agenda
 from vicino.catalog.catalog import Catalog
 from vicino.filters.columns import read_step
 from vicino.filters.paths import ABSENT, LABEL, TARGET, Records, scalars
@@ -72,21 +73,24 @@ class _Seen(NamedTuple):
 class ColumnWarmer:
     def __init__(self, catalog: Catalog, stopped: threading.Event) -> None:
         self._catalog, self._stopped = catalog, stopped
-        self._seen: dict[str, _Seen] = {}
+        self._agenda = Agenda[_Seen](catalog)
 
     def step(self) -> None:
         """One round: wait a little, then bring each dataset's columns up to date unless it is being loaded."""
         self._stopped.wait(_ROUND_SECONDS)
-        earlier, self._seen = self._seen, {}
-        for name in list(self._catalog.state.snapshots):
-            if snapshot := self._catalog.state.snapshots.get(name):
-                log, seen = snapshot.table.log, earlier.get(snapshot.head.uid, _Seen())
-                self._seen[snapshot.head.uid] = seen._replace(records=len(log))
-                if len(log) >= _FEW_RECORDS and len(log) - seen.records <= _BULK_RECORDS:
-                    if abs(len(log) - seen.records_when_chosen) > _COMMON_SHARE * len(log):
-                        self._choose(log)
-                        self._seen[snapshot.head.uid] = _Seen(len(log), len(log))
-                    self._warm(name, log)
+        notes = self._agenda.notes
+        for snapshot in self._agenda.due():
+            uid, log = snapshot.head.uid, snapshot.table.log
+            seen = notes.get(uid, _Seen())
+            notes[uid] = seen._replace(records=len(log))
+            if len(log) >= _FEW_RECORDS:
+                if len(log) - seen.records > _BULK_RECORDS:
+                    continue
+                if abs(len(log) - seen.records_when_chosen) > _COMMON_SHARE * len(log):
+                    self._choose(log)
+                    notes[uid] = _Seen(len(log), len(log))
+                self._warm(snapshot.head.name, log)
+            self._agenda.settle(snapshot)
 
     @staticmethod
     def _choose(log: AttributeLog) -> None:
