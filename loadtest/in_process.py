@@ -8,11 +8,11 @@ from loadtest.sets import VectorSet, cache_folder, fingerprint, written_whole
 from vicino.arrays import Array, aligned_empty, frozen
 from vicino.indexes.base import Index, Saved
 from vicino.indexes.registry import build_index, load_index
-from vicino.kernels.distances import Metric
 from vicino.kernels.hnsw_search import WalkLimits
+from vicino.metrics import METRICS
 from vicino.spec import HnswSpec, IndexSpec
 
-EUCLIDEAN = Metric.named("euclidean")
+EUCLIDEAN = METRICS["euclidean"]
 
 
 def index_of(vectors: VectorSet, spec: IndexSpec) -> Index:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_vali
 
 from vicino import limits
 from vicino.errors import InvalidError, quoted
+from vicino.metrics import METRICS, MetricName
 
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -41,7 +42,7 @@ FeatureWeights = Annotated[
     list[Annotated[float, Field(ge=0, le=1e30)]], Field(max_length=limits.MAX_DIM, fail_fast=True)
 ]
 
-Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot"]
+Metric = MetricName
 Scaler = Literal["none", "standard", "minmax", "robust"]
 Weights = Literal["uniform", "distance"]
 Refit = Literal["auto", "manual"]
@@ -145,14 +146,15 @@ class DatasetSettings(Model):
             raise InvalidError(f"pca: takes up to {limits.MAX_PCA_INPUT} features, and there are {self.dim}")
 
     def _check_metric(self) -> None:
-        if self.metric == "minkowski" and self.p is None:
-            raise InvalidError("p: the minkowski metric needs an exponent of at least 1")
-        if self.metric != "minkowski" and self.p is not None:
+        metric = METRICS[self.metric]
+        if metric.takes_exponent and self.p is None:
+            raise InvalidError(f"p: the {self.metric} metric needs an exponent of at least 1")
+        if not metric.takes_exponent and self.p is not None:
             raise InvalidError(f"p: only the minkowski metric takes an exponent, and the metric is {self.metric}")
-        if self.metric == "dot" and isinstance(self.index, TreeSpec):
-            raise InvalidError(f"index: {self.index.kind} cannot search by dot; use brute, hnsw or auto")
-        if self.metric == "dot" and self.defaults.weights == "distance":
-            raise InvalidError("defaults.weights: dot is not a distance, so it cannot weight; use uniform")
+        if not metric.is_distance and isinstance(self.index, TreeSpec):
+            raise InvalidError(f"index: {self.index.kind} cannot search by {self.metric}; use brute, hnsw or auto")
+        if not metric.is_distance and self.defaults.weights == "distance":
+            raise InvalidError(f"defaults.weights: {self.metric} is not a distance, so it cannot weight; use uniform")
 
     @property
     def category_columns(self) -> list[int]:
@@ -173,6 +175,6 @@ class DatasetSettings(Model):
 
     def changed(self, **changes: Any) -> "DatasetSettings":
         """These settings with some replaced by plain JSON values, and checked again as a whole."""
-        if changes.get("metric", "minkowski") != "minkowski":
+        if changes.get("metric") in METRICS and not METRICS[changes["metric"]].takes_exponent:
             changes.setdefault("p", None)
         return DatasetSettings.model_validate_json(orjson.dumps(self.model_dump() | changes))

@@ -10,10 +10,9 @@ from vicino.errors import quoted
 from vicino.evaluation.samples import Checkpoint, at_most, stored_fingerprints
 from vicino.features.transform import MISSING_CATEGORY
 from vicino.indexes.flat import FlatIndex
-from vicino.indexes.quantizers.sq8 import in_geometry
 from vicino.indexes.registry import seconds_per_query
 from vicino.indexes.trees import TreeIndex
-from vicino.kernels.distances import COSINE, DOT, Metric, pairwise
+from vicino.kernels.distances import in_geometry, pairwise
 from vicino.messages.quality import Diagnosis, Finding
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
@@ -97,8 +96,8 @@ def _constant_features(snapshot: Snapshot, rows: Ints, raw: Floats, checkpoint: 
 
 def _low_contrast(snapshot: Snapshot, sample: Ints, checkpoint: Checkpoint) -> Iterator[Finding]:
     segment_set = snapshot.searched()
-    points = in_geometry(segment_set.vectors(sample), segment_set.space.metric)
-    norm = Metric.named("euclidean") if segment_set.space.metric.kind in (COSINE, DOT) else segment_set.space.metric
+    points = in_geometry(segment_set.space.metric, segment_set.vectors(sample))
+    norm = segment_set.space.metric.norm_metric
     contrasts, log_ratios = [], []
     for query in at_most(np.arange(len(points)), _CONTRAST_QUERIES):
         checkpoint()

@@ -24,6 +24,7 @@ from vicino.messages.quality import (
     Scored,
     Task,
 )
+from vicino.metrics import METRICS
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Defaults
 
@@ -155,7 +156,7 @@ def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoin
     if request.apply:
         for metric in grid.metrics:
             # Refused now, so that no work is lost to a winner that the dataset's index cannot take.
-            snapshot.settings.changed(metric=metric, p=grid.p if metric == "minkowski" else None, defaults={})
+            snapshot.settings.changed(metric=metric, p=grid.p if METRICS[metric].takes_exponent else None, defaults={})
 
     outcomes = list(_outcomes(trial, grid, checkpoint))
     scores, samples, to_standard_error = _scores(trial, outcomes, scorer, checkpoint)
@@ -182,7 +183,7 @@ def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoin
 def settings_of(best: Best, p: float | None) -> ChangeDataset:
     return ChangeDataset(
         metric=best.metric,
-        p=p if best.metric == "minkowski" else None,
+        p=p if METRICS[best.metric].takes_exponent else None,
         scaler=best.scaler,
         defaults=Defaults(k=best.k, weights=best.weights),
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vicino.errors import InvalidError
 from vicino.messages.quality import EvaluateRequest, Folds
+from vicino.metrics import METRICS
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings, Metric, Scaler, Weights
 
@@ -35,7 +36,8 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, request: EvaluateRequest, settings: DatasetSettings) -> "Grid":
         metrics = list(dict.fromkeys(request.metric or [settings.metric]))
-        weightings = request.weights or ["uniform" if "dot" in metrics else settings.defaults.weights]
+        unweighted = [name for name in metrics if not METRICS[name].is_distance]
+        weightings = request.weights or ["uniform" if unweighted else settings.defaults.weights]
         grid = cls(
             list(dict.fromkeys(request.scaler or [settings.scaler])),
             metrics,
@@ -43,11 +45,14 @@ class Grid(NamedTuple):
             sorted(set(request.k or [*_USUAL_KS, settings.defaults.k])),
             request.p or settings.p,
         )
-        if "dot" in metrics and "distance" in weightings:
-            raise InvalidError("weights: dot is not a distance, so it cannot weight; evaluate it apart, with uniform")
-        if "minkowski" in metrics and grid.p is None:
-            raise InvalidError("p: the minkowski metric needs an exponent of at least 1")
-        if "minkowski" not in metrics and request.p is not None:
+        if unweighted and "distance" in weightings:
+            raise InvalidError(
+                f"weights: {unweighted[0]} is not a distance, so it cannot weight; evaluate it apart, with uniform"
+            )
+        with_exponent = [name for name in metrics if METRICS[name].takes_exponent]
+        if with_exponent and grid.p is None:
+            raise InvalidError(f"p: the {with_exponent[0]} metric needs an exponent of at least 1")
+        if not with_exponent and request.p is not None:
             raise InvalidError("p: only the minkowski metric takes an exponent, and it is not among the metrics")
         if grid.size > MAX_COMBINATIONS:
             raise InvalidError(f"the grid has {grid.size} combinations; the limit is {MAX_COMBINATIONS}")
@@ -79,7 +84,8 @@ def _load(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int
     expanded = (settings.dim or 0) + sum(map(len, snapshot.definition.categories.values()))
     width, k = min(settings.pca or expanded, expanded), min(grid.ks[-1], points)
     fit = 1e6 + trained * expanded * (50 + (expanded / 4 if settings.pca else 0))
-    pair = sum(20 * width if metric == "minkowski" else 1 + width / 50 for metric in grid.metrics)
+    metrics = [METRICS[name] for name in grid.metrics]
+    pair = sum(1 + width / 50 if metric.codes_rank else metric.pair_nanoseconds(width) for metric in metrics)
     search = trained * pair + len(grid.metrics) * k * (500 + 2 * width)
     nanoseconds = len(grid.scalers) * (fits * fit + scored * search)
     nanoseconds += grid.size * (scored * 5 * classes + scorings * 30_000 + rescored * 5)

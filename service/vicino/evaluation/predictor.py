@@ -14,12 +14,12 @@ from vicino.evaluation.splits import Split, Trial
 from vicino.features.fit import fit
 from vicino.features.transform import Transform
 from vicino.indexes.flat import FlatIndex
-from vicino.kernels.distances import MINKOWSKI, Metric
+from vicino.metrics import metric_named
 from vicino.settings import usable_cores
 
 # A run of queries is small enough to stop soon after the caller leaves, and to keep its votes in the cache.
 _COMPARED_VALUES_A_RUN, _VOTES_A_RUN, _QUERIES_A_RUN = 1 << 30, 1 << 18, 512
-_MINKOWSKI_SLOWDOWN = 200
+_SLOWDOWN_WITHOUT_CODES = 200
 _CODED_FROM_QUERIES = 64
 
 
@@ -30,7 +30,7 @@ def _without_own(rows: Ints, distances: Floats, own: Ints) -> tuple[Ints, Floats
 
 
 def _runs(index: FlatIndex, queries: int, votes_each: int) -> list[slice]:
-    compared = index.vectors.size * (_MINKOWSKI_SLOWDOWN if index.metric.kind == MINKOWSKI else 1)
+    compared = index.vectors.size * (1 if index.metric.codes_rank else _SLOWDOWN_WITHOUT_CODES)
     length = min(_COMPARED_VALUES_A_RUN // compared, _VOTES_A_RUN // votes_each, _QUERIES_A_RUN)
     return row_slices(queries, 1, max(8, length - length % 8))
 
@@ -60,7 +60,7 @@ class Predictor:
             vectors = np.ascontiguousarray(transform(raw))
             for metric in self._grid.metrics:
                 make = FlatIndex.coded if len(split.held) >= _CODED_FROM_QUERIES else FlatIndex
-                yield make(vectors, Metric.named(metric, self._grid.p)), transform
+                yield make(vectors, metric_named(metric, self._grid.p)), transform
 
     def predict(self, split: Split) -> Array:
         """(combinations, held-out points). Nothing is fitted on a point outside `split.train`."""

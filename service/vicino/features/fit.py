@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from vicino.arrays import Floats, row_slices
+from vicino.features.pca import principal_components
 from vicino.features.transform import MISSING_CATEGORY, Fit, Transform
 from vicino.spec import DatasetSettings, Scaler
 
@@ -73,27 +74,13 @@ def _fit_columns(settings: DatasetSettings, raw: RawRows) -> Fit:
     )
 
 
-def _principal_axes(before_pca: Transform, raw: RawRows) -> tuple[Floats, Floats]:
-    """The mean, and the axes by falling variance."""
-    slices = row_slices(len(raw), before_pca.width, _VALUES_AT_ONCE)
-    mean = np.sum([before_pca.expand(raw[rows, :]).sum(axis=0) for rows in slices], axis=0) / len(raw)
-    if len(raw) < before_pca.width:
-        return mean, np.linalg.svd(before_pca.expand(raw[:, :]) - mean, full_matrices=False).Vh
-    scatter = np.zeros((before_pca.width, before_pca.width))
-    for rows in slices:
-        centered = before_pca.expand(raw[rows, :]) - mean
-        scatter += centered.T @ centered
-    return mean, np.linalg.eigh(scatter).eigenvectors.T[::-1]
-
-
 def fit(settings: DatasetSettings, raw: RawRows) -> Fit | None:
     """The parameters that `settings` call for; None when they call for none, or there are no points."""
     if not settings.needs_fit or not len(raw):
         return None
     fitted = _fit_columns(settings, raw)
     if settings.pca:
-        mean, axes = _principal_axes(Transform(settings, fitted), raw)
-        axes = axes[: settings.pca]
-        signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-        fitted.pca_mean, fitted.pca_components = mean.tolist(), (axes * signs[:, None]).tolist()
+        before = Transform(settings, fitted)
+        found = principal_components(lambda rows: before.expand(raw[rows, :]), (len(raw), before.width), settings.pca)
+        fitted.pca_mean, fitted.pca_components = found.mean.tolist(), found.axes.tolist()
     return fitted

@@ -6,7 +6,7 @@ import xxhash
 from pydantic import BaseModel
 
 from vicino.features.transform import Fit, Transform
-from vicino.kernels.distances import Metric
+from vicino.metrics import Metric, metric_named
 from vicino.spec import DatasetSettings
 
 _SHAPING_SETTINGS = {"dim", "dtype", "metric", "p", "feature_weights", "features"}
@@ -28,4 +28,4 @@ class Space(BaseModel):
 
     @cached_property
     def metric(self) -> Metric:
-        return Metric.named(self.settings.metric, self.settings.p)
+        return metric_named(self.settings.metric, self.settings.p)

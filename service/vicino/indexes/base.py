@@ -7,9 +7,9 @@ import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, frozen
 from vicino.kernels.bits import NO_BITS, Mask
-from vicino.kernels.distances import Metric
 from vicino.kernels.hnsw_search import WalkLimits
 from vicino.kernels.sq8 import Codes
+from vicino.metrics import Metric
 from vicino.spec import Strategy
 
 NO_ROWS = frozen(np.empty(0, np.int32))

@@ -5,10 +5,10 @@ from typing import Self
 from vicino.arrays import Floats
 from vicino.indexes.base import NO_ROWS, Allowed, Found, Saved
 from vicino.indexes.quantizers.sq8 import NO_CODES, make_codes
-from vicino.kernels.distances import Metric
 from vicino.kernels.hnsw_search import WalkLimits
 from vicino.kernels.scan import scan_codes, scan_floats
 from vicino.kernels.sq8 import Codes
+from vicino.metrics import Metric
 from vicino.spec import Strategy
 
 # Codes pay only when they rule out most rows.

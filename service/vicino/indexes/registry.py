@@ -10,7 +10,7 @@ from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sq8 import sample_of
 from vicino.indexes.trees import TreeIndex
-from vicino.kernels.distances import DOT, Metric
+from vicino.metrics import Metric
 from vicino.spec import AutoSpec, HnswSpec, IndexSpec, TreeSpec
 
 AUTO_EXACT_BELOW = 20_000
@@ -40,7 +40,7 @@ def seconds_per_query(index: Index) -> float:
 
 
 def _quickest_exact(flat: FlatIndex) -> Index:
-    if flat.metric.kind == DOT:
+    if not flat.metric.is_distance:
         return flat
     # A tree that is hopeless on a sample is not worth building whole.
     spec = TreeSpec(kind="kd_tree")

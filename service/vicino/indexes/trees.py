@@ -10,10 +10,10 @@ import numpy as np
 from vicino.arrays import Floats, frozen
 from vicino.indexes.base import NO_MASK, Allowed, Found, Saved
 from vicino.indexes.flat import FlatIndex, saved_codes
-from vicino.indexes.quantizers.sq8 import in_geometry
-from vicino.kernels.distances import COSINE, Metric, pairwise
+from vicino.kernels.distances import in_geometry, pairwise
 from vicino.kernels.hnsw_search import WalkLimits
 from vicino.kernels.tree_search import Tree, descend
+from vicino.metrics import Metric
 from vicino.spec import Strategy, TreeSpec
 
 
@@ -27,17 +27,16 @@ class TreeIndex(FlatIndex):
         # Imported here, since a process that only serves has no other use for its 60 MB.
         from sklearn.neighbors import KDTree
 
-        points = in_geometry(flat.vectors, flat.metric)
+        points = in_geometry(flat.metric, flat.vectors)
         # Both of scikit-learn's trees split alike, at the median of the widest column, and differ in their bounds.
         _, order, nodes, (low, high) = KDTree(points, spec.leaf_size).get_arrays()
         spans = np.column_stack([nodes["idx_start"], nodes["idx_end"]]).astype(np.int32)
         radii = np.zeros(len(spans))
         if spec.kind == "ball_tree":
-            geometry = Metric.named("euclidean") if flat.metric.kind == COSINE else flat.metric
             low, ordered = np.zeros_like(low), points[order]
             for node, (start, stop) in enumerate(spans):
                 low[node] = ordered[start:stop].mean(axis=0)
-                radii[node] = pairwise(geometry, low[node : node + 1], ordered[start:stop]).max()
+                radii[node] = pairwise(flat.metric.norm_metric, low[node : node + 1], ordered[start:stop]).max()
             high = low
         arrays = (order.astype(np.int32), spans, low, high, radii)
         return cls(flat, spec.kind, Tree(*(frozen(np.ascontiguousarray(array)) for array in arrays)))

@@ -1,35 +1,19 @@
-"""The six metrics in float64: every distance that a user sees comes from `distance`."""
+"""The metrics' formulas in float64: every distance that a user sees comes from `distance`."""
 
 import math
-from typing import NamedTuple
 
+import numba
 import numpy as np
-from numba import types
 
 from vicino.arrays import Floats
 from vicino.kernels.jit import QUERIES, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.simd import largest_gap, sum_of_gaps, sum_of_products, sum_of_squares
+from vicino.metrics import CHEBYSHEV, COSINE, DOT, EUCLIDEAN, MANHATTAN, METRICS, MINKOWSKI, Metric
 
-EUCLIDEAN, COSINE, DOT, MANHATTAN, CHEBYSHEV, MINKOWSKI = range(6)
-_BY_NAME = {"euclidean": EUCLIDEAN, "cosine": COSINE, "dot": DOT, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
 # Room for float64 rounding wherever a bound decides that a row need not be looked at.
 SLACK = 1e-9
 
-
-class Metric(NamedTuple):
-    """A metric as kernels take it."""
-
-    kind: int
-    p: float
-
-    @classmethod
-    def named(cls, metric: str, p: float | None = None) -> "Metric":
-        if p is None or metric != "minkowski":
-            return cls(_BY_NAME[metric], 2.0)
-        return cls({1.0: MANHATTAN, 2.0: EUCLIDEAN}.get(p, MINKOWSKI), float(p))
-
-
-METRIC = types.NamedTuple([types.int64, types.float64], Metric)
+METRIC = numba.typeof(METRICS["euclidean"])
 
 
 @inlined
@@ -45,6 +29,13 @@ def _minkowski(p: float, queries: Floats, query: int, rows: Floats, row: int) ->
 
 
 @inlined
+def _inverse_length(rows: Floats, row: int) -> float:
+    """0 for a zero vector."""
+    squares: float = sum_of_products(rows, row, rows, row)
+    return 1 / math.sqrt(squares) if squares > 0 else 0.0
+
+
+@inlined
 def _cosine(queries: Floats, query: int, rows: Floats, row: int) -> float:
     own, other = sum_of_products(queries, query, queries, query), sum_of_products(rows, row, rows, row)
     if own == 0 or other == 0:
@@ -56,40 +47,56 @@ def _cosine(queries: Floats, query: int, rows: Floats, row: int) -> float:
 
 
 @inlined
-def distance(metric: Metric, queries: Floats, query: int, rows: Floats, row: int) -> float:
-    result: float
-    if metric.kind == EUCLIDEAN:
+def _by_formula(formula: int, p: float, queries: Floats, query: int, rows: Floats, row: int) -> float:
+    """NaN for a formula that is not here, so that a half-added metric finds nothing instead of something wrong."""
+    result = math.nan
+    if formula == EUCLIDEAN:
         result = math.sqrt(sum_of_squares(queries, query, rows, row))
-    elif metric.kind == COSINE:
+    elif formula == COSINE:
         result = _cosine(queries, query, rows, row)
-    elif metric.kind == DOT:
+    elif formula == DOT:
         result = 0.0 - sum_of_products(queries, query, rows, row)
-    elif metric.kind == MANHATTAN:
+    elif formula == MANHATTAN:
         result = sum_of_gaps(queries, query, rows, row)
-    elif metric.kind == CHEBYSHEV:
+    elif formula == CHEBYSHEV:
         result = largest_gap(queries, query, rows, row)
-    else:
-        result = _minkowski(metric.p, queries, query, rows, row)
+    elif formula == MINKOWSKI:
+        result = _minkowski(p, queries, query, rows, row)
     return result
 
 
 @inlined
-def geometry(metric: Metric) -> Metric:
-    """The norm in which bounds hold: cosine is Euclidean between unit vectors."""
-    return Metric(EUCLIDEAN, 2.0) if metric.kind in (COSINE, DOT) else Metric(metric.kind, metric.p)
+def distance(metric: Metric, queries: Floats, query: int, rows: Floats, row: int) -> float:
+    return _by_formula(metric.formula, metric.p, queries, query, rows, row)
+
+
+@inlined
+def norm_between(metric: Metric, pair: Floats) -> float:
+    """The distance between the two rows of `pair`, which are in the metric's geometry."""
+    return _by_formula(metric.norm, metric.p, pair, 0, pair, 1)
 
 
 @inlined
 def geometric_reach(metric: Metric, bound: float) -> float:
     """How far a row within distance `bound` can lie in the metric's geometry. A zero vector lies nearer than that."""
-    return math.sqrt(2 * bound + SLACK * 1e-3) * (1 + SLACK) if metric.kind == COSINE else bound * (1 + SLACK)
+    return math.sqrt(2 * bound + SLACK * 1e-3) * (1 + SLACK) if metric.unit_length else bound * (1 + SLACK)
 
 
 @inlined
 def unit_factor(metric: Metric, rows: Floats, row: int) -> float:
     """What to multiply a row by to place it in the metric's geometry."""
-    squared = sum_of_products(rows, row, rows, row) if metric.kind == COSINE else 1.0
-    return 1 / math.sqrt(squared) if squared > 0 else 0.0
+    return _inverse_length(rows, row) if metric.unit_length else 1.0
+
+
+@kernel(*[(METRIC, vectors) for vectors in VECTOR_TYPES])
+def in_geometry(metric: Metric, vectors: Floats) -> Floats:
+    """A float64 copy of the vectors, placed where the metric's norm applies."""
+    points = np.empty(vectors.shape)
+    for row in range(len(vectors)):
+        factor = unit_factor(metric, vectors, row)
+        for axis in range(vectors.shape[1]):
+            points[row, axis] = vectors[row, axis] * factor
+    return points
 
 
 @kernel(*[(METRIC, QUERIES, vectors) for vectors in VECTOR_TYPES])

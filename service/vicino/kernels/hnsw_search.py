@@ -8,12 +8,13 @@ from numba import types
 
 from vicino.arrays import CACHE_LINE, Array, Bits, Floats, Ints
 from vicino.kernels.bits import MASK, Mask, allows, bit
-from vicino.kernels.distances import COSINE, DOT, EUCLIDEAN, METRIC, Metric, distance, geometric_reach
+from vicino.kernels.distances import METRIC, distance, geometric_reach
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
 from vicino.kernels.machine import ordered_bits, prefetch
 from vicino.kernels.sketches import SKETCH, Sketch, sketch_query
-from vicino.kernels.sq8 import CODES, ERROR, TERMS, Codes, code_score, encode_query, ranks_by_codes
+from vicino.kernels.sq8 import CODES, ERROR, TERMS, Codes, code_score, encode_query
 from vicino.kernels.topk import VACANT, offer, sort_heaps
+from vicino.metrics import EUCLIDEAN, PRODUCTS, SQUARES, Metric
 
 # A pool entry is one integer, so that keeping the pool sorted moves one array: score, node, then these two flags.
 _ALLOWED, _EXPANDED, _NODE_SHIFT, _SCORE_SHIFT = 1, 2, 2, 32
@@ -223,9 +224,9 @@ def _rescore(
 ) -> None:
     """Offer the pool's allowed rows at their true distances, until the codes say that the rest are too far."""
     metric, query, k = probe.metric, probe.query, rows.shape[1]
-    squared = probe.on_codes and metric.kind in (EUCLIDEAN, COSINE)
+    squared = probe.on_codes and metric.code_score == SQUARES
     # Whole-numbered data, such as pixels, is coded without loss, and its floats need not be read.
-    lossless = squared and metric.kind == EUCLIDEAN and query_error == 0
+    lossless = squared and metric.formula == EUCLIDEAN and query_error == 0
     if not lossless:
         for position in range(min(size, k + 2) if squared else size):
             if pool[position] & _ALLOWED:
@@ -279,11 +280,11 @@ def walk(
     work, pool = np.empty((2, queries.shape[1])), np.empty(limits.max_pool + 1, np.int64)
     visited, fresh = np.empty((len(vectors) + 63) >> 6, np.uint64), np.empty(graph.links.shape[1] + 1, np.int64)
     for query in range(len(queries)):
-        on_codes = graph.on_codes and ranks_by_codes(metric)
+        on_codes = graph.on_codes and metric.codes_rank
         if on_codes:
             encode_query(metric, codes, queries, query, coded, terms, work)
             # An error beyond rounding means that the query was clipped, and its code points somewhere else.
-            on_codes = metric.kind == DOT or terms[query, ERROR] <= queries.shape[1]
+            on_codes = metric.code_score == PRODUCTS or terms[query, ERROR] <= queries.shape[1]
         probe = _Probe(metric, vectors, codes.rows, queries, coded, query, graph.unit, on_codes)
         visited.fill(0)
         guide, by_sketch = probe, on_codes and len(sketch.rows) > 0

@@ -4,12 +4,13 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import CACHE_LINE, Array, Floats, Ints
-from vicino.kernels.distances import COSINE, EUCLIDEAN, METRIC, Metric, distance
+from vicino.kernels.distances import METRIC, distance
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.machine import prefetch
 from vicino.kernels.simd import QUERY_GROUP, code_squares_of_group, code_squares_of_rows
 from vicino.kernels.sq8 import CODES, TERMS, Codes, code_score, encode_query, score_limit
 from vicino.kernels.topk import VACANT, offer, sort_heaps
+from vicino.metrics import SQUARES, Metric
 
 # Every query of a batch visits a tile of rows while that tile is in the first-level cache.
 _TILE_BYTES = 24_576
@@ -38,13 +39,13 @@ def _prefetch_ahead(rows: Array, chosen: Ints, position: int, count: int) -> Non
 def _score_tile(metric: Metric, coded: Array, query: int, rows: Array, chosen: Ints, start: int, scores: Array) -> int:
     """Fill `scores` for this query, and for the next few when they can share the work. Returns how many were done."""
     count = min(scores.shape[1], (len(chosen) or len(rows)) - start)
-    if metric.kind in (EUCLIDEAN, COSINE) and query + QUERY_GROUP <= len(coded):
+    if metric.code_score == SQUARES and query + QUERY_GROUP <= len(coded):
         for at in range(count):
             group = code_squares_of_group(coded, query, rows, _row_at(chosen, start + at))
             scores[0, at], scores[1, at], scores[2, at], scores[3, at] = group[:4]
             scores[4, at], scores[5, at], scores[6, at], scores[7, at] = group[4:]
         return QUERY_GROUP
-    in_fours = count & -4 if metric.kind in (EUCLIDEAN, COSINE) else 0
+    in_fours = count & -4 if metric.code_score == SQUARES else 0
     for at in range(0, in_fours, 4):
         _prefetch_ahead(rows, chosen, start + at, 4)
         four = code_squares_of_rows(coded, query, rows, _four_rows(chosen, start + at))
@@ -58,7 +59,7 @@ def _score_tile(metric: Metric, coded: Array, query: int, rows: Array, chosen: I
 @inlined
 def _may_be_within(metric: Metric, score: int, base: float, slope: float, error: float) -> bool:
     limit = base + slope * error
-    return not score > (limit * limit if metric.kind in (EUCLIDEAN, COSINE) else limit)
+    return not score > (limit * limit if metric.code_score == SQUARES else limit)
 
 
 @inlined

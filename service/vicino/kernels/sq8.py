@@ -7,22 +7,10 @@ import numpy as np
 from numba import types
 
 from vicino.arrays import Array, Floats
-from vicino.kernels.distances import (
-    CHEBYSHEV,
-    COSINE,
-    DOT,
-    EUCLIDEAN,
-    MANHATTAN,
-    METRIC,
-    SLACK,
-    Metric,
-    distance,
-    geometric_reach,
-    geometry,
-    unit_factor,
-)
+from vicino.kernels.distances import METRIC, SLACK, geometric_reach, norm_between, unit_factor
 from vicino.kernels.jit import VECTOR_TYPES, inlined, kernel, reads, writes
 from vicino.kernels.simd import code_gaps, code_largest_gap, code_products, code_squares, sum_of_products
+from vicino.metrics import GAPS, LARGEST_GAP, PRODUCTS, SQUARES, Metric
 
 TOP_CODE = 255
 _LARGEST_SUM = 2**31 - 1
@@ -54,7 +42,7 @@ def _round_row(
         rounded = np.rint(min(max(exact, -reach), TOP_CODE + reach))
         work[0, axis], work[1, axis] = exact, rounded
         out[row, axis] = np.int32(rounded)
-    return distance(geometry(metric), work, 0, work, 1)
+    return norm_between(metric, work)
 
 
 @kernel(
@@ -97,7 +85,7 @@ def encode_query(
     metric: Metric, codes: Codes, queries: Floats, query: int, out: Array, terms: Floats, work: Floats
 ) -> None:
     """Fill `out[query]` (int16, zeroed) and `terms[query]`; `work` is (2, dim)."""
-    if metric.kind == DOT:
+    if metric.code_score == PRODUCTS:
         _encode_direction(codes, queries, query, out, terms)
     else:
         # A query may lie outside the codes' range, as far as a 32-bit sum of squares allows.
@@ -107,21 +95,17 @@ def encode_query(
 
 @inlined
 def code_score(metric: Metric, coded: Array, query: int, rows: Array, row: int) -> int:
-    """An integer that ranks rows as the metric does. Minkowski has none, and gets Chebyshev's as a lower bound."""
-    if metric.kind in (EUCLIDEAN, COSINE):
+    """An integer that bounds the distance from below. A score that is not here gives 0, which rules nothing out."""
+    score = 0
+    if metric.code_score == SQUARES:
         score = code_squares(coded, query, rows, row)
-    elif metric.kind == DOT:
+    elif metric.code_score == PRODUCTS:
         score = -code_products(coded, query, rows, row)
-    elif metric.kind == MANHATTAN:
+    elif metric.code_score == GAPS:
         score = code_gaps(coded, query, rows, row)
-    else:
+    elif metric.code_score == LARGEST_GAP:
         score = code_largest_gap(coded, query, rows, row)
     return int(score)
-
-
-@inlined
-def ranks_by_codes(metric: Metric) -> bool:
-    return metric.kind <= CHEBYSHEV
 
 
 @inlined
@@ -130,7 +114,7 @@ def score_limit(metric: Metric, step: float, terms: Floats, query: int, bound: f
 
     That is the triangle inequality, or Cauchy-Schwarz for dot. Euclidean and cosine scores are that distance squared.
     """
-    if metric.kind == DOT:
+    if metric.code_score == PRODUCTS:
         room = bound - terms[query, OFFSET] + terms[query, ERROR] + abs(bound) * SLACK
         return room / terms[query, UNIT], terms[query, LENGTH] * step / terms[query, UNIT]
     return geometric_reach(metric, bound) / step + terms[query, ERROR] + 1e-6, 1.0

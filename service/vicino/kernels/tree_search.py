@@ -7,9 +7,10 @@ from numba import types
 
 from vicino.arrays import Floats, Ints
 from vicino.kernels.bits import MASK, Mask, allows
-from vicino.kernels.distances import METRIC, SLACK, Metric, distance, geometric_reach, geometry, unit_factor
+from vicino.kernels.distances import METRIC, SLACK, distance, geometric_reach, norm_between, unit_factor
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
 from vicino.kernels.topk import VACANT, offer, sort_heaps
+from vicino.metrics import Metric
 
 _MAX_DEPTH = 64
 
@@ -35,7 +36,7 @@ def _gap_to_node(metric: Metric, tree: Tree, node: int, work: Floats) -> float:
     """A lower bound on the distance from `work[0]` to the node's rows; negative inside a ball."""
     for axis in range(work.shape[1]):
         work[1, axis] = min(max(work[0, axis], tree.low[node, axis]), tree.high[node, axis])
-    return distance(geometry(metric), work, 0, work, 1) - float(tree.radii[node]) * (1 + SLACK)
+    return norm_between(metric, work) - float(tree.radii[node]) * (1 + SLACK)
 
 
 @kernel(*[(METRIC, vectors, TREE, MASK, QUERIES, types.int64) for vectors in VECTOR_TYPES])

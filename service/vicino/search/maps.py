@@ -8,7 +8,10 @@ import numpy as np
 from vicino.arrays import Floats, Ints
 from vicino.errors import InvalidError, quoted
 from vicino.features.named import unknown_name
+from vicino.features.pca import principal_components
+from vicino.kernels.distances import in_geometry
 from vicino.messages.maps import MapRequest
+from vicino.metrics import Metric
 from vicino.search.query_vectors import QueryVectors
 from vicino.snapshot.points import Rendered, add_attributes, rows_of
 from vicino.snapshot.rows import RowTable
@@ -45,26 +48,15 @@ def _column(settings: DatasetSettings, axis: int | str, where: str) -> int:
     return column
 
 
-def _principal_plane(sample: QueryVectors, by_angle: bool) -> tuple[ToPlane, list[float]]:
+def _principal_plane(sample: QueryVectors, metric: Metric) -> tuple[ToPlane, list[float]]:
     """The plane that keeps the most variance of the searched vectors, and the share along each of its axes."""
-    from sklearn.utils.extmath import randomized_svd
-
-    def compared(queries: QueryVectors) -> Floats:
-        if not by_angle:
-            return queries.vectors
-        lengths = np.linalg.norm(queries.vectors, axis=1, keepdims=True)
-        return np.asarray(queries.vectors / np.where(lengths > 0, lengths, 1))
-
-    vectors = compared(sample)
-    mean = vectors.mean(axis=0)
-    centered = vectors - mean
+    vectors = in_geometry(metric, sample.vectors)
+    found = principal_components(vectors.__getitem__, vectors.shape, 2)
     # One point or one feature has a single component, and identical points have none. The rest stay zero.
-    components, shares = np.zeros((2, len(mean))), np.zeros(2)
-    if total := np.square(centered).sum():
-        found = min(2, *centered.shape)
-        _, spreads, components[:found] = randomized_svd(centered, found, n_iter=4, random_state=0)
-        shares[:found] = np.square(spreads) / total
-    return lambda queries: (compared(queries) - mean) @ components.T, shares.tolist()
+    axes, shares = np.zeros((2, vectors.shape[1])), np.zeros(2)
+    if found.shares.any():
+        axes[: len(found.axes)], shares[: len(found.axes)] = found.axes, found.shares
+    return lambda queries: (in_geometry(metric, queries.vectors) - found.mean) @ axes.T, shares.tolist()
 
 
 def _positions(queries: QueryVectors, project: ToPlane) -> list[Rendered]:
@@ -93,7 +85,7 @@ def map_of(snapshot: Snapshot, request: MapRequest) -> dict[str, Any]:
         columns = [_column(settings, request.axes.x, "axes.x"), _column(settings, request.axes.y, "axes.y")]
         project, shares = (lambda queries: queries.raw[:, columns]), None
     else:
-        project, shares = _principal_plane(sample, by_angle=settings.metric == "cosine")
+        project, shares = _principal_plane(sample, snapshot.searched().space.metric)
     placed = request.queries and QueryVectors.written(snapshot, request.queries, lambda item: f"queries[{item}]")
     return {
         "sample": _mapped(snapshot, rows, sample, project),

@@ -91,7 +91,7 @@ def _all_within(
 
 
 def check_radius(selection: Selection, radius: float | None) -> None:
-    if radius is not None and radius < 0 and selection.segment_set.space.settings.metric != "dot":
+    if radius is not None and radius < 0 and selection.segment_set.space.metric.is_distance:
         raise InvalidError(f"radius: got {radius}; expected at least 0, since only dot has negative distances")
 
 

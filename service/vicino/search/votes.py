@@ -12,7 +12,7 @@ _AS_GOOD_AS_ZERO = 1e-200
 
 def weighting_for(snapshot: Snapshot, options: RegressOptions, budget: Budget) -> Weights:
     weighting = options.weights or snapshot.settings.defaults.weights
-    if weighting == "distance" and snapshot.searched(budget).space.settings.metric == "dot":
+    if weighting == "distance" and not snapshot.searched(budget).space.metric.is_distance:
         if options.weights is None:
             # The default belongs to new settings whose build has yet to replace dot.
             return "uniform"

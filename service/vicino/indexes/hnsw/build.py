@@ -13,9 +13,9 @@ from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.hnswlib_graph import GraphBuilder
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sketch import NO_SKETCH, choose_projection, make_sketch
-from vicino.indexes.quantizers.sq8 import in_geometry, sample_of
+from vicino.indexes.quantizers.sq8 import sample_of
 from vicino.kernels.bits import Mask
-from vicino.kernels.distances import COSINE, DOT, EUCLIDEAN, MINKOWSKI
+from vicino.kernels.distances import in_geometry
 from vicino.kernels.hashing import earlier_equal_rows
 from vicino.kernels.hnsw_search import Graph, WalkLimits
 from vicino.kernels.repair import link_orphans
@@ -35,14 +35,14 @@ class _Rows(NamedTuple):
 
 def _conditioned(flat: FlatIndex) -> tuple[Floats, Floats, float]:
     """The vectors as hnswlib can take them, float32 `(vector - center) * scale`, with that center and scale."""
-    sample = in_geometry(sample_of(flat.vectors, 1_000), flat.metric)
-    center = np.zeros(sample.shape[1]) if flat.metric.kind == DOT else np.median(sample, axis=0)
+    sample = in_geometry(flat.metric, sample_of(flat.vectors, 1_000))
+    center = np.median(sample, axis=0) if flat.metric.is_distance else np.zeros(sample.shape[1])
     spreads = np.abs(sample - center).max(axis=1)
     typical = float(np.median(spreads)) or float(spreads.max())
     scale = 2.0 ** -np.round(np.log2(typical)) if typical > 1e-150 else 1.0
     points = np.empty(flat.vectors.shape, np.float32)
     for rows in row_slices(len(points), flat.vectors.shape[1], values=1 << 16):
-        values = in_geometry(flat.vectors[rows], flat.metric)
+        values = in_geometry(flat.metric, flat.vectors[rows])
         values -= center
         values *= scale
         points[rows] = values.clip(-_FARTHEST_POINT, _FARTHEST_POINT, out=values)
@@ -86,7 +86,7 @@ def _quickest_sound_walk(index: HnswIndex, queries: Floats, truth: Floats) -> Hn
         return float(hits(found, truth).mean() / truth.shape[1])
 
     on_floats = HnswIndex(index, index.graph._replace(on_codes=False), NO_SKETCH)
-    if index.metric.kind == MINKOWSKI:
+    if not index.metric.codes_rank:
         return on_floats
     enough, graph = recall(on_floats, _CODE_CHECK_EF) - _CODE_RECALL_LOSS, index.graph._replace(on_codes=True)
     on_sketch, on_codes = HnswIndex(index, graph, index.sketch), HnswIndex(index, graph, NO_SKETCH)
@@ -101,7 +101,7 @@ def _calibrated(index: HnswIndex, held_out: Ints) -> HnswIndex:
     queries = index.vectors[held_out].astype(np.float64)
     in_graph = _Rows(np.delete(np.arange(len(index.vectors), dtype=np.int32), held_out))
     # Deep searches of a Euclidean graph only get easier; under other metrics they have to be measured.
-    depth = min(100 if index.metric.kind in (EUCLIDEAN, COSINE) else 1_000, len(in_graph.rows) // 4)
+    depth = min(100 if index.metric.is_euclidean else 1_000, len(in_graph.rows) // 4)
     _, truth = on_all_cores(lambda run: index.scan(run, depth, in_graph), queries)
     index = _quickest_sound_walk(index, queries[:_CODE_CHECK_QUERIES], truth[:_CODE_CHECK_QUERIES, :10])
     started = time.thread_time()
@@ -137,18 +137,18 @@ def build_hnsw(flat: FlatIndex, spec: HnswSpec, progress: Progress, base: HnswIn
         return build_hnsw(flat, spec, progress)
 
     sketch = NO_SKETCH
-    wants_sketch = flat.metric.kind in (EUCLIDEAN, COSINE) and (can_calibrate or (base and len(base.sketch.rows)))
+    wants_sketch = flat.metric.is_euclidean and (can_calibrate or (base and len(base.sketch.rows)))
     if wants_sketch and (projection := choose_projection(points)):
         # The graph is linked by the same components that guide its walks, which also makes the build much quicker.
         points = projection(points)
         sketch = make_sketch(projection, points, flat.codes, center, scale)
         points[:, -1] = 0
-    if flat.metric.kind == DOT:
+    if not flat.metric.is_distance:
         _invert(points)
     builder = GraphBuilder(points, spec, len(nodes))
     if base is not None:
         builder.resume(base.graph, nodes[nodes < known])
-    unit = 1.0 if flat.metric.kind == COSINE else scale**2 if flat.metric.kind == DOT else scale
+    unit = 1.0 if flat.metric.unit_length else scale if flat.metric.is_distance else scale**2
 
     def exported(members: Ints, on_codes: bool) -> Graph:
         graph = builder.export()

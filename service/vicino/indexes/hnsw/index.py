@@ -6,9 +6,9 @@ from vicino.arrays import Floats, Ints
 from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, Found, Saved
 from vicino.indexes.calibration import Calibration
 from vicino.indexes.flat import FlatIndex, saved_codes
-from vicino.kernels.distances import Metric
 from vicino.kernels.hnsw_search import Graph, WalkLimits, walk
 from vicino.kernels.sketches import Sketch
+from vicino.metrics import Metric
 
 _ARRAYS, _FACTS = Graph._fields[:4], Graph._fields[4:]
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vicino.arrays import Floats, Ints, frozen, row_slices
+from vicino.features.pca import principal_components
 from vicino.indexes.quantizers.sq8 import make_codes, sample_of
-from vicino.kernels.distances import Metric
 from vicino.kernels.sketches import AXIS_ZERO, Sketch
 from vicino.kernels.sq8 import Codes
+from vicino.metrics import METRICS
 
 _NO_MATRIX, _NO_VALUES = frozen(np.empty((0, 0), np.uint8)), frozen(np.empty(0))
 NO_SKETCH = Sketch(_NO_MATRIX, _NO_MATRIX, _NO_VALUES, _NO_VALUES)
@@ -51,19 +52,11 @@ def _remainders(squares: Floats, components: Floats) -> Floats:
     return _REMAINDER_SHARE * np.sqrt(np.maximum(squares - _squares(components), 0))
 
 
-def _principal_axes(points: Floats, count: int) -> Projection:
-    """By subspace iteration, whose cost grows only in step with the dimension."""
+def _leading_axes(points: Floats, count: int) -> Projection:
     sample = sample_of(points, _AXES_SAMPLE)
-    mean = sample.mean(axis=0)
-    sample = sample - mean
-    sample /= np.abs(sample).max() or 1
-    basis = sample[: count + 16].T
-    for _ in range(3):
-        basis = np.linalg.qr(sample.T @ (sample @ basis)).Q
-    reduced = sample @ basis
-    axes = (basis @ np.linalg.eigh(reduced.T @ reduced).eigenvectors[:, ::-1]).T[:count]
+    mean, axes, _ = principal_components(sample.__getitem__, sample.shape, count)
     steps = np.abs(axes).max(axis=1) / (AXIS_ZERO - 1)
-    return Projection(mean, np.rint(axes / steps[:, None]), steps.astype(np.float64))
+    return Projection(mean.astype(np.float32), np.rint(axes / steps[:, None]), steps)
 
 
 def _nearest(queries: Floats, points: Floats, squares: Floats, count: int) -> Ints:
@@ -75,7 +68,7 @@ def choose_projection(points: Floats) -> Projection | None:
     widths = [width for width in _WIDTHS if 2 * width <= points.shape[1]]
     if len(points) < _MIN_ROWS or not widths:
         return None
-    projection = _principal_axes(points, widths[-1])
+    projection = _leading_axes(points, widths[-1])
     trial = sample_of(points, _TRIAL_ROWS)
     asking = np.arange(len(trial)) % (len(trial) // _TRIAL_QUERIES) == 0
     components, trial = projection(trial)[:, :-1], trial - projection.mean
@@ -93,7 +86,7 @@ def choose_projection(points: Floats) -> Projection | None:
 
 def make_sketch(projection: Projection, sketched: Floats, codes: Codes, center: Floats, scale: float) -> Sketch:
     """`sketched` is the projection of the points `(vector - center) * scale`, and `codes` are those vectors' own."""
-    short, (count, dim) = make_codes(sketched, Metric.named("euclidean")), projection.whole.shape
+    short, (count, dim) = make_codes(sketched, METRICS["euclidean"]), projection.whole.shape
     axes = np.full((count + 1, codes.rows.shape[1]), AXIS_ZERO, np.uint8)
     axes[:count, :dim] = projection.whole + AXIS_ZERO
     at_code_zero = projection.steps * (projection.whole @ ((codes.low - center) * scale - projection.mean))

@@ -5,22 +5,14 @@ import math
 import numpy as np
 
 from vicino.arrays import Floats, aligned_empty, frozen
-from vicino.kernels.distances import COSINE, Metric
+from vicino.kernels.distances import in_geometry
 from vicino.kernels.simd import CODE_LANES
 from vicino.kernels.sq8 import TOP_CODE, Codes, encode_rows
+from vicino.metrics import Metric
 
 NO_CODES = Codes(frozen(np.empty((0, 0), np.uint8)), frozen(np.empty(0, np.float32)), frozen(np.empty(0)), 1.0)
 _SAMPLE_VALUES = 1 << 21
 _OUTLIER_SHARE = 0.002
-
-
-def in_geometry(vectors: Floats, metric: Metric) -> Floats:
-    """A float64 copy, of unit length under cosine."""
-    points = vectors.astype(np.float64)
-    if metric.kind == COSINE:
-        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
-        points = np.divide(points, lengths, out=np.zeros_like(points), where=lengths > 0)
-    return points
 
 
 def sample_of(vectors: Floats, count: int) -> Floats:
@@ -58,5 +50,5 @@ def encoded_like(pattern: Codes, vectors: Floats, metric: Metric) -> Codes:
 
 def make_codes(vectors: Floats, metric: Metric) -> Codes:
     sample = sample_of(vectors, min(20_000, max(1_000, _SAMPLE_VALUES // vectors.shape[1])))
-    low, step = _range_of(in_geometry(sample, metric))
+    low, step = _range_of(in_geometry(metric, sample))
     return encoded_like(NO_CODES._replace(low=frozen(low.copy()), step=step), vectors, metric)

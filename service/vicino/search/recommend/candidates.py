@@ -10,7 +10,7 @@ from vicino import limits
 from vicino.arrays import Floats, Ints, row_slices
 from vicino.indexes.planner import SearchTarget
 from vicino.kernels.bits import list_bits
-from vicino.kernels.distances import Metric, pairwise
+from vicino.kernels.distances import pairwise
 from vicino.search.executor import Hits, nearest
 from vicino.search.recommend.examples import Examples
 from vicino.snapshot.budget import Budget
@@ -30,10 +30,6 @@ class Candidates(NamedTuple):
     def in_order(self) -> "Candidates":
         """Nearest first, and equal distances in write order."""
         return self.where(np.lexsort((self.rows, self.distances)))
-
-
-def pair_nanoseconds(metric: Metric, width: int) -> float:
-    return 10 + width * (0.5 if metric.p == 2 else 20)
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ class CandidateSearch:
         examples, segment_set = self.examples, selection.segment_set
         metric, width = segment_set.space.metric, examples.positive.shape[1]
         example_count = len(examples.positive) + len(examples.negative)
-        self.budget.spend(len(rows) * (example_count + 2) * pair_nanoseconds(metric, width))
+        self.budget.spend(len(rows) * (example_count + 2) * metric.pair_nanoseconds(width))
         distances, liked = np.empty(len(rows)), np.empty(len(rows), bool)
         for run in row_slices(len(rows), max(width, example_count)):
             vectors = segment_set.vectors(rows[run])

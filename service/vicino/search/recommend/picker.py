@@ -10,7 +10,7 @@ from vicino import limits
 from vicino.arrays import Floats, Ints, row_slices
 from vicino.kernels.distances import pairwise
 from vicino.messages.recommend import RecommendOptions
-from vicino.search.recommend.candidates import Candidates, pair_nanoseconds
+from vicino.search.recommend.candidates import Candidates
 from vicino.snapshot.budget import Budget
 from vicino.snapshot.snapshot import Snapshot
 
@@ -60,7 +60,7 @@ class Picker:
         """Maximal marginal relevance. After each offer it looks at whether that was picked."""
         segment_set, diversity, picked = self._view.searched(self._budget), self._options.diversity, self.picks.rows
         metric = segment_set.space.metric
-        pick_nanoseconds = _PICK_NANOSECONDS + len(rows) * pair_nanoseconds(metric, segment_set.space.transform.width)
+        pick_nanoseconds = _PICK_NANOSECONDS + len(rows) * metric.pair_nanoseconds(segment_set.space.transform.width)
         self._budget.spend(pick_nanoseconds * (2 + len(picked)))
         # In order of score, which thereby settles equal gains.
         vectors, relevance = segment_set.vectors(rows[best_first]), (1 - diversity) * scores[best_first]

@@ -25,7 +25,7 @@ _POOL_NANOSECONDS, _PICK_NANOSECONDS = 50_000, 1_200
 
 
 def _check(snapshot: Snapshot, options: RecommendOptions, budget: Budget) -> None:
-    if (options.radius or 0) < 0 and snapshot.searched(budget).space.settings.metric != "dot":
+    if (options.radius or 0) < 0 and snapshot.searched(budget).space.metric.is_distance:
         raise InvalidError(f"radius: got {options.radius}; expected at least 0, since only dot has negative distances")
     if options.group_by is not None:
         check_path(options.group_by, "group_by")

@@ -1,0 +1,64 @@
+"""Every metric, as one row of traits. Other code asks for a trait, and never for a metric's name."""
+
+from typing import Literal, NamedTuple
+
+MetricName = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot"]
+
+# The formulas of `kernels.distances`.
+EUCLIDEAN, COSINE, DOT, MANHATTAN, CHEBYSHEV, MINKOWSKI = range(6)
+# The integer scores of `kernels.sq8`, which compare 8-bit codes.
+SQUARES, PRODUCTS, GAPS, LARGEST_GAP = range(4)
+
+
+class Metric(NamedTuple):
+    """It holds only numbers, so that kernels can take it as it is."""
+
+    formula: int
+    norm: int
+    """The formula that obeys the triangle inequality here. Trees and codes measure their bounds in it."""
+    code_score: int
+    unit_length: bool = False
+    """Whether vectors are scaled to length 1 before the norm applies."""
+    is_distance: bool = True
+    """False where values may be negative. Such a metric cannot weight a vote, and no tree can search by it."""
+    codes_rank: bool = True
+    """False where the code score is only a lower bound, which rules out few rows and cannot guide a walk."""
+    takes_exponent: bool = False
+    p: float = 2.0
+    value_nanoseconds: float = 0.5
+    """About what each dimension adds to the time of one distance."""
+
+    @property
+    def norm_metric(self) -> "Metric":
+        """The metric that compares vectors once they are in this one's geometry."""
+        return self if self.formula == self.norm else next(m for m in METRICS.values() if m.formula == self.norm)
+
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether it ranks rows as the Euclidean distance does, in its own geometry."""
+        return self.code_score == SQUARES
+
+    def pair_nanoseconds(self, width: int) -> float:
+        return 10 + width * self.value_nanoseconds
+
+
+METRICS: dict[MetricName, Metric] = {
+    "euclidean": Metric(EUCLIDEAN, EUCLIDEAN, SQUARES),
+    "manhattan": Metric(MANHATTAN, MANHATTAN, GAPS),
+    "chebyshev": Metric(CHEBYSHEV, CHEBYSHEV, LARGEST_GAP),
+    "minkowski": Metric(
+        MINKOWSKI, MINKOWSKI, LARGEST_GAP, codes_rank=False, takes_exponent=True, value_nanoseconds=20.0
+    ),
+    "cosine": Metric(COSINE, EUCLIDEAN, SQUARES, unit_length=True),
+    "dot": Metric(DOT, EUCLIDEAN, PRODUCTS, is_distance=False),
+}
+# These exponents have formulas of their own, which are many times quicker.
+_BY_EXPONENT = {1.0: METRICS["manhattan"], 2.0: METRICS["euclidean"], float("inf"): METRICS["chebyshev"]}
+
+
+def metric_named(name: MetricName, p: float | None = None) -> Metric:
+    """`p` is passed over unless the metric takes an exponent."""
+    metric = METRICS[name]
+    if not metric.takes_exponent or p is None:
+        return metric
+    return _BY_EXPONENT.get(p) or metric._replace(p=float(p))
