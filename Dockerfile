@@ -21,7 +21,7 @@ COPY --from=build /opt/vicino /opt/vicino
 # The kernels are compiled for the CPU that they run on. On the volume, that happens once and not in every container.
 ENV PATH=/opt/vicino/bin:$PATH VICINO_HOST=0.0.0.0 VICINO_PORT=8000 VICINO_DATA_DIR=/data NUMBA_CACHE_DIR=/data/kernels
 USER 10001
-RUN python -c "import vicino.api.app, vicino.indexes.hnsw.build"
+RUN python -c "import vicino.api.app"
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5m \

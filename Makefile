@@ -33,7 +33,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable .
 	@echo "Compiling the search kernels for this CPU, once (under a minute)"
-	@$(BIN)/python -c 'import vicino.api.app, vicino.indexes.hnsw.build'
+	@$(BIN)/python -c 'import vicino.api.app'
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -6,9 +6,8 @@ import orjson
 from loadtest.curves import Search
 from loadtest.sets import VectorSet, cache_folder, fingerprint, written_whole
 from vicino.arrays import Array, aligned_empty, frozen
-from vicino.indexes.base import Index, Saved
-from vicino.indexes.registry import build_index, load_index
-from vicino.kernels.hnsw_search import WalkLimits
+from vicino.indexes.base import Demand, Index, Saved, SearchTarget
+from vicino.indexes.registry import build_index, load_index, save_index
 from vicino.metrics import METRICS
 from vicino.spec import HnswSpec, IndexSpec
 
@@ -16,7 +15,7 @@ EUCLIDEAN = METRICS["euclidean"]
 
 
 def index_of(vectors: VectorSet, spec: IndexSpec) -> Index:
-    return build_index(frozen(vectors.points), EUCLIDEAN, spec, lambda share: None)
+    return build_index(frozen(vectors.points), EUCLIDEAN, spec)
 
 
 def graph_of(vectors: VectorSet, reuse: bool) -> Index:
@@ -25,9 +24,12 @@ def graph_of(vectors: VectorSet, reuse: bool) -> Index:
     if reuse and path.exists():
         with np.load(path) as kept:
             arrays = {name: _aligned(kept[name]) for name in kept if name != "facts"}
-            return load_index(frozen(vectors.points), EUCLIDEAN, Saved(arrays, orjson.loads(kept["facts"].item())))
+            return load_index(
+                Saved(arrays | {"vectors": frozen(vectors.points)}, orjson.loads(kept["facts"].item())), EUCLIDEAN
+            )
     index = index_of(vectors, HnswSpec(kind="hnsw"))
-    saved = index.save()
+    saved = save_index(index)
+    del saved.arrays["vectors"]
     with written_whole(path) as draft:
         np.savez(draft, allow_pickle=False, facts=orjson.dumps(saved.facts), **saved.arrays)
     return index
@@ -41,4 +43,9 @@ def _aligned(array: Array) -> Array:
 
 def search_of(index: Index) -> Search:
     """It takes the same float32 queries as the peers, so widening them counts toward its time."""
-    return lambda queries, k, ef: index.search(queries.astype(np.float64), k, None, WalkLimits(ef, ef, ef))[0]
+
+    def search(queries: Array, k: int, ef: int) -> Array:
+        plan = index.plan(Demand(k, len(index.vectors), target=SearchTarget(ef)))
+        return index.search(queries.astype(np.float64), k, None, plan)[0]
+
+    return search

@@ -53,7 +53,14 @@ METRICS: dict[MetricName, Metric] = {
     "dot": Metric(DOT, EUCLIDEAN, PRODUCTS, is_distance=False),
 }
 # These exponents have formulas of their own, which are many times quicker.
-_BY_EXPONENT = {1.0: METRICS["manhattan"], 2.0: METRICS["euclidean"], float("inf"): METRICS["chebyshev"]}
+_BY_EXPONENT = {1.0: METRICS["manhattan"], 2.0: METRICS["euclidean"]}
+_SCIKIT_LEARN_NAMES = {
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "l2": "euclidean",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
 
 
 def metric_named(name: MetricName, p: float | None = None) -> Metric:
@@ -62,3 +69,11 @@ def metric_named(name: MetricName, p: float | None = None) -> Metric:
     if not metric.takes_exponent or p is None:
         return metric
     return _BY_EXPONENT.get(p) or metric._replace(p=float(p))
+
+
+def from_scikit_learn(name: str, p: float) -> tuple[str, float | None]:
+    """An estimator's `metric` and `p` as a dataset's settings have them. An unknown name stays as it is."""
+    name = _SCIKIT_LEARN_NAMES.get(name, name)
+    if name != "minkowski":
+        return name, None
+    return ("chebyshev", None) if p == float("inf") else (name, p)

@@ -1,7 +1,7 @@
 """A dataset's settings, and the value types that requests share."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
@@ -56,21 +56,43 @@ class Model(BaseModel):
     model_config = ConfigDict(**STRICT)
 
 
-class AutoSpec(Model):
+class _IndexSettings(Model):
+    """What the rest of the code may ask of any kind's settings."""
+
+    needs_distance: ClassVar[bool] = False
+    """Whether the kind cannot search by a metric that is not a distance."""
+    query_time_fields: ClassVar[set[str]] = set()
+    """The settings that take effect without a build."""
+
+    def default_target(self) -> tuple[int | None, float | None]:
+        """The effort or else the recall that a request gets when it names neither. Both are None for exact search."""
+        return None, None
+
+
+class AutoSpec(_IndexSettings):
+    query_time_fields: ClassVar[set[str]] = {"target_recall"}
+
     kind: Literal["auto"]
     target_recall: Recall = 0.98
 
+    def default_target(self) -> tuple[int | None, float | None]:
+        return None, self.target_recall
 
-class BruteSpec(Model):
+
+class BruteSpec(_IndexSettings):
     kind: Literal["brute"]
 
 
-class TreeSpec(Model):
+class TreeSpec(_IndexSettings):
+    needs_distance: ClassVar[bool] = True
+
     kind: Literal["kd_tree", "ball_tree"]
     leaf_size: int = Field(30, ge=1, le=10_000)
 
 
-class HnswSpec(Model):
+class HnswSpec(_IndexSettings):
+    query_time_fields: ClassVar[set[str]] = {"ef_search", "target_recall"}
+
     kind: Literal["hnsw"]
     m: int = Field(16, ge=2, le=128)
     ef_construction: int = Field(128, ge=1, le=4_096)
@@ -85,13 +107,27 @@ class HnswSpec(Model):
             self.ef_search = 64
         return self
 
+    def default_target(self) -> tuple[int | None, float | None]:
+        return self.ef_search, self.target_recall
+
 
 IndexSpec = Annotated[AutoSpec | BruteSpec | TreeSpec | HnswSpec, Field(discriminator="kind")]
+INDEX_SPECS: dict[str, type[IndexSpec]] = {
+    kind: spec for spec in get_args(get_args(IndexSpec)[0]) for kind in get_args(spec.model_fields["kind"].annotation)
+}
+"""The class of settings for each `kind`."""
+
+
+def index_from_scikit_learn(algorithm: str, leaf_size: int) -> dict[str, Any]:
+    """An estimator's `algorithm` as a dataset's `index`. Its `auto` is exact, which a dataset's is not."""
+    kind = "brute" if algorithm == "auto" else algorithm
+    has_leaves = kind in INDEX_SPECS and "leaf_size" in INDEX_SPECS[kind].model_fields
+    return {"kind": kind, "leaf_size": leaf_size} if has_leaves else {"kind": kind}
 
 
 def recipe_of(index: IndexSpec) -> str:
     """The settings that shape an index's files. The others act at query time and need no build."""
-    return index.model_dump_json(exclude={"ef_search", "target_recall"})
+    return index.model_dump_json(exclude=index.query_time_fields)
 
 
 class Feature(Model):
@@ -151,8 +187,9 @@ class DatasetSettings(Model):
             raise InvalidError(f"p: the {self.metric} metric needs an exponent of at least 1")
         if not metric.takes_exponent and self.p is not None:
             raise InvalidError(f"p: only the minkowski metric takes an exponent, and the metric is {self.metric}")
-        if not metric.is_distance and isinstance(self.index, TreeSpec):
-            raise InvalidError(f"index: {self.index.kind} cannot search by {self.metric}; use brute, hnsw or auto")
+        if not metric.is_distance and self.index.needs_distance:
+            able = ", ".join(kind for kind, spec in INDEX_SPECS.items() if not spec.needs_distance)
+            raise InvalidError(f"index: {self.index.kind} cannot search by {self.metric}; use one of {able}")
         if not metric.is_distance and self.defaults.weights == "distance":
             raise InvalidError(f"defaults.weights: {self.metric} is not a distance, so it cannot weight; use uniform")
 

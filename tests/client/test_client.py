@@ -1,4 +1,4 @@
-"""Both clients, against a real server."""
+"""Both HTTP clients against a real server, and the same methods of `vicino.open`."""
 
 import asyncio
 import inspect
@@ -6,12 +6,14 @@ import subprocess
 import sys
 import threading
 import uuid
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import vicino
 from tests import oracle
 from tests.servers import free_port
 from vicino import errors
@@ -28,15 +30,13 @@ class Awaiting:
         return lambda *arguments, **options: self.runner.run(getattr(self.client, name)(*arguments, **options))
 
 
-@pytest.fixture(params=["sync", "async"])
-def connect(request):
+@contextmanager
+def connecting(kind):
     made = []
     with asyncio.Runner() as runner:
 
         def make(url, **options):
-            made.append(
-                Client(url, **options) if request.param == "sync" else Awaiting(AsyncClient(url, **options), runner)
-            )
+            made.append(Client(url, **options) if kind == "sync" else Awaiting(AsyncClient(url, **options), runner))
             return made[-1]
 
         yield make
@@ -44,16 +44,33 @@ def connect(request):
             client.close()
 
 
-@pytest.fixture
-def client(connect, server):
-    return connect(server.url)
+@pytest.fixture(params=["sync", "async"])
+def connect(request):
+    with connecting(request.param) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with vicino.open(demo=True) as opened:
+        yield opened
+
+
+@pytest.fixture(params=["sync", "async", "in process"])
+def client(request):
+    if request.param == "in process":
+        yield request.getfixturevalue("engine")
+    else:
+        with connecting(request.param) as make:
+            yield make(request.getfixturevalue("server").url)
 
 
 @pytest.fixture
-def name(server):
+def name(client):
     chosen = f"c{uuid.uuid4().hex}"
     yield chosen
-    server.http.delete(f"/v1/datasets/{chosen}")
+    with suppress(errors.NotFoundError):
+        client.drop(chosen)
 
 
 def test_importing_the_client_loads_nothing_heavy():

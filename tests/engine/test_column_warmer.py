@@ -2,10 +2,10 @@ import threading
 
 import pytest
 
+from vicino.api.query_batcher import INLINE_NANOSECONDS
 from vicino.catalog.catalog import Catalog
 from vicino.engine.column_warmer import ColumnWarmer
 from vicino.settings import ServerSettings
-from vicino.snapshot.budget import INLINE_NANOSECONDS, Budget, OverBudgetError
 from vicino.spec import DatasetSettings
 from vicino.writes import datasets
 from vicino.writes.points import patch
@@ -33,7 +33,9 @@ def fill_and_warm(catalog, metadata_of):
 def quickly_matching(catalog, conditions):
     """The rows, if the filter is cheap enough for the event loop, which reading a column is not."""
     snapshot = catalog.state.snapshot("shop")
-    return snapshot.table.rows_in(snapshot.matching(conditions, Budget(INLINE_NANOSECONDS))).tolist()
+    if snapshot.matching_nanoseconds(conditions) > INLINE_NANOSECONDS:
+        return None
+    return snapshot.table.rows_in(snapshot.matching(conditions)).tolist()
 
 
 def test_common_fields_are_read_before_any_query_and_stay_cheap_under_patches(catalog):
@@ -49,8 +51,7 @@ def test_common_fields_are_read_before_any_query_and_stay_cheap_under_patches(ca
     assert quickly_matching(catalog, conditions) == [3, 17]
     assert quickly_matching(catalog, {"stock.left": 50}) == [10, 50]
     for cold in ("rare", "story"):
-        with pytest.raises(OverBudgetError):
-            quickly_matching(catalog, {cold: 1})
+        assert quickly_matching(catalog, {cold: 1}) is None
 
 
 def test_only_so_many_fields_are_warmed(catalog):

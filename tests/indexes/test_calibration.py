@@ -10,7 +10,7 @@ def calibrated(needed_efs):
     def walk(chosen, k, ef):
         return np.where(needed_efs[chosen, None] <= ef, 1.0, 2.0)
 
-    return calibrate(walk, np.ones((len(needed_efs), 1)), graph_rows=100_000, scan_seconds=1)
+    return calibrate(walk, np.ones((len(needed_efs), 1)), rows=100_000, scan_seconds=1)
 
 
 @pytest.fixture(scope="module")
@@ -24,15 +24,15 @@ def test_wide_walks_are_judged_on_every_query(long_tailed):
 
 
 def test_a_high_target_gets_an_ef_if_the_graph_reaches_it(long_tailed):
-    assert 300 < long_tailed.ef_for(0.99, 1) <= 500
-    assert long_tailed.ef_for(0.998, 1) is None
+    assert 300 < long_tailed.effort_for(0.99, 1) <= 500
+    assert long_tailed.effort_for(0.998, 1) is None
 
 
 def test_the_last_of_the_caution_is_waived_where_it_is_dear():
     flat_topped = calibrated(np.repeat([2_500, 10], [8, 992]))
-    assert flat_topped.ef_for(0.99, 1) <= 10
+    assert flat_topped.effort_for(0.99, 1) <= 10
 
 
 def test_a_clean_sample_promises_no_perfect_recall():
     clean = calibrated(np.ones(1_000))
-    assert (clean.ef_for(0.99, 1), clean.ef_for(0.9999, 1), clean.ef_for(1, 1)) == (1, None, None)
+    assert (clean.effort_for(0.99, 1), clean.effort_for(0.9999, 1), clean.effort_for(1, 1)) == (1, None, None)

@@ -1,26 +1,28 @@
-"""Every index, under every metric, against a float64 scan."""
+"""Every kind in the registry, under every metric in the table, against a float64 scan."""
+
+from typing import get_args
 
 import numpy as np
 import pytest
 
 from tests import oracle
+from vicino import metrics
+from vicino.indexes.registry import KINDS
+from vicino.spec import INDEX_SPECS, Metric, Strategy
 
-METRICS = [
-    {"metric": "euclidean"},
-    {"metric": "manhattan"},
-    {"metric": "chebyshev"},
-    {"metric": "minkowski", "p": 3},
-    {"metric": "cosine"},
-    {"metric": "dot"},
-]
-KINDS = ["brute", "kd_tree", "ball_tree", "hnsw", "auto"]
-EXACT_KINDS = ["brute", "kd_tree", "ball_tree"]
+METRICS = [{"metric": name} | ({"p": 3} if metric.takes_exponent else {}) for name, metric in metrics.METRICS.items()]
+EXACT_KINDS = [kind for kind, index in KINDS.items() if not index.is_approximate]
 CASES = [
     pytest.param(kind, metric, id=f"{kind}-{metric['metric']}")
-    for kind in KINDS
+    for kind, spec in INDEX_SPECS.items()
     for metric in METRICS
-    if not (metric["metric"] == "dot" and kind.endswith("tree"))
+    if metrics.METRICS[metric["metric"]].is_distance or not spec.needs_distance
 ]
+
+
+def test_the_settings_and_the_registry_name_the_same_kinds_and_metrics():
+    assert set(KINDS) == set(INDEX_SPECS) - {"auto"} == set(get_args(Strategy))
+    assert set(metrics.METRICS) == set(get_args(Metric))
 
 
 def check(dataset, points, queries, metric, allowed, k=10, **options):
@@ -31,6 +33,7 @@ def check(dataset, points, queries, metric, allowed, k=10, **options):
     assert allowed[found].all()
     true_distances = np.take_along_axis(oracle.distances(queries, points, **metric), found, axis=1)
     np.testing.assert_allclose(oracle.distances_of(results), true_distances, rtol=1e-9, atol=1e-12)
+    assert all(result["search"]["exact"] == (result["search"]["strategy"] in EXACT_KINDS) for result in results)
     if all(result["search"]["exact"] for result in results):
         np.testing.assert_array_equal(found, rows)
     else:
@@ -53,7 +56,7 @@ def test_index_agrees_with_the_oracle_through_its_whole_life(create, kind, metri
     dataset.build()
     assert check(dataset, points, queries, metric, live) == expected
     assert check(dataset, points, queries[:1], metric, live, k=1) == expected
-    assert "hnsw" not in check(dataset, points, queries, metric, live, k=300, exact=True)
+    assert check(dataset, points, queries, metric, live, k=300, exact=True) <= set(EXACT_KINDS)
 
     dataset.add(points[2000:], metadata=metadata[2000:])
     doomed = np.unique(oracle.nearest(queries, points, 5, **metric)[0])

@@ -1,1 +1,1 @@
-"""The HTTP layer: the only FastAPI code. A route parses, calls one function of the core, and renders."""
+"""The HTTP layer: the only FastAPI code. A route parses, calls one method of the engine, and renders."""

@@ -1,8 +1,11 @@
 """Putting the application together."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
+from importlib.metadata import version
 from pkgutil import iter_modules
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,14 +14,14 @@ from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.routing import Match, Mount
 from starlette.types import ASGIApp
 
-from vicino import __version__
 from vicino.api import routes
 from vicino.api.fast_path import FastPath
 from vicino.api.openapi import document_of
 from vicino.api.pages import page_routes
-from vicino.api.problems import problem, refusal
+from vicino.api.problems import problem
 from vicino.api.runtime import Runtime
 from vicino.errors import MethodNotAllowedError, NotFoundError, UnreadableError, VicinoError, quoted
+from vicino.messages.validation import refusal
 from vicino.settings import ServerSettings
 
 _FILE_METHODS = ("GET", "HEAD")
@@ -62,7 +65,7 @@ async def _no_such_route(request: Request, error: Exception) -> Response:
         failure = NotFoundError(f"there is no route {path}; /docs lists them")
     else:
         failure = UnreadableError(error.detail)
-    request.app.state.runtime.refusals.count(failure.status)
+    request.app.state.runtime.engine.refusals.count(failure.status)
     return problem(failure, headers)
 
 
@@ -71,7 +74,7 @@ def create_app(settings: ServerSettings | None = None) -> FastPath:
     runtime = Runtime(settings or ServerSettings())
     app = _Application(
         title="Vicino",
-        version=__version__,
+        version=version("vicino"),
         summary="Nearest neighbours, classification and regression, with measured recall.",
         lifespan=lambda _app: runtime.running(),
         exception_handlers={RequestValidationError: _bad_parameter, HTTPException: _no_such_route},
@@ -80,8 +83,11 @@ def create_app(settings: ServerSettings | None = None) -> FastPath:
         redoc_url=None,
     )
     app.state.runtime = runtime
+    endpoints: dict[str, Callable[..., Any]] = {}
     for module in iter_modules(routes.__path__, f"{routes.__name__}."):
-        app.include_router(import_module(module.name).routes)
+        router = import_module(module.name).routes
+        app.include_router(router)
+        endpoints |= {route.name: route.endpoint for route in router.routes}
     app.router.routes += page_routes()
     app.openapi = cache(partial(document_of, app))  # type: ignore[method-assign]
-    return FastPath(app, runtime)
+    return FastPath(app, runtime, endpoints)

@@ -6,36 +6,24 @@ from hmac import compare_digest
 
 from pydantic import SecretStr
 
+from vicino.engine.operations import match
 from vicino.errors import ForbiddenError, UnauthorizedError, quoted
 from vicino.settings import ServerSettings
 
 Headers = dict[bytes, bytes]
 
-DATASETS = "/v1/datasets/"
 # The key of the request's scope that holds why its caller may not write, or None.
 NO_WRITES = "vicino.no_writes"
 
-_SAFE_METHODS = ("GET", "HEAD")
-_PUBLIC_PATHS = {"/", "/docs", "/openapi.json", "/healthz", "/readyz"}
-_PUBLIC_FOLDERS = ("/console/", "/docs/")
-# A POST is a write until it is listed here. `evaluate` asks for the right to write when it has `apply`.
-_READING_POSTS = {
-    "points/get",
-    "map",
-    "recall",
-    "evaluate",
-    *(task + form for task in ("neighbors", "classify", "regress", "recommend") for form in ("", "/batch")),
-}
+SAFE_METHODS = ("GET", "HEAD")
+_PAGES, _PAGE_FOLDERS = {"/", "/docs", "/openapi.json"}, ("/console/", "/docs/")
 
 
 def is_public(method: str, path: str) -> bool:
-    return method in _SAFE_METHODS and (path in _PUBLIC_PATHS or path.startswith(_PUBLIC_FOLDERS))
-
-
-def is_read(method: str, path: str) -> bool:
-    if method == "POST":
-        return path.startswith(DATASETS) and path[len(DATASETS) :].partition("/")[2] in _READING_POSTS
-    return method in _SAFE_METHODS
+    if method not in SAFE_METHODS:
+        return False
+    found = match("GET", path)
+    return found.operation.public if found else path in _PAGES or path.startswith(_PAGE_FOLDERS)
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

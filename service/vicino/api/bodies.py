@@ -2,19 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from vicino import limits
 from vicino.api.auth import Headers
-from vicino.api.problems import refusal
 from vicino.api.runtime import Runtime
-from vicino.errors import ContentTypeError, InvalidError, OverloadedError, TooLargeError, UnreadableError, quoted
+from vicino.errors import ContentTypeError, OverloadedError, TooLargeError, UnreadableError, quoted
+from vicino.messages.validation import parse_body
 
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
 JSON_TYPE = b"application/json"
@@ -24,7 +23,6 @@ BODIES, CLAIMED = "vicino.bodies", "vicino.claimed"
 _INLINE_BYTES = 64 << 10
 # The memory that a body takes on its way to the store, by what it is made of. Two bytes, "0,", make a value.
 _PER_BYTE, _PER_VALUE, _PER_NAME, _PER_CONTAINER = 5, 100, 300, 400
-_MAX_LISTED_FAULTS = 1_000
 
 
 def _too_large(megabytes: int, remedy: str) -> TooLargeError:
@@ -63,17 +61,6 @@ def _check_type(headers: Headers) -> None:
         raise ContentTypeError(f"Content-Type: got {quoted(content_type.decode('latin-1'))}; expected application/json")
 
 
-def _parse(model: type[_ModelT], body: bytes | bytearray) -> _ModelT:
-    try:
-        parsed: _ModelT = model.__pydantic_validator__.validate_json(body)
-    except ValidationError as error:
-        # Lists stop at their first fault, so only unknown fields come in such numbers.
-        if (faults := error.error_count()) > _MAX_LISTED_FAULTS:
-            raise InvalidError(f"the body has {faults} fields that are unknown or wrong") from None
-        raise refusal(error.errors(include_url=False)[:100]) from None
-    return parsed
-
-
 class Bodies:
     """One process's JSON bodies. A large one claims, as it arrives, the memory that parsing it will take."""
 
@@ -89,7 +76,7 @@ class Bodies:
         if b"transfer-encoding" in headers or int(headers.get(b"content-length", 0)) > _INLINE_BYTES:
             body = await self._read_large(scope, headers, receive)
             if len(body) > _INLINE_BYTES:
-                return await self._runtime.reads.run(_parse, model, body)
+                return await self._runtime.reads.run(parse_body, model, body)
         else:
             while True:
                 message = await receive()
@@ -100,7 +87,7 @@ class Bodies:
                     break
             if headers.get(b"content-type") != JSON_TYPE and body:
                 _check_type(headers)
-        return _parse(model, body) if body or not optional else None
+        return parse_body(model, body) if body or not optional else None
 
     async def _read_large(self, scope: Scope, headers: Headers, receive: Receive) -> bytearray:
         remedy = "send smaller batches, or raise VICINO_MAX_BODY_MB"
@@ -134,10 +121,6 @@ class Bodies:
 
     def release(self, scope: Scope) -> None:
         self._claimed -= scope.pop(CLAIMED)
-
-
-def to_json(content: Any) -> bytes:
-    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def json_reply(body: bytes) -> Response:

@@ -6,6 +6,7 @@ _SEARCH = {"strategy": "hnsw", "exact": False, "ef_search": 64, "expected_recall
 _NEIGHBORS = {"neighbors": [{"id": 17, "distance": 0.13, "label": "setosa"}], "search": _SEARCH}
 _LABEL = {"label": "setosa", "probabilities": {"setosa": 0.8, "versicolor": 0.2}, "tied": False, "search": _SEARCH}
 _VALUE = {"value": 171.4, "std": 10.3, "extrapolating": False, "search": _SEARCH}
+_RECOMMENDED = {"neighbors": [{"id": 91, "distance": 3.02, "label": "versicolor", "score": -3.02}], "search": _SEARCH}
 _POINT = {"id": 0, "vector": [5.1, 3.5, 1.4, 0.2], "label": "setosa", "metadata": {"site": "meadow"}}
 _PAGE = {"points": [_POINT], "total": 150, "next": "1"}
 _WRITTEN = {"ids": [0], "count": 150, "version": 42}
@@ -54,6 +55,8 @@ REPLIES: dict[str, Any] = {
     "neighbors_batch": {"results": [_NEIGHBORS]},
     "classify_batch": {"results": [_LABEL]},
     "regress_batch": {"results": [_VALUE]},
+    "recommend": _RECOMMENDED,
+    "recommend_batch": {"results": [_RECOMMENDED]},
     "recall": {
         "source": "given",
         "note": None,

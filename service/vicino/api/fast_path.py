@@ -6,21 +6,22 @@ import logging
 import re
 import secrets
 import time
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vicino.api import shutdown
-from vicino.api.auth import DATASETS, NO_WRITES, Headers, KeyedAccess, OpenAccess, is_read
-from vicino.api.bodies import BODIES, CLAIMED, JSON_TYPE, Bodies, to_json
+from vicino.api.auth import NO_WRITES, SAFE_METHODS, Headers, KeyedAccess, OpenAccess
+from vicino.api.bodies import BODIES, CLAIMED, JSON_TYPE, Bodies
 from vicino.api.logs import REQUEST_ID
 from vicino.api.problems import problem
-from vicino.api.routes.points import WriteRoute, frequent_write
-from vicino.api.routes.queries import QUERY_ROUTES, QueryRoute, reply_to
 from vicino.api.runtime import Runtime
+from vicino.engine.operations import Match, match
 from vicino.errors import ForbiddenError, OverloadedError, UnavailableError, VicinoError
 from vicino.messages.common import Read
+from vicino.snapshot.points import to_json
 
 _log = logging.getLogger(__name__)
 _JSON_HEADER = (b"content-type", JSON_TYPE)
@@ -57,7 +58,9 @@ def _log_request(scope: Scope, status: int, started: float, error: VicinoError |
 
 
 class FastPath:
-    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+    def __init__(self, app: ASGIApp, runtime: Runtime, endpoints: Mapping[str, Callable[..., Any]]) -> None:
+        """`endpoints` has each operation's route function."""
+        self._endpoints = endpoints
         self.app, self._runtime, settings = app, runtime, runtime.settings
         self._admit = (KeyedAccess(settings) if settings.has_key else OpenAccess(settings)).admit
         self._bodies, self._logs_reads = Bodies(runtime), settings.access_log
@@ -75,18 +78,20 @@ class FastPath:
         REQUEST_ID.set(request_id)
         try:
             no_writes = self._admit(method, path, headers)
-            name, _, rest = path[len(DATASETS) :].partition("/")
-            query = QUERY_ROUTES.get(rest) if method == "POST" else None
-            route = query or (None if no_writes else frequent_write(method, rest))
-            if route and name and path.startswith(DATASETS) and not scope["query_string"]:
-                reply = await self._serve(route, name, scope, headers, receive, started)
+            found = match(method, path)
+            # A request that names no operation is a write unless its method says otherwise.
+            writes = found.operation.writes if found else method not in SAFE_METHODS
+            if writes and no_writes:
+                raise ForbiddenError(no_writes)
+            if found and found.operation.frequent and not scope["query_string"]:
+                reply = await self._serve(found, scope, headers, receive, started)
                 head = (_JSON_HEADER, (b"content-length", b"%d" % len(reply)), (_ID_HEADER, request_id))
                 await send({"type": "http.response.start", "status": 200, "headers": head})
                 await send({"type": "http.response.body", "body": reply})
-                if self._logs_reads or not query:
+                if self._logs_reads or writes:
                     _log_request(scope, 200, started)
             else:
-                await self._pass_on(scope, receive, send, no_writes, started)
+                await self._pass_on(scope, receive, send, no_writes, writes, started)
         except ClientDisconnect:
             _log_request(scope, _CALLER_LEFT, started)
         except asyncio.CancelledError:
@@ -100,32 +105,25 @@ class FastPath:
             if CLAIMED in scope:
                 self._bodies.release(scope)
 
-    async def _serve(
-        self,
-        route: QueryRoute | WriteRoute,
-        name: str,
-        scope: Scope,
-        headers: Headers,
-        receive: Receive,
-        started: float,
-    ) -> bytes:
-        runtime, seconds = self._runtime, None
+    async def _serve(self, found: Match, scope: Scope, headers: Headers, receive: Receive, started: float) -> bytes:
+        (operation, arguments), runtime, seconds = found, self._runtime, None
+        assert operation.body
         try:
-            request = await self._bodies.read(route.request, scope, headers, receive)
-            if isinstance(route, QueryRoute):
-                reply = await reply_to(runtime, route, name, cast(Read, request))
+            request = await self._bodies.read(operation.body, scope, headers, receive)
+            if operation.query:
+                reply = await runtime.answer(operation, arguments["name"], cast(Read, request), receive)
             else:
                 await runtime.ready()
-                reply = to_json(vars(await route.endpoint(runtime, name, body=request)))
+                reply = to_json(vars(await self._endpoints[operation.name](runtime, body=request, **arguments)))
             seconds = time.perf_counter() - started
             return reply
         finally:
-            runtime.record(name, route.operation, seconds)
+            if operation.counter:
+                runtime.engine.counters.record(arguments["name"], operation.counter, seconds)
 
-    async def _pass_on(self, scope: Scope, receive: Receive, send: Send, no_writes: str | None, started: float) -> None:
-        writes = not is_read(scope["method"], scope["path"])
-        if writes and no_writes:
-            raise ForbiddenError(no_writes)
+    async def _pass_on(
+        self, scope: Scope, receive: Receive, send: Send, no_writes: str | None, writes: bool, started: float
+    ) -> None:
         scope[NO_WRITES], scope[BODIES] = no_writes, self._bodies
         await self.app(scope, receive, _stamping(scope, send))
         status = scope.get(_STATUS, _CALLER_LEFT)
@@ -140,7 +138,7 @@ class FastPath:
         else:
             _log.error("a request failed", exc_info=cause)
             error = VicinoError("the server failed; its log has the cause under this request_id")
-        self._runtime.refusals.count(error.status)
+        self._runtime.engine.refusals.count(error.status)
         # "Not yet" is what a readiness probe is there to hear, and the runtime logs the reason once.
         if scope["path"] != "/readyz" or self._logs_reads:
             _log_request(scope, error.status, started, error)

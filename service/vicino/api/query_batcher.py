@@ -4,17 +4,21 @@ Most of a lone query's time is Python's, which a batch pays once, and a scan rea
 """
 
 import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from vicino.api.pools import Pool
 from vicino.catalog.catalog import Catalog
 from vicino.errors import VicinoError
 from vicino.features.parse import WrittenVector
-from vicino.messages.queries import OneQuery
-from vicino.search.batch import Task, answer_alike
-from vicino.snapshot.budget import INLINE_NANOSECONDS, Budget, OverBudgetError
+from vicino.search.batch import Answerer, answer_alike
 from vicino.snapshot.points import Rendered
+from vicino.steps import Steps, advance, finish
 
+# A query may hold the event loop for this long, by estimate. Handing a quicker one to a thread would cost more.
+INLINE_NANOSECONDS = 1_000_000
 _LARGEST_GROUP = 16
 # The last two cannot be compared by ==, which holds true equal to 1.
 _ONLY_ALONE = ("features", "id", "exclude", "min_version", "filter", "positive_label")
@@ -23,18 +27,24 @@ _NONE_GIVEN = [None] * len(_ONLY_ALONE)
 
 @dataclass(slots=True)
 class _Group:
+    """`unfinished` is a batch that outgrew the event loop, and `on_thread` is that batch once a thread has it."""
+
     options: dict[str, Any]
     vectors: list[WrittenVector] = field(default_factory=list)
+    is_open: bool = True
     answers: list[Rendered] | None = None
+    unfinished: Steps[list[Rendered]] | None = None
+    on_thread: Awaitable[list[Rendered]] | None = None
 
 
 class QueryBatcher:
-    def __init__(self) -> None:
-        self._open: dict[tuple[Task, str], _Group] = {}
+    def __init__(self, catalog: Catalog, pool: Pool) -> None:
+        self._catalog, self._pool = catalog, pool
+        self._open: dict[tuple[Answerer, str], _Group] = {}
 
-    async def answer(self, catalog: Catalog, task: Task, name: str, request: OneQuery) -> Rendered | None:
+    async def answer(self, answerer: Answerer, name: str, request: Any) -> Rendered | None:
         """None tells the caller to answer the query alone. So an error reaches only the query that caused it."""
-        key, options = (task, name), request.__dict__ | {"vector": None}
+        key, options = (answerer, name), request.__dict__ | {"vector": None}
         if request.vector is None or list(map(options.get, _ONLY_ALONE)) != _NONE_GIVEN:
             return None
         group = self._open.get(key)
@@ -43,20 +53,22 @@ class QueryBatcher:
         place = len(group.vectors)
         group.vectors.append(request.vector)
         await asyncio.sleep(0)
-        if group.answers is None:
+        if group.is_open:
+            group.is_open = False
             if self._open.get(key) is group:
                 del self._open[key]
-            group.answers = []
-            if len(group.vectors) > 1 and not catalog.is_behind:
-                group.answers = _answers(catalog, task, name, request, group.vectors)
+            if len(group.vectors) > 1 and not self._catalog.is_behind:
+                self._begin(group, answer_alike(answerer, self._catalog.state, name, request, group.vectors))
+        if group.unfinished:
+            with self._pool.place(), suppress(VicinoError):
+                group.on_thread = group.on_thread or self._pool.start(finish, group.unfinished)
+                group.answers = await asyncio.shield(group.on_thread)
         return group.answers[place] if group.answers else None
 
-
-def _answers(
-    catalog: Catalog, task: Task, name: str, options: OneQuery, vectors: list[WrittenVector]
-) -> list[Rendered]:
-    budget = Budget(INLINE_NANOSECONDS * len(vectors))
-    try:
-        return answer_alike(task, catalog.state, name, options, vectors, budget)
-    except (OverBudgetError, VicinoError):
-        return []
+    @staticmethod
+    def _begin(group: _Group, steps: Steps[list[Rendered]]) -> None:
+        with suppress(VicinoError):
+            if done := advance(steps, INLINE_NANOSECONDS * len(group.vectors)):
+                group.answers = done.result
+            else:
+                group.unfinished = steps

@@ -1,7 +1,5 @@
 """What all routes share: strict bodies, refusal of unknown parameters, counting, and their common arguments."""
 
-import asyncio
-import threading
 import time
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, TypeVar
@@ -9,17 +7,15 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.requests import ClientDisconnect
 
 from vicino import limits
 from vicino.api.auth import NO_WRITES
 from vicino.api.bodies import BODIES
 from vicino.api.runtime import Runtime
+from vicino.engine.operations import OPERATIONS
 from vicino.errors import ForbiddenError, InvalidError, quoted
-from vicino.monitoring.counters import OPERATIONS
 
-_ResultT = TypeVar("_ResultT")
-DATASET = "/v1/datasets/{name}"
+_EndpointT = TypeVar("_EndpointT", bound=Callable[..., Any])
 
 
 class _ParsedRequest(Request):
@@ -35,7 +31,7 @@ class _ParsedRequest(Request):
 
 
 class StrictRoute(APIRoute):
-    """A route named as one of `OPERATIONS` is counted and timed for its dataset."""
+    """A route that parses its body strictly, refuses unknown parameters, and is counted if its operation says so."""
 
     def _body_model(self) -> type[BaseModel] | None:
         annotation = self.body_field.field_info.annotation if self.body_field else None
@@ -75,14 +71,25 @@ class StrictRoute(APIRoute):
                 seconds = time.perf_counter() - started
                 return response
             finally:
-                if self.name in OPERATIONS:
-                    runtime.record(request.path_params["name"], self.name, seconds)
+                if counter := OPERATIONS[self.name].counter:
+                    runtime.engine.counters.record(request.path_params["name"], counter, seconds)
 
         return counted
 
 
-def router(tag: str) -> APIRouter:
-    return APIRouter(route_class=StrictRoute, tags=[tag], generate_unique_id_function=lambda route: route.name)
+class Routes(APIRouter):
+    def __init__(self, tag: str) -> None:
+        super().__init__(route_class=StrictRoute, tags=[tag], generate_unique_id_function=lambda route: route.name)
+
+    def serves(self, **options: Any) -> Callable[[_EndpointT], _EndpointT]:
+        """Make a function the route of the operation that has its name. `options` are FastAPI's."""
+
+        def register(endpoint: _EndpointT) -> _EndpointT:
+            operation = OPERATIONS[endpoint.__name__]
+            self.add_api_route(operation.path, endpoint, methods=[operation.method], **options)
+            return endpoint
+
+        return register
 
 
 async def _runtime(request: Request) -> Runtime:
@@ -102,37 +109,9 @@ def require_write(request: Request) -> None:
         raise ForbiddenError(reason)
 
 
-async def while_caller_waits(
-    runtime: Runtime, request: Request, work: Callable[[Callable[[], None]], _ResultT]
-) -> _ResultT:
-    """Run long work off the event loop. It is given a checkpoint to call, which raises once the caller has left."""
-    left = threading.Event()
-
-    def checkpoint() -> None:
-        if left.is_set():
-            raise ClientDisconnect
-
-    async def watch() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        left.set()
-
-    watcher = asyncio.create_task(watch())
-    try:
-        return await runtime.studies.run(work, checkpoint)
-    finally:
-        left.set()
-        watcher.cancel()
-
-
 def replying(example: Any, status: int = 200, media_type: str = "application/json") -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, with the example that the OpenAPI document shows."""
     return {status: {"content": {media_type: {"example": example}}}}
-
-
-def latest(*versions: int | None) -> int:
-    """`min_version` may come in the query string, in the body, or in a batch's items."""
-    return max(version or 0 for version in versions)
 
 
 Server = Annotated[Runtime, Depends(_ready_runtime)]

@@ -1,54 +1,49 @@
-"""One server process's long-lived parts: starting and stopping them, and waiting for what a request needs."""
+"""The engine as an event loop sees it: starting and stopping it, and the threads that its blocking methods run on."""
 
 import asyncio
 import gc
 import logging
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar, TypeVarTuple
+
+from starlette.types import Receive
 
 from vicino.api.pools import Pool
-from vicino.api.query_batcher import QueryBatcher
+from vicino.api.query_batcher import INLINE_NANOSECONDS, QueryBatcher
 from vicino.api.write_batcher import WriteBatcher
-from vicino.catalog.catalog import Catalog, State
-from vicino.engine.background import Background
-from vicino.engine.demo import load_demo
-from vicino.errors import UnavailableError, VersionNotReachedError, VicinoError
-from vicino.monitoring.counters import Refusals, RequestCounters, clear_counters
-from vicino.monitoring.replayer import Replayer
+from vicino.engine.engine import Engine
+from vicino.engine.operations import Operation
+from vicino.engine.waits import pauses_until_version, version_wanted
+from vicino.errors import UnavailableError, VicinoError
+from vicino.messages.common import Read
 from vicino.settings import ServerSettings, usable_cores
+from vicino.snapshot.points import Rendered, to_json
+from vicino.steps import Checkpoint, Steps, advance, finish
 
 _log = logging.getLogger(__name__)
+_ResultT = TypeVar("_ResultT")
+_Args = TypeVarTuple("_Args")
 
-_MIN_VERSION_SECONDS, _STARTUP_WAIT_SECONDS = 5.0, 5.0
-_VERSION_POLL_SECONDS, _OPEN_RETRY_SECONDS = 0.002, 1.0
+_STARTUP_WAIT_SECONDS, _OPEN_RETRY_SECONDS = 5.0, 1.0
 
 
 class Runtime:
     def __init__(self, settings: ServerSettings) -> None:
-        self.settings, self.catalog = settings, Catalog(settings)
-        self.background = Background(self.catalog)
-        self._replayer = Replayer(self.catalog, settings.live_recall_share)
-        # Apart, so that neither a stalled store nor a long measurement can starve the queries.
+        self.settings, self.engine = settings, Engine(settings)
+        self._catalog = self.engine.catalog
+        # The pools are apart, so that neither a stalled store nor a long measurement can starve the queries.
         self.reads = Pool("reads", usable_cores() + 2, settings.max_queue)
         self.writes = Pool("writes", 4, settings.max_queue)
-        self.write_batcher = WriteBatcher(self.catalog, self.writes)
-        self.query_batcher = QueryBatcher()
         self.studies = Pool("measurements", 2, min(8, settings.max_queue))
+        self.write_batcher = WriteBatcher(self._catalog, self.writes)
+        self._query_batcher = QueryBatcher(self._catalog, self.reads)
         self.not_ready: str | None = "the datasets are being loaded"
         self._loaded = asyncio.Event()
         self._catching_up = asyncio.Lock()
-        self._counters: dict[str, RequestCounters] = {}
-        self._serving = self.catalog.folder.lock("serving")
-        self._serving.share(when_alone=lambda: clear_counters(self.catalog.folder))
-        self.refusals = Refusals(self.catalog.folder)
 
     def _open(self) -> None:
-        self.catalog.open()
-        if self.settings.demo:
-            load_demo(self.catalog)
-        self.background.start()
-        self._replayer.start()
+        self.engine.open()
         # What exists now lives for good, and a full collection that walked it would stall a request for 50 ms.
         gc.freeze()
 
@@ -64,7 +59,7 @@ class Runtime:
             else:
                 self.not_ready = None
                 self._loaded.set()
-                _log.info("ready, with %d datasets", len(self.catalog.state.snapshots))
+                _log.info("ready, with %d datasets", len(self.engine.state.snapshots))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -76,10 +71,7 @@ class Runtime:
             loading.cancel()
             for pool in (self.writes, self.studies, self.reads):
                 pool.close()
-            self._replayer.stop()
-            self.background.stop()
-            self.catalog.database.close()
-            self._serving.release()
+            self.engine.close()
 
     async def ready(self) -> None:
         if self.not_ready:
@@ -88,35 +80,37 @@ class Runtime:
             if self.not_ready:
                 raise UnavailableError(f"the server is not ready: {self.not_ready}")
 
-    async def state(self, min_version: int | None = None) -> State:
-        """A state with every write that any worker here has acknowledged, and at least `min_version`."""
+    async def catch_up(self, min_version: int | None = None) -> None:
+        """As `Engine.catch_up`, without holding a thread while it waits."""
         await self.ready()
-        catalog = self.catalog
-        if catalog.is_behind:
+        if self._catalog.is_behind:
             async with self._catching_up:
-                if catalog.is_behind:
-                    await asyncio.to_thread(catalog.catch_up)
-        deadline = time.monotonic() + _MIN_VERSION_SECONDS
-        while min_version and catalog.state.stamp.version < min_version:
-            if time.monotonic() > deadline:
-                raise VersionNotReachedError(
-                    f"min_version: got {min_version}, but this server is at {catalog.state.stamp.version} "
-                    f"after waiting {_MIN_VERSION_SECONDS:g} seconds"
-                )
-            await asyncio.sleep(_VERSION_POLL_SECONDS)
-        return catalog.state
+                if self._catalog.is_behind:
+                    await asyncio.to_thread(self.engine.catch_up)
+        for pause in pauses_until_version(self._catalog, min_version or 0):
+            await asyncio.sleep(pause)
 
-    def record(self, name: str, operation: str, seconds: float | None) -> None:
-        """Count a request on a dataset that exists; None for one that failed."""
-        snapshot = self.catalog.state.get(name)
-        if snapshot is None:
-            return
-        counters = self._counters.get(snapshot.head.uid)
-        if counters is None:
-            living = {other.head.uid for other in self.catalog.state.snapshots.values()}
-            self._counters = {uid: kept for uid, kept in self._counters.items() if uid in living}
-            counters = self._counters[snapshot.head.uid] = RequestCounters(snapshot.cache.path)
-        if seconds is None:
-            counters.failed(operation)
-        else:
-            counters.succeeded(operation, seconds)
+    async def read(self, min_version: int | None, method: Callable[[*_Args], _ResultT], *arguments: *_Args) -> _ResultT:
+        """Call one of the engine's reading methods on a thread, once the state is fresh enough."""
+        await self.catch_up(min_version)
+        return await self.reads.run(method, *arguments)
+
+    async def answer(
+        self, operation: Operation, name: str, request: Read, receive: Receive, min_version: int | None = None
+    ) -> bytes:
+        """A query's reply. It begins on the event loop, and goes on in a thread once its steps grow costly."""
+        if operation.answerer and not (min_version or self.not_ready):
+            answer = await self._query_batcher.answer(operation.answerer, name, request)
+            if answer:
+                return to_json(answer)
+        if (wanted := version_wanted(request, min_version)) or self.not_ready or self._catalog.is_behind:
+            await self.catch_up(wanted)
+        assert operation.query
+        steps = operation.query(self._catalog.state, name, request)
+        if done := advance(steps, INLINE_NANOSECONDS):
+            return to_json(done.result)
+        return await self.reads.run_while_caller_waits(receive, _finished_reply, steps)
+
+
+def _finished_reply(steps: Steps[Rendered], checkpoint: Checkpoint) -> bytes:
+    return to_json(finish(steps, checkpoint))

@@ -8,7 +8,7 @@ import numpy as np
 from vicino.arrays import Floats, Ints, positions_in
 from vicino.builds.merge_policy import Job
 from vicino.indexes.base import Progress, Saved
-from vicino.indexes.registry import build_index
+from vicino.indexes.registry import build_index, save_index
 from vicino.snapshot.segment import SegmentData
 from vicino.store.disk.manifest import SegmentInfo
 from vicino.store.disk.segment_file import write_segment
@@ -54,9 +54,7 @@ def build_segment(database: Database, folder: Path, job: Job, progress: Progress
         planned_at=job.planned_at,
         read_at=reader.stamp.version,
     )
-    saved = index.save()
+    saved = save_index(index)
     folder.mkdir(parents=True, exist_ok=True)
-    write_segment(
-        folder / segment.file, Saved(saved.arrays | {"seqs": seqs, "raw": raw, "vectors": vectors}, saved.facts)
-    )
+    write_segment(folder / segment.file, Saved(saved.arrays | {"seqs": seqs, "raw": raw}, saved.facts))
     return segment

@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from vicino.features.space import Space
-from vicino.indexes.registry import AUTO_EXACT_BELOW
+from vicino.indexes.registry import only_scans, settings_to_match
 from vicino.kernels.bits import count_bits
 from vicino.snapshot.segment import Segment
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import AutoSpec, HnswSpec, IndexSpec, TreeSpec, recipe_of
+from vicino.spec import IndexSpec, recipe_of
 from vicino.store.disk.manifest import SegmentInfo
 
 _DEAD_SHARE = 0.2
@@ -86,8 +86,8 @@ def is_superseded(snapshot: Snapshot, job: Job) -> bool:
     listed = snapshot.segment_set.manifest.segments if snapshot.segment_set.manifest else []
     if job.recipe != recipe_of(snapshot.settings.index) or job.kept != listed[: len(job.kept)]:
         return True
-    # A lazy fit moves with every write. Such a build may finish, or a request under steady writes would never be met.
-    if snapshot.definition.fits_lazily and snapshot.settings == job.space.settings:
+    # Where every write moves the space, the build may still finish, or under steady writes none ever would.
+    if snapshot.fit_policy.writes_move_space and snapshot.settings == job.space.settings:
         return False
     return job.space.key != snapshot.wanted_space.key
 
@@ -97,8 +97,7 @@ def _job(snapshot: Snapshot, reason: Literal["rebuild", "extend", "fold"], base:
     if reason == "fold":
         main = snapshot.segment_set.segments[0]
         kept, rows = [main.data.info] if main.data.info else [], rows - live_rows(snapshot, main)
-        if isinstance(spec, AutoSpec):
-            spec = HnswSpec(kind="hnsw") if main.data.index.kind == "hnsw" else TreeSpec(kind="kd_tree")
+        spec = settings_to_match(spec, main.data.index)
     return Job(
         dataset=snapshot.head.uid,
         name=snapshot.head.name,
@@ -116,9 +115,7 @@ def _job(snapshot: Snapshot, reason: Literal["rebuild", "extend", "fold"], base:
 
 def _can_extend(snapshot: Snapshot, segment: Segment, newer: int) -> bool:
     size = len(segment.data.seqs)
-    return (
-        segment.data.index.kind == "hnsw" and newer < size and size - live_rows(snapshot, segment) <= _DEAD_SHARE * size
-    )
+    return segment.data.index.can_extend and newer < size and size - live_rows(snapshot, segment) <= _DEAD_SHARE * size
 
 
 def next_job(snapshot: Snapshot) -> Job | None:
@@ -129,13 +126,14 @@ def next_job(snapshot: Snapshot) -> Job | None:
         return _job(snapshot, "rebuild")
     main, *recent = snapshot.segment_set.built
     size, indexed = len(main.data.seqs), live_rows(snapshot, main)
-    outgrown = isinstance(snapshot.settings.index, AutoSpec) and (count < AUTO_EXACT_BELOW) != (size < AUTO_EXACT_BELOW)
+    # The way back needs no rule: a dataset that shrinks is rebuilt once enough of its segment is dead.
+    outgrown = only_scans(snapshot.settings.index, size) and not only_scans(snapshot.settings.index, count)
     if outgrown or size - indexed > (0 if requested else _DEAD_SHARE * size):
         return _job(snapshot, "rebuild")
     newer = count - indexed
     if newer > (0 if requested else _NEWER_SHARE * size):
         return _job(snapshot, "extend", main) if _can_extend(snapshot, main, newer) else _job(snapshot, "rebuild")
     tail = newer - sum(live_rows(snapshot, segment) for segment in recent)
-    if main.data.index.kind != "brute" and tail * main.data.index.codes.rows.shape[1] > _TAIL_VALUES:
+    if not main.data.index.only_scans and tail * main.data.index.codes.rows.shape[1] > _TAIL_VALUES:
         return _job(snapshot, "fold", recent[0] if recent and _can_extend(snapshot, recent[0], tail) else None)
     return None

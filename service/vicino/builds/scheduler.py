@@ -13,9 +13,8 @@ from vicino.builds.process import BuildProcess, Order, Report, reason_of
 from vicino.catalog import refit
 from vicino.catalog.catalog import Catalog
 from vicino.errors import VicinoError
-from vicino.indexes.registry import AUTO_EXACT_BELOW
+from vicino.indexes.registry import only_scans
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import AutoSpec, BruteSpec
 from vicino.store.disk.manifest import Manifest
 
 _log = logging.getLogger(__name__)
@@ -38,8 +37,7 @@ class _Tracker:
 
 
 def _fits_a_thread(job: Job) -> bool:
-    only_codes = isinstance(job.spec, BruteSpec | AutoSpec) and job.rows < AUTO_EXACT_BELOW
-    return job.values <= _THREAD_VALUES and (only_codes or job.rows <= _THREAD_ROWS)
+    return job.values <= _THREAD_VALUES and (only_scans(job.spec, job.rows) or job.rows <= _THREAD_ROWS)
 
 
 def _remove_unlisted_segments(snapshot: Snapshot) -> None:
@@ -96,7 +94,7 @@ class BuildScheduler:
         if tracker.checked_state == state or (self._running and self._running.dataset == snapshot.head.uid):
             return
         refit_due, requested = refit.is_due(snapshot), merge_policy.build_requested(snapshot)
-        if snapshot.definition.fits_lazily and not (refit_due or requested or pace.is_quiet(now)):
+        if snapshot.fit_policy.writes_move_space and not (refit_due or requested or pace.is_quiet(now)):
             # The next write would move the fit again.
             return
         job = None if refit_due else merge_policy.next_job(snapshot)

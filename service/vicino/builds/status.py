@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from vicino.builds import merge_policy
 from vicino.catalog import refit
-from vicino.indexes.registry import AUTO_EXACT_BELOW
+from vicino.indexes.registry import only_scans
 from vicino.messages.datasets import Status
 from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.manifest import Cache
@@ -50,10 +50,10 @@ class BuildStatus(NamedTuple):
 
 def _changes_no_answer(snapshot: Snapshot) -> bool:
     """Whether a scan answers in the wanted space now, and a scan is all that the build would give."""
-    kind, segment_set = snapshot.settings.index.kind, snapshot.searched()
-    only_scans = kind == "brute" or (kind == "auto" and snapshot.table.count < AUTO_EXACT_BELOW)
-    scanning = all(segment.data.index.kind == "brute" for segment in segment_set.segments)
-    return only_scans and scanning and segment_set.space.key == snapshot.wanted_space.key
+    searched = snapshot.searched()
+    scans_now = all(segment.data.index.only_scans for segment in searched.segments)
+    will_scan = only_scans(snapshot.settings.index, snapshot.table.count)
+    return scans_now and will_scan and searched.space.key == snapshot.wanted_space.key
 
 
 def build_status(snapshot: Snapshot) -> BuildStatus:

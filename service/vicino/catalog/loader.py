@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment, SegmentData
 from vicino.snapshot.segment_set import SegmentSet
-from vicino.snapshot.snapshot import Snapshot, is_small
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.store.disk.manifest import Cache, Manifest, RequestedBuild, signature
 from vicino.store.disk.segment_file import DamagedSegmentError
@@ -46,8 +46,9 @@ def load(reader: Reader, head: Head, cache: Cache) -> Snapshot:
         (manifest.space, manifest.segments[-1].next_seq) if manifest and segments else (definition.space, 0)
     )
     blocks = reader.blocks(head.uid, definition.settings.raw_dtype, vectors_from=indexed)
-    snapshot = Snapshot(
-        head, definition, cache, RowTable(), SegmentSet(space), cache.read(RequestedBuild) or RequestedBuild()
+    requested = cache.read(RequestedBuild) or RequestedBuild()
+    snapshot = replace(
+        Snapshot.empty(head, definition, cache), segment_set=SegmentSet(space), requested_build=requested
     )
     snapshot = snapshot.after(Change(head, None, blocks, reader.edit(head.uid)), indexed)
     if segments:
@@ -79,7 +80,7 @@ class FirstPoints(NamedTuple):
             return None
         if definition.fit is not None or definition.settings != self.segment_set.space.settings:
             return None
-        return Snapshot(change.head, definition, cache, self.table, self.segment_set, RequestedBuild())
+        return replace(Snapshot.empty(change.head, definition, cache), table=self.table, segment_set=self.segment_set)
 
 
 def can_advance(snapshot: Snapshot, head: Head) -> bool:
@@ -103,9 +104,8 @@ def with_builds(snapshot: Snapshot, manifest: Manifest | None, requested_build: 
         segment_set = replace(segment_set, manifest=None)
     elif segment_set.manifest is None or manifest.segments != segment_set.manifest.segments:
         # A build that a change of settings has overtaken must not bring the old space back.
-        usable = manifest.space.key in (snapshot.definition.space.key, segment_set.space.key) or (
-            snapshot.definition.fits_lazily and is_small(snapshot.table.count, snapshot.settings)
-        )
+        space = manifest.space
+        usable = space.key == segment_set.space.key or snapshot.fit_policy.accepts(space, snapshot.table.count)
         if usable and (segments := _segments_of(snapshot.cache, manifest, segment_set.built, verify=False)):
             segment_set = segment_set.rearranged(snapshot.table, snapshot.table, manifest.space, manifest, segments)
     return replace(snapshot, segment_set=segment_set, requested_build=requested_build or RequestedBuild())

@@ -5,7 +5,8 @@ import logging
 from vicino.catalog.catalog import Catalog
 from vicino.errors import DiskFullError, InvalidError, UnavailableError
 from vicino.features.fit import RawRows, fit
-from vicino.snapshot.snapshot import Snapshot, is_small
+from vicino.snapshot.fit_policy import FitPolicy, is_small
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.store.records import Definition, Head
 
@@ -21,22 +22,30 @@ def _check_enough_points(settings: DatasetSettings, count: int) -> None:
         raise InvalidError("refit is manual, so the fit would be fixed on 1 point; it needs at least 2")
 
 
+def awaits_fit(definition: Definition) -> bool:
+    """Whether the settings need a fit and none is stored, so that it follows the points for now."""
+    return FitPolicy.of(definition).writes_move_space
+
+
 def on_write(definition: Definition, head: Head, count: int, written: RawRows | None = None) -> Definition:
-    """The definition after a write that leaves `count` points; the same object when the write does not change it."""
+    """The definition after a write that leaves `count` points; the same object when the write does not change it.
+
+    Under `refit: manual`, the first points that are `written` fix the fit.
+    """
     settings = definition.settings
     if definition.fit is not None and _follows_points(settings, count):
         return definition.replaced(fit=None)
-    if definition.fits_lazily and settings.refit == "manual" and written is not None:
+    if written is not None and settings.refit == "manual" and awaits_fit(definition):
         _check_enough_points(settings, len(written))
         return definition.replaced(fit=fit(settings, written), changed_rows_at_fit=head.changed_rows)
     return definition
 
 
-def on_import(definition: Definition, head: Head, count: int) -> Definition:
-    """As `on_write`, for points that are not at hand; `after_import` then stores the fit that they call for."""
-    if definition.fits_lazily:
+def on_append(definition: Definition, head: Head, count: int, written: RawRows | None) -> Definition:
+    """As `on_write`. An import's points are not at hand, so `after_import` stores the fit that they call for."""
+    if written is None and awaits_fit(definition):
         _check_enough_points(definition.settings, count)
-    return on_write(definition, head, count)
+    return on_write(definition, head, count, written)
 
 
 def _same_fit_inputs(old: DatasetSettings, new: DatasetSettings) -> bool:
@@ -55,7 +64,7 @@ def redefined(snapshot: Snapshot, settings: DatasetSettings, refit: bool = False
     return definition.replaced(fit=snapshot.fit_now(settings), changed_rows_at_fit=snapshot.head.changed_rows)
 
 
-def rows_changed_since_fit(snapshot: Snapshot) -> int:
+def _rows_changed_since_fit(snapshot: Snapshot) -> int:
     return snapshot.head.changed_rows - snapshot.definition.changed_rows_at_fit
 
 
@@ -64,7 +73,13 @@ def is_due(snapshot: Snapshot) -> bool:
     settings, stored = snapshot.settings, snapshot.definition.fit
     if not settings.needs_fit or settings.refit != "auto" or is_small(snapshot.table.count, settings):
         return False
-    return stored is None or rows_changed_since_fit(snapshot) >= stored.count
+    return stored is None or _rows_changed_since_fit(snapshot) >= stored.count
+
+
+def is_stale(snapshot: Snapshot) -> bool:
+    """Whether an explicit build should refit first, which under `refit: auto` any change since the fit calls for."""
+    changed = snapshot.definition.fit is not None and _rows_changed_since_fit(snapshot) > 0
+    return (snapshot.settings.refit == "auto" and changed) or is_due(snapshot)
 
 
 def refit(catalog: Catalog, snapshot: Snapshot) -> bool:
@@ -91,9 +106,9 @@ def _refit_after_write(catalog: Catalog, snapshot: Snapshot) -> None:
 
 
 def store_overdue_fit(catalog: Catalog, name: str) -> None:
-    """After a write that made the dataset too large to be fitted lazily."""
+    """After a write that made the dataset too large for its fit to follow the points."""
     snapshot = catalog.state.get(name)
-    if snapshot and snapshot.definition.fits_lazily and is_due(snapshot):
+    if snapshot and awaits_fit(snapshot.definition) and is_due(snapshot):
         _refit_after_write(catalog, snapshot)
 
 
@@ -102,5 +117,5 @@ def after_import(catalog: Catalog, name: str) -> None:
     snapshot = catalog.state.get(name)
     if snapshot is None or not snapshot.settings.needs_fit or _follows_points(snapshot.settings, snapshot.table.count):
         return
-    if snapshot.settings.refit == "auto" or snapshot.definition.fits_lazily:
+    if snapshot.settings.refit == "auto" or awaits_fit(snapshot.definition):
         _refit_after_write(catalog, snapshot)

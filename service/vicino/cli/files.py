@@ -10,7 +10,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 from vicino.cli.output import URL, AsJson, Dataset, Url, given, say, show_json, show_table, warn
 from vicino.client import Client
 from vicino.messages.tables import ExportFormat, Imported, ImportFormat, ImportOptions
-from vicino.spec import Metric, Missing, Scaler
+from vicino.spec import INDEX_SPECS, Metric, Missing, Scaler
 
 commands = typer.Typer()
 _COLUMNS, _READING, _SETTINGS = "Columns, by name or by number from 1", "Reading the file", "Settings of a new dataset"
@@ -65,7 +65,7 @@ def import_file(
     p: Annotated[float | None, _option("p", _SETTINGS, "The exponent of minkowski")] = None,
     scaler: Annotated[Scaler | None, _option("scaler", _SETTINGS)] = None,
     missing: Annotated[Missing | None, _option("missing", _SETTINGS)] = None,
-    index: Annotated[str | None, _option("index", _SETTINGS, "auto, brute, kd_tree, ball_tree or hnsw")] = None,
+    index: Annotated[str | None, _option("index", _SETTINGS, ", ".join(INDEX_SPECS))] = None,
     dtype: Annotated[str | None, _option("dtype", _SETTINGS, "float32 or float64")] = None,
     mode: Annotated[str | None, typer.Option(help="append or replace, when the dataset has points.")] = None,
     url: Url = URL,

@@ -36,7 +36,7 @@ def _speed(speed: Speed) -> list[str]:
 def _show_recall(report: RecallReport) -> None:
     rows = [
         [
-            f"hnsw, ef {result.ef_search}" if result.strategy == "hnsw" else result.strategy,
+            result.strategy if result.exact else f"{result.strategy}, ef {result.ef_search}",
             f"{result.recall:.4f}",
             "{:.4f}-{:.4f}".format(*result.recall_ci),
             *_speed(result),

@@ -1,4 +1,4 @@
-"""The two clients: the same operations, run over blocking or asynchronous connections."""
+"""The two HTTP clients: the same operations, run over blocking or asynchronous connections."""
 
 import asyncio
 import os
@@ -7,10 +7,8 @@ from typing import Any, Self, TypeVar, cast
 
 import httpx
 
-from vicino.client.datasets import DatasetOperations
-from vicino.client.operations import Steps
-from vicino.client.points import PointOperations
-from vicino.client.queries import QueryOperations
+from vicino.client.base import BlockingClient, Operations
+from vicino.client.operations import Calls
 from vicino.client.transport import Call, content_of, error_of
 from vicino.errors import InvalidError, VicinoError, quoted
 
@@ -31,7 +29,7 @@ def _connection(url: str | None, api_key: str | None, timeout: float) -> dict[st
     return {"base_url": url, "timeout": timeout, "headers": {"Authorization": f"Bearer {api_key}"} if api_key else {}}
 
 
-class _Operations(DatasetOperations, PointOperations, QueryOperations):
+class _OverHttp:
     _retries: int
     _http: httpx.Client | httpx.AsyncClient
 
@@ -45,7 +43,7 @@ class _Operations(DatasetOperations, PointOperations, QueryOperations):
         return pause
 
 
-class Client(_Operations):
+class Client(_OverHttp, BlockingClient):
     """`url` and `api_key` default to VICINO_URL and VICINO_API_KEY. Only what is safe to repeat is retried."""
 
     _http: httpx.Client
@@ -76,32 +74,11 @@ class Client(_Operations):
             attempt += 1
         return None if call.download else content_of(outcome)
 
-    def run(self, steps: Steps[_ResultT]) -> _ResultT:
-        try:
-            call = next(steps)
-            while True:
-                try:
-                    reply = self._make(call)
-                except VicinoError as error:
-                    call = steps.throw(error)
-                else:
-                    call = steps.send(reply)
-        except StopIteration as end:
-            return cast(_ResultT, end.value)
-        finally:
-            steps.close()
-
     def close(self) -> None:
         self._http.close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
-
-
-class AsyncClient(_Operations):
+class AsyncClient(_OverHttp, Operations):
     """As `Client`, with every method a coroutine."""
 
     _http: httpx.AsyncClient
@@ -133,7 +110,7 @@ class AsyncClient(_Operations):
             attempt += 1
         return None if call.download else content_of(outcome)
 
-    async def run(self, steps: Steps[_ResultT]) -> _ResultT:
+    async def run(self, steps: Calls[_ResultT]) -> _ResultT:
         try:
             call = next(steps)
             while True:

@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from vicino.client.inputs import Rows, is_frame, rows_of, written
-from vicino.client.operations import Steps, operation, path_of
+from vicino.client.inputs import Rows, is_frame, rows_of
+from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Changes, Settings
-from vicino.client.transport import Call, Upload
+from vicino.client.transport import Attached, Call, Upload
 from vicino.errors import InvalidError
 from vicino.messages.aliases import Aliases
 from vicino.messages.datasets import DatasetInfo, DatasetList
@@ -18,47 +18,47 @@ from vicino.messages.tables import MEDIA_TYPES, ExportFormat, Imported
 _EXPORT_FORMATS: dict[str, ExportFormat] = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
 
 
-def rows_for(name: str, data: Any) -> Steps[Rows]:
+def rows_for(name: str, data: Any) -> Calls[Rows]:
     features = DatasetInfo.model_validate((yield Call("GET", path_of(name)))).features if is_frame(data) else None
     return rows_of(data, features)
 
 
 class DatasetOperations:
     @operation
-    def create(self, name: str, **settings: Unpack[Settings]) -> Steps[DatasetInfo]:
+    def create(self, name: str, **settings: Unpack[Settings]) -> Calls[DatasetInfo]:
         return DatasetInfo.model_validate(
             (yield Call("POST", "/v1/datasets", {"name": name, **settings}, repeatable=False))
         )
 
     @operation
-    def datasets(self) -> Steps[list[DatasetInfo]]:
+    def datasets(self) -> Calls[list[DatasetInfo]]:
         return DatasetList.model_validate((yield Call("GET", "/v1/datasets"))).datasets
 
     @operation
-    def describe(self, name: str) -> Steps[DatasetInfo]:
+    def describe(self, name: str) -> Calls[DatasetInfo]:
         return DatasetInfo.model_validate((yield Call("GET", path_of(name))))
 
     @operation
-    def change(self, name: str, *, wait: float = 3_600, **settings: Unpack[Changes]) -> Steps[DatasetInfo]:
+    def change(self, name: str, *, wait: float = 3_600, **settings: Unpack[Changes]) -> Calls[DatasetInfo]:
         """Returns when the new index is built, or after `wait` seconds with the status `building`."""
         return DatasetInfo.model_validate((yield Call("PATCH", path_of(name), settings, {"wait": wait}, slow=True)))
 
     @operation
-    def build(self, name: str, *, refit: bool = False, wait: float = 3_600) -> Steps[DatasetInfo]:
+    def build(self, name: str, *, refit: bool = False, wait: float = 3_600) -> Calls[DatasetInfo]:
         """Returns when every point is indexed, or after `wait` seconds with the status `building`."""
         call = Call("POST", path_of(name, "build"), {"refit": refit}, {"wait": wait}, slow=True)
         return DatasetInfo.model_validate((yield call))
 
     @operation
-    def drop(self, name: str) -> Steps[None]:
+    def drop(self, name: str) -> Calls[None]:
         yield Call("DELETE", path_of(name), repeatable=False)
 
     @operation
-    def aliases(self) -> Steps[dict[str, str]]:
+    def aliases(self) -> Calls[dict[str, str]]:
         return Aliases.model_validate((yield Call("GET", "/v1/aliases"))).aliases
 
     @operation
-    def set_aliases(self, aliases: Mapping[str, str], *, remove: Sequence[str] = ()) -> Steps[Aliases]:
+    def set_aliases(self, aliases: Mapping[str, str], *, remove: Sequence[str] = ()) -> Calls[Aliases]:
         """Point each alias at its dataset, and remove others, in one transaction."""
         call = Call("POST", "/v1/aliases", {"set": dict(aliases), "remove": remove}, repeatable=False)
         return Aliases.model_validate((yield call))
@@ -66,7 +66,7 @@ class DatasetOperations:
     @operation
     def import_file(
         self, /, name: str, file: str | PathLike[str], *, progress: Callable[[int], object] = int, **options: Any
-    ) -> Steps[Imported]:
+    ) -> Calls[Imported]:
         """Store a table or an array, all or nothing. `progress` is told the size of each piece that is sent."""
         path = Path(file)
         if path.is_dir() or not path.exists():
@@ -78,7 +78,7 @@ class DatasetOperations:
         return Imported.model_validate((yield call))
 
     @operation
-    def export_file(self, name: str, file: str | PathLike[str], *, format: ExportFormat | None = None) -> Steps[None]:
+    def export_file(self, name: str, file: str | PathLike[str], *, format: ExportFormat | None = None) -> Calls[None]:
         """Write every point, by default in the format of the file's ending. A failure leaves an old file as it was."""
         path = Path(file)
         if not (format := format or _EXPORT_FORMATS.get(path.suffix.lower())):
@@ -92,19 +92,19 @@ class DatasetOperations:
             partial.unlink(missing_ok=True)
 
     @operation
-    def recall(self, /, name: str, queries: Any = None, **options: Any) -> Steps[RecallReport]:
-        if queries is not None:
-            options["queries"] = written((yield from rows_for(name, queries)))
-        return RecallReport.model_validate((yield Call("POST", path_of(name, "recall"), options, slow=True)))
+    def recall(self, /, name: str, queries: Any = None, **options: Any) -> Calls[RecallReport]:
+        attached = None if queries is None else Attached("queries", (yield from rows_for(name, queries)))
+        call = Call("POST", path_of(name, "recall"), options, slow=True, attached=attached)
+        return RecallReport.model_validate((yield call))
 
     @operation
-    def evaluate(self, /, name: str, **options: Any) -> Steps[Evaluation]:
+    def evaluate(self, /, name: str, **options: Any) -> Calls[Evaluation]:
         return Evaluation.model_validate((yield Call("POST", path_of(name, "evaluate"), options, slow=True)))
 
     @operation
-    def diagnose(self, name: str) -> Steps[Diagnosis]:
+    def diagnose(self, name: str) -> Calls[Diagnosis]:
         return Diagnosis.model_validate((yield Call("GET", path_of(name, "diagnose"), slow=True)))
 
     @operation
-    def stats(self, name: str) -> Steps[Stats]:
+    def stats(self, name: str) -> Calls[Stats]:
         return Stats.model_validate((yield Call("GET", path_of(name, "stats"))))

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from vicino.arrays import Array, Floats, Ints
 from vicino.client.clients import Client
 from vicino.errors import InvalidError, VicinoError
+from vicino.metrics import from_scikit_learn
+from vicino.spec import index_from_scikit_learn
 
-_METRIC_NAMES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean", "infinity": "chebyshev"}
 _FLOATS = [np.float64, np.float32]
 
 
@@ -32,8 +33,7 @@ class _Remote:
         client.create(self.name, **settings)
         # Every read names this version, since behind a proxy the next request may reach another replica.
         self.version = client.upsert(self.name, points, ids=range(len(points)), **columns).version
-        if settings["index"]["kind"] != "brute":
-            client.build(self.name)
+        client.build(self.name)
 
 
 class _Neighbors(BaseEstimator):  # type: ignore[misc]
@@ -56,13 +56,8 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
         self.p, self.metric, self.n_jobs, self.ef_search, self.url = p, metric, n_jobs, ef_search, url
 
     def _settings(self) -> dict[str, Any]:
-        metric = _METRIC_NAMES.get(self.metric, self.metric)
-        if metric == "minkowski" and self.p == np.inf:
-            metric = "chebyshev"
-        index: dict[str, Any] = {"kind": "brute" if self.algorithm == "auto" else self.algorithm}
-        if self.algorithm.endswith("_tree"):
-            index["leaf_size"] = self.leaf_size
-        p = self.p if metric == "minkowski" else None
+        metric, p = from_scikit_learn(self.metric, self.p)
+        index = index_from_scikit_learn(self.algorithm, self.leaf_size)
         return {"metric": metric, "p": p, "index": index, "dtype": self._points.dtype.name}
 
     def _hold(self, points: Floats, **columns: Any) -> Self:

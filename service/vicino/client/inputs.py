@@ -1,6 +1,6 @@
 """Arrays, lists and data frames as the vectors and named features of a request."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from vicino.errors import InvalidError
 from vicino.spec import Feature
 
 Rows = Floats | list[dict[str, Any]]
-"""A matrix to send as base64, or objects by feature name."""
+"""A matrix, or objects by feature name."""
 
 _CHUNK_VALUES, _CHUNK_ROWS = 1 << 20, 5_000
 
@@ -73,18 +73,14 @@ def rows_of(data: Any, features: Sequence[Feature] | None = None) -> Rows:
     return matrix_of(data)
 
 
-def written(rows: Rows) -> list[Any]:
-    if isinstance(rows, list):
-        return rows
-    prefix = "" if rows.itemsize == 4 else "f64:"
-    return [prefix + pybase64.b64encode_as_string(row.tobytes()) for row in rows]
+def base64_of(vector: Floats) -> str:
+    return ("" if vector.itemsize == 4 else "f64:") + pybase64.b64encode_as_string(vector.tobytes())
 
 
-def chunks(rows: Rows, most_rows: int = _CHUNK_ROWS) -> Iterator[tuple[slice, list[Any]]]:
+def chunks(rows: Rows, most_rows: int = _CHUNK_ROWS) -> list[slice]:
     """Requests' worth of rows, some megabytes each."""
     width = len(rows[0]) if len(rows) else 1
-    for run in row_slices(len(rows), max(width, _CHUNK_VALUES // min(most_rows, _CHUNK_ROWS)), _CHUNK_VALUES):
-        yield run, written(rows[run])
+    return row_slices(len(rows), max(width, _CHUNK_VALUES // min(most_rows, _CHUNK_ROWS)), _CHUNK_VALUES)
 
 
 def column_of(values: Any, name: str, count: int) -> list[Any]:

@@ -2,31 +2,36 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Generator
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 from urllib.parse import quote
 
 from vicino.client.transport import Call
 from vicino.errors import InvalidError
 
-if TYPE_CHECKING:
-    from vicino.client.clients import AsyncClient, Client
-
 _Arguments = ParamSpec("_Arguments")
 _ResultT = TypeVar("_ResultT")
-Steps = Generator[Call, Any, _ResultT]
+Calls = Generator[Call, Any, _ResultT]
 """Yields calls, and is sent each reply's JSON or thrown its error."""
 
 
-class operation(Generic[_Arguments, _ResultT]):  # noqa: N801
-    """Makes steps a plain method of `Client` and a coroutine method of `AsyncClient`."""
+class _Blocking(Protocol):
+    def __enter__(self) -> Any: ...
 
-    def __init__(self, steps: Callable[Concatenate[Any, _Arguments], Steps[_ResultT]]) -> None:
+
+class _Asynchronous(Protocol):
+    def __aenter__(self) -> Any: ...
+
+
+class operation(Generic[_Arguments, _ResultT]):  # noqa: N801
+    """Makes a generator of calls a plain method of a blocking client, and a coroutine method of `AsyncClient`."""
+
+    def __init__(self, steps: Callable[Concatenate[Any, _Arguments], Calls[_ResultT]]) -> None:
         self._steps, self.__doc__ = steps, steps.__doc__
 
     @overload
-    def __get__(self, client: "Client", owner: object = None) -> Callable[_Arguments, _ResultT]: ...
+    def __get__(self, client: _Blocking, owner: object = None) -> Callable[_Arguments, _ResultT]: ...
     @overload
-    def __get__(self, client: "AsyncClient", owner: object = None) -> Callable[_Arguments, Awaitable[_ResultT]]: ...
+    def __get__(self, client: _Asynchronous, owner: object = None) -> Callable[_Arguments, Awaitable[_ResultT]]: ...
     def __get__(self, client: Any, owner: object = None) -> Any:
         if client is None:
             return self._steps

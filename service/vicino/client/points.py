@@ -8,9 +8,9 @@ from typing import Any, Literal
 from vicino import limits
 from vicino.client.datasets import rows_for
 from vicino.client.inputs import chunks, column_of
-from vicino.client.operations import Steps, operation, path_of
+from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Ids
-from vicino.client.transport import Call
+from vicino.client.transport import Attached, Call
 from vicino.errors import InvalidError, VicinoError, quoted
 from vicino.messages.points import Deleted, Point, PointPatch, Written
 
@@ -39,19 +39,19 @@ class PointOperations:
         targets: Any = None,
         metadata: Any = None,
         mode: Literal["upsert", "insert"] = "upsert",
-    ) -> Steps[Written]:
+    ) -> Calls[Written]:
         """Store the rows of an array, a data frame or a list. Each chunk of some megabytes is all or nothing."""
         rows = yield from rows_for(name, data)
         given = {"id": ids, "label": labels, "target": targets, "metadata": metadata}
         columns = {field: column_of(values, field, len(rows)) for field, values in given.items() if values is not None}
         _check_distinct(columns.get("id", []))
         repeatable = mode == "upsert" and None not in columns.get("id", [None])
-        fields, stored = ["features" if isinstance(rows, list) else "vector", *columns], []
-        for run, values in chunks(rows) if len(rows) else [(slice(0, 0), [])]:
-            cells = zip(values, *(column[run] for column in columns.values()), strict=True)
-            body = {"points": [dict(zip(fields, point, strict=True)) for point in cells], "mode": mode}
+        stored = []
+        for run in chunks(rows) or [slice(0, 0)]:
+            points = [{field: column[row] for field, column in columns.items()} for row in range(run.start, run.stop)]
+            body, attached = {"points": points, "mode": mode}, Attached("points", rows[run])
             try:
-                reply = yield Call("POST", path_of(name, "points"), body, repeatable=repeatable)
+                reply = yield Call("POST", path_of(name, "points"), body, repeatable=repeatable, attached=attached)
             except VicinoError as error:
                 remark = f" (the first {run.start} rows were stored)" if run.start else ""
                 raise renumbered(error, run.start, remark) from None
@@ -59,12 +59,12 @@ class PointOperations:
         return Written.model_construct(ids=stored, count=reply["count"], version=reply["version"])
 
     @operation
-    def patch(self, name: str, patches: Sequence[PointPatch]) -> Steps[Written]:
+    def patch(self, name: str, patches: Sequence[PointPatch]) -> Calls[Written]:
         """Merge changes into labels, targets and metadata; None removes a field."""
         return Written.model_validate((yield Call("PATCH", path_of(name, "points"), {"points": patches})))
 
     @operation
-    def get(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Steps[list[Point]]:
+    def get(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Calls[list[Point]]:
         """The points with these ids, or all that pass the filter, as they were written."""
         points: list[Point] = []
         body: dict[str, Any] = {"limit": limits.MAX_PAGE // 10} if ids is None else {"ids": ids}
@@ -78,7 +78,7 @@ class PointOperations:
             body = body | {"cursor": page["next"]}
 
     @operation
-    def delete(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Steps[Deleted]:
+    def delete(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Calls[Deleted]:
         # Run again, a filter could take points that were written in between.
         call = Call("POST", path_of(name, "points/delete"), {"ids": ids, "filter": filter}, repeatable=filter is None)
         return Deleted.model_validate((yield call))

@@ -1,6 +1,7 @@
 """The client's queries. A query is a vector, an object by feature name, a frame's row, or a stored point's `id`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Unpack, cast
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import row_slices
 from vicino.client.datasets import rows_for
-from vicino.client.inputs import chunks, column_of, matrix_of, written
-from vicino.client.operations import Steps, operation, path_of
+from vicino.client.inputs import base64_of, chunks, column_of, matrix_of
+from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Classify, Ids, Recommend, Regress, Search
 from vicino.client.points import renumbered
-from vicino.client.transport import Call
+from vicino.client.transport import Attached, Call
 from vicino.errors import InvalidError, VicinoError
 from vicino.messages.queries import ClassifyAnswer, NeighborsAnswer, RegressAnswer
 from vicino.spec import PointId
@@ -20,34 +21,33 @@ from vicino.spec import PointId
 _USUAL_K = 100
 
 
-def _one(name: str, task: str, query: Any, point_id: PointId | None, options: Mapping[str, Any]) -> Steps[Any]:
-    body = {"id": point_id, **options}
+def _one(name: str, task: str, query: Any, point_id: PointId | None, options: Mapping[str, Any]) -> Calls[Any]:
+    attached = None
     if query is not None:
         data = query.to_frame().T.infer_objects() if hasattr(query, "to_frame") else query
         rows = yield from rows_for(name, data if getattr(data, "ndim", 1) == 2 else [data])
         if len(rows) != 1:
             raise InvalidError(f"got {len(rows)} rows; expected one, or call {task}_batch")
-        body["features" if isinstance(rows, list) else "vector"] = written(rows)[0]
-    return (yield Call("POST", path_of(name, task), body))
+        attached = Attached("vector", rows)
+    return (yield Call("POST", path_of(name, task), {"id": point_id, **options}, attached=attached))
 
 
-def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[str, Any]) -> Steps[list[Any]]:
+def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[str, Any]) -> Calls[list[Any]]:
     if (queries is None) == (ids is None):
         raise InvalidError("give exactly one of queries and ids")
     deepest = options.get("k") or (limits.MAX_K if "radius" in options else _USUAL_K)
     most = max(1, limits.MAX_BATCH_NEIGHBORS // max(deepest, _USUAL_K))
+    batch = partial(Call, "POST", path_of(name, f"{task}/batch"), slow=True)
     if ids is None:
         rows = yield from rows_for(name, queries)
-        field, runs = "features" if isinstance(rows, list) else "vectors", chunks(rows, most)
+        calls = ((run, batch(dict(options), attached=Attached("vectors", rows[run]))) for run in chunks(rows, most))
     else:
         listed = column_of(ids, "ids", len(ids))
-        field, runs = "ids", ((run, listed[run]) for run in row_slices(len(listed), 1, most))
+        calls = ((run, batch({"ids": listed[run], **options})) for run in row_slices(len(listed), 1, most))
     results = []
-    for run, items in runs:
+    for run, call in calls:
         try:
-            results += (yield Call("POST", path_of(name, f"{task}/batch"), {field: items, **options}, slow=True))[
-                "results"
-            ]
+            results += (yield call)["results"]
         except VicinoError as error:
             raise renumbered(error, run.start) from None
     return results
@@ -55,7 +55,7 @@ def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[
 
 def _examples(examples: Any) -> list[Any]:
     return [
-        {"vector": written(matrix_of([example]))[0]} if isinstance(example, list | np.ndarray) else example
+        {"vector": base64_of(matrix_of([example])[0])} if isinstance(example, list | np.ndarray) else example
         for example in examples
     ]
 
@@ -64,41 +64,41 @@ class QueryOperations:
     @operation
     def neighbors(
         self, name: str, query: Any = None, *, id: PointId | None = None, **options: Unpack[Search]
-    ) -> Steps[NeighborsAnswer]:
+    ) -> Calls[NeighborsAnswer]:
         return cast(NeighborsAnswer, (yield from _one(name, "neighbors", query, id, options)))
 
     @operation
     def classify(
         self, name: str, query: Any = None, *, id: PointId | None = None, **options: Unpack[Classify]
-    ) -> Steps[ClassifyAnswer]:
+    ) -> Calls[ClassifyAnswer]:
         return cast(ClassifyAnswer, (yield from _one(name, "classify", query, id, options)))
 
     @operation
     def regress(
         self, name: str, query: Any = None, *, id: PointId | None = None, **options: Unpack[Regress]
-    ) -> Steps[RegressAnswer]:
+    ) -> Calls[RegressAnswer]:
         return cast(RegressAnswer, (yield from _one(name, "regress", query, id, options)))
 
     @operation
     def neighbors_batch(
         self, name: str, queries: Any = None, *, ids: Ids | None = None, **options: Unpack[Search]
-    ) -> Steps[list[NeighborsAnswer]]:
+    ) -> Calls[list[NeighborsAnswer]]:
         return (yield from _many(name, "neighbors", queries, ids, options))
 
     @operation
     def classify_batch(
         self, name: str, queries: Any = None, *, ids: Ids | None = None, **options: Unpack[Classify]
-    ) -> Steps[list[ClassifyAnswer]]:
+    ) -> Calls[list[ClassifyAnswer]]:
         return (yield from _many(name, "classify", queries, ids, options))
 
     @operation
     def regress_batch(
         self, name: str, queries: Any = None, *, ids: Ids | None = None, **options: Unpack[Regress]
-    ) -> Steps[list[RegressAnswer]]:
+    ) -> Calls[list[RegressAnswer]]:
         return (yield from _many(name, "regress", queries, ids, options))
 
     @operation
-    def recommend(self, name: str, positive: Any, negative: Any = (), **options: Unpack[Recommend]) -> Steps[Any]:
+    def recommend(self, name: str, positive: Any, negative: Any = (), **options: Unpack[Recommend]) -> Calls[Any]:
         """More like the positive examples and less like the negative ones. Each is an id or a vector."""
         body = {"positive": _examples(positive), "negative": _examples(negative), **options}
         return (yield Call("POST", path_of(name, "recommend"), body))
@@ -106,7 +106,7 @@ class QueryOperations:
     @operation
     def recommend_batch(
         self, name: str, queries: Sequence[Mapping[str, Any]], **options: Unpack[Recommend]
-    ) -> Steps[list[Any]]:
+    ) -> Calls[list[Any]]:
         """Each query holds the arguments of one `recommend`, for which `options` are the defaults."""
         sides = ("positive", "negative")
         bodies = [{**query, **{side: _examples(query[side]) for side in sides if side in query}} for query in queries]

@@ -4,12 +4,14 @@ import random
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal, NamedTuple
 
 import httpx
 import numpy as np
 import orjson
 
+from vicino.arrays import Floats
+from vicino.client.inputs import Rows, base64_of
 from vicino.errors import InvalidError, UnavailableError, VicinoError, quoted
 
 _PIECE_BYTES = 1 << 20
@@ -62,6 +64,24 @@ class Upload:
             yield piece
 
 
+class Attached(NamedTuple):
+    """Rows that belong in a call's body. They stand apart from it, so that in process an array need not become text."""
+
+    field: Literal["vector", "vectors", "queries", "points"]
+    rows: Rows
+
+    def put(self, body: dict[str, Any], form_of: Callable[[Floats], object]) -> None:
+        """Put the rows into a body, or into its parsed model's fields, with each vector in the form that is asked."""
+        named = isinstance(self.rows, list)
+        items = self.rows if isinstance(self.rows, list) else list(map(form_of, self.rows))
+        if self.field == "points":
+            for point, item in zip(body["points"], items, strict=True):
+                point["features" if named else "vector"] = item
+        else:
+            field = "features" if named and self.field != "queries" else self.field
+            body[field] = items[0] if self.field == "vector" else items
+
+
 @dataclass(frozen=True)
 class Call:
     """`repeatable` means that doing it twice leaves what doing it once does. `slow` lifts the reply's time limit."""
@@ -74,6 +94,22 @@ class Call:
     slow: bool = False
     upload: Upload | None = None
     download: IO[bytes] | None = None
+    attached: Attached | None = None
+
+    def json(self, form_of: Callable[[Floats], str] = base64_of) -> bytes:
+        if self.attached:
+            self.attached.put(self.body, form_of)
+        try:
+            content = orjson.dumps(self.body, _plain)
+        except TypeError as error:
+            raise InvalidError(f"the request cannot be written as JSON: {error}") from None
+        if b"null" in content:
+            _refuse_non_finite(self.body, "")
+        return content
+
+    @property
+    def given_params(self) -> dict[str, Any]:
+        return {name: value for name, value in self.params.items() if value is not None}
 
     def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
         content: Any = None
@@ -84,16 +120,10 @@ class Call:
             if self.upload.path.is_file():
                 headers["Content-Length"] = str(self.upload.path.stat().st_size)
         elif self.body is not None:
-            try:
-                content, headers["Content-Type"] = orjson.dumps(self.body, _plain), "application/json"
-            except TypeError as error:
-                raise InvalidError(f"the request cannot be written as JSON: {error}") from None
-            if b"null" in content:
-                _refuse_non_finite(self.body, "")
-        params = {name: value for name, value in self.params.items() if value is not None}
+            content, headers["Content-Type"] = self.json(), "application/json"
         timeout = httpx.Timeout(http.timeout.connect, read=None) if self.slow else http.timeout
         return http.build_request(
-            self.method, self.path, content=content, headers=headers, params=params, timeout=timeout
+            self.method, self.path, content=content, headers=headers, params=self.given_params, timeout=timeout
         )
 
     def pause_before_retry(self, failure: httpx.Response | httpx.TransportError, attempt: int) -> float | None:

@@ -3,14 +3,15 @@
 from vicino.builds import merge_policy
 from vicino.builds.status import build_status
 from vicino.features.named import category_code
-from vicino.indexes.hnsw.index import HnswIndex
+from vicino.indexes.base import SCAN
 from vicino.messages.datasets import DatasetInfo, Fitted, IndexInUse, SegmentSummary
 from vicino.snapshot.segment import Segment
 from vicino.snapshot.snapshot import Snapshot
 
 
 def _fitted(snapshot: Snapshot) -> Fitted | None:
-    fit = snapshot.searched().space.fit
+    space = snapshot.searched().space
+    fit = space.fit
     if fit is None:
         return None
     categories = {}
@@ -19,7 +20,7 @@ def _fitted(snapshot: Snapshot) -> Fitted | None:
         by_code = {category_code(value): value for value in snapshot.definition.categories.get(name, ())}
         categories[name] = sorted((by_code.get(code) for code in codes), key=lambda value: (value is None, str(value)))
     return Fitted(
-        count=snapshot.table.count if snapshot.definition.fits_lazily else fit.count,
+        count=snapshot.fit_policy.fitted_count(space, snapshot.table.count),
         center=fit.center,
         scale=fit.scale,
         medians=fit.medians,
@@ -30,10 +31,8 @@ def _fitted(snapshot: Snapshot) -> Fitted | None:
 
 def _summary(snapshot: Snapshot, segment: Segment) -> SegmentSummary:
     index, rows = segment.data.index, len(segment.data.seqs)
-    summary = SegmentSummary(kind=index.kind, rows=rows, dead_rows=rows - merge_policy.live_rows(snapshot, segment))
-    if isinstance(index, HnswIndex):
-        summary.walks_on = "sketch" if len(index.sketch.rows) else "codes" if index.graph.on_codes else "floats"
-    return summary
+    dead_rows = rows - merge_policy.live_rows(snapshot, segment)
+    return SegmentSummary(kind=index.kind, rows=rows, dead_rows=dead_rows, **index.details())
 
 
 def describe(snapshot: Snapshot, version: int) -> DatasetInfo:
@@ -45,9 +44,12 @@ def describe(snapshot: Snapshot, version: int) -> DatasetInfo:
         name=snapshot.head.name,
         count=snapshot.table.count,
         version=version,
-        classes=list(snapshot.class_counts()),
+        classes=list(snapshot.class_counts),
         fitted=_fitted(snapshot),
         index_in_use=IndexInUse(
-            kind=segments[0].kind if segments else "brute", segments=segments, unindexed=snapshot.table.count - indexed
+            kind=segments[0].kind if segments else SCAN,
+            exact=not snapshot.searched().is_approximate,
+            segments=segments,
+            unindexed=snapshot.table.count - indexed,
         ),
     )

@@ -7,15 +7,15 @@ import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, row_slices
 from vicino.errors import quoted
-from vicino.evaluation.samples import Checkpoint, at_most, stored_fingerprints
+from vicino.evaluation.samples import at_most, stored_fingerprints
 from vicino.features.transform import MISSING_CATEGORY
+from vicino.indexes.auto import seconds_per_query
 from vicino.indexes.flat import FlatIndex
-from vicino.indexes.registry import seconds_per_query
-from vicino.indexes.trees import TreeIndex
 from vicino.kernels.distances import in_geometry, pairwise
 from vicino.messages.quality import Diagnosis, Finding
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
+from vicino.steps import Checkpoint
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5_000, 4_000_000
 _FEWEST_FOR_SPREADS, _FEWEST_FOR_CONTRAST = 10, 50
@@ -162,7 +162,7 @@ def _conflicting_labels(snapshot: Snapshot, rows: Ints, prints: Array) -> Iterat
 
 
 def _imbalance(snapshot: Snapshot) -> Iterator[Finding]:
-    sizes = snapshot.class_counts()
+    sizes = snapshot.class_counts
     if not sizes:
         return
     rarest, commonest = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
@@ -182,9 +182,9 @@ def _imbalance(snapshot: Snapshot) -> Iterator[Finding]:
 def _slow_tree(snapshot: Snapshot, checkpoint: Checkpoint) -> Iterator[Finding]:
     segments = snapshot.searched().built
     tree = segments[0].data.index if segments else None
-    if not isinstance(tree, TreeIndex):
+    if tree is None or tree.only_scans or tree.is_approximate:
         return
-    scan, tree_seconds, scan_seconds = FlatIndex(tree.vectors, tree.metric, tree.codes), math.inf, math.inf
+    scan, tree_seconds, scan_seconds = FlatIndex(tree.source), math.inf, math.inf
     for _ in range(_TIMINGS):
         checkpoint()
         tree_seconds = min(tree_seconds, seconds_per_query(tree))

@@ -10,7 +10,7 @@ from vicino.arrays import Array, Bools, Floats, Ints
 from vicino.errors import InvalidError, quoted
 from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points
 from vicino.evaluation.predictor import Predictor
-from vicino.evaluation.samples import Checkpoint, at_most
+from vicino.evaluation.samples import at_most
 from vicino.evaluation.scores import SCORINGS, PerClass, Scorer
 from vicino.evaluation.splits import Trial
 from vicino.messages.datasets import ChangeDataset
@@ -27,6 +27,7 @@ from vicino.messages.quality import (
 from vicino.metrics import METRICS
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Defaults
+from vicino.steps import Checkpoint
 
 _MAX_CONFUSION_CLASSES = 200
 _STANDARD_ERRORS_OF_NOISE = 2
@@ -147,7 +148,7 @@ def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoin
     grid = Grid.of(request, snapshot.settings)
     task, rows = _task_and_rows(snapshot, request)
     count = affordable_points(
-        snapshot, grid, request, len(snapshot.class_counts()) if task == "classify" else 1, len(rows)
+        snapshot, grid, request, len(snapshot.class_counts) if task == "classify" else 1, len(rows)
     )
     trial = Trial.of(
         snapshot, task, at_most(rows, count, request.cv.seed if isinstance(request.cv, Folds) else 0), request

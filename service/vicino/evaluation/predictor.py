@@ -6,27 +6,24 @@ from functools import partial
 
 import numpy as np
 
-from vicino.arrays import Array, Floats, Ints, row_slices
-from vicino.evaluation import votes
+from vicino.arrays import Array, Ints, row_slices
 from vicino.evaluation.grid import Grid
-from vicino.evaluation.samples import Checkpoint
 from vicino.evaluation.splits import Split, Trial
 from vicino.features.fit import fit
 from vicino.features.transform import Transform
+from vicino.indexes.base import CodedVectors
 from vicino.indexes.flat import FlatIndex
+from vicino.indexes.registry import coded
 from vicino.metrics import metric_named
+from vicino.search.executor import without_own
+from vicino.search.votes import Voters, even_bounds
 from vicino.settings import usable_cores
+from vicino.steps import Checkpoint
 
 # A run of queries is small enough to stop soon after the caller leaves, and to keep its votes in the cache.
 _COMPARED_VALUES_A_RUN, _VOTES_A_RUN, _QUERIES_A_RUN = 1 << 30, 1 << 18, 512
 _SLOWDOWN_WITHOUT_CODES = 200
 _CODED_FROM_QUERIES = 64
-
-
-def _without_own(rows: Ints, distances: Floats, own: Ints) -> tuple[Ints, Floats]:
-    """One neighbour fewer: the query itself, or the last where its own copies crowded it out."""
-    order = (rows == own[:, None]).argsort(axis=1, kind="stable")[:, :-1]
-    return np.take_along_axis(rows, order, axis=1), np.take_along_axis(distances, order, axis=1)
 
 
 def _runs(index: FlatIndex, queries: int, votes_each: int) -> list[slice]:
@@ -46,10 +43,16 @@ class Predictor:
         queries = np.ascontiguousarray(transform(trial.raw(held)), np.float64)
         rows, distances = index.scan(queries, ks[-1] + leaves_out, None)
         if leaves_out:
-            rows, distances = _without_own(rows, distances, held)
-        decide = partial(votes.winners, classes=len(trial.classes)) if trial.classes else votes.means
-        nearest, weights = answers[rows], (votes.weights_of(distances, each) for each in self._grid.weightings)
-        return np.array([at_k for each in weights for at_k in decide(nearest, each, ks)], answers.dtype)
+            rows, distances = without_own(rows, distances, held, ks[-1])
+        nearest, bounds, depths = answers[rows].ravel(), even_bounds(*rows.shape), np.array(ks)
+        predicted: list[Array] = []
+        for weighting in self._grid.weightings:
+            voters = Voters.weighted(distances.ravel(), bounds, weighting)
+            if trial.classes:
+                predicted.append(voters.vote(nearest.astype(np.int64), len(trial.classes), depths).winners)
+            else:
+                predicted.append(voters.means(nearest, depths)[0])
+        return np.vstack(predicted).astype(answers.dtype)
 
     def _spaces(self, split: Split) -> Iterator[tuple[FlatIndex, Transform]]:
         raw = self._trial.raw(split.train)
@@ -59,13 +62,13 @@ class Predictor:
             transform = Transform(settings, fit(settings, raw))
             vectors = np.ascontiguousarray(transform(raw))
             for metric in self._grid.metrics:
-                make = FlatIndex.coded if len(split.held) >= _CODED_FROM_QUERIES else FlatIndex
-                yield make(vectors, metric_named(metric, self._grid.p)), transform
+                source = coded if len(split.held) >= _CODED_FROM_QUERIES else CodedVectors
+                yield FlatIndex(source(vectors, metric_named(metric, self._grid.p))), transform
 
     def predict(self, split: Split) -> Array:
         """(combinations, held-out points). Nothing is fitted on a point outside `split.train`."""
         answers, blocks = self._trial.truth[split.train], []
-        votes_each = max(len(self._trial.classes), self._grid.ks[-1])
+        votes_each = self._grid.ks[-1]
         with ThreadPoolExecutor(usable_cores(), "evaluate") as cores:
             for index, transform in self._spaces(split):
                 runs = (split.held[run] for run in _runs(index, len(split.held), votes_each))

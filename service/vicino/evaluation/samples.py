@@ -1,14 +1,10 @@
 """Looking at a large dataset cheaply: a sample of its rows, and a fingerprint of each."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, row_slices
 from vicino.snapshot.snapshot import Snapshot
-
-Checkpoint = Callable[[], None]
-"""Called between steps of long work. It raises to stop that work."""
+from vicino.steps import Checkpoint
 
 
 def at_most(rows: Ints, count: int, seed: int = 0) -> Ints:

@@ -1,7 +1,8 @@
 """What an evaluation trains on and what it holds out: folds, leave-one-out or a test set."""
 
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,14 +10,14 @@ import numpy as np
 
 from vicino.arrays import Array, Floats, Ints
 from vicino.errors import InvalidError, quoted
-from vicino.evaluation.samples import Checkpoint, fingerprints, stored_fingerprints
+from vicino.evaluation.samples import fingerprints, stored_fingerprints
 from vicino.messages.quality import EvaluateRequest, Folds, Task
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Label
+from vicino.steps import Checkpoint
 from vicino.writes.points import Batch
 
-# The reply says this in its own words.
-warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)", UserWarning)
+_warning_filters = threading.Lock()
 
 
 class Split(NamedTuple):
@@ -73,7 +74,7 @@ class Trial:
 
         kind = RepeatedStratifiedKFold if self.classes else RepeatedKFold
         folds = kind(n_splits=self.cv.folds, n_repeats=self.cv.repeats, random_state=self.cv.seed)
-        return map(Split._make, folds.split(stored, self.truth))
+        return _quietly(folds.split, stored, self.truth)
 
     def raw(self, positions: Ints) -> Floats:
         """Of stored points or of test points, never both."""
@@ -87,6 +88,20 @@ class Trial:
         if self.test is not None:
             prints = np.concatenate([prints, fingerprints(self.test)])
         return np.unique(prints, return_inverse=True)[1]
+
+
+def _quietly(
+    split: Callable[[Ints, Array], Iterator[tuple[Ints, Ints]]], stored: Ints, truth: Array
+) -> Iterator[Split]:
+    """Without scikit-learn's warnings about rare classes, which the reply gives in its own words."""
+    pairs = split(stored, truth)
+    while True:
+        # The filters belong to the whole process, so two evaluations must not change them at once.
+        with _warning_filters, warnings.catch_warnings(action="ignore", category=UserWarning):
+            pair = next(pairs, None)
+        if pair is None:
+            return
+        yield Split(*pair)
 
 
 def _feasible(cv: Folds | Literal["loo"] | None, truth: Array, stratified: bool) -> Folds | Literal["loo"]:

@@ -20,6 +20,7 @@ from vicino.spec import DatasetSettings, Feature
 
 Category = str | int | bool
 NamedValues = Mapping[str, float | Category | None]
+Inputs = Sequence[WrittenVector | NamedValues] | Floats
 Categories = dict[str, list[Category]]
 """Every value that each category feature has held, which is what turns a hash back into text."""
 
@@ -63,9 +64,9 @@ def _encode_named(values: NamedValues, settings: DatasetSettings, where: str) ->
     return [_encode_value(feature, values.get(feature.name), settings, where) for feature in settings.features]
 
 
-def encode(inputs: Sequence[WrittenVector | NamedValues], settings: DatasetSettings, place: Place) -> Floats:
+def encode(inputs: Inputs, settings: DatasetSettings, place: Place) -> Floats:
     """Raw rows, (inputs, dim), rounded to the dataset's dtype when it has one yet."""
-    listed = [item for item, value in enumerate(inputs) if isinstance(value, list | str)]
+    listed = [item for item, value in enumerate(inputs) if not isinstance(value, dict)]
     if listed and settings.features and settings.category_columns:
         raise InvalidError(f"{place(listed[0])}: this dataset has categories; give features by name, not a vector")
     vectors: Any = inputs
@@ -74,7 +75,7 @@ def encode(inputs: Sequence[WrittenVector | NamedValues], settings: DatasetSetti
     else:
         matrix = np.empty((len(inputs), settings.dim or 0))
         for item, value in enumerate(inputs):
-            if not isinstance(value, list | str):
+            if isinstance(value, dict):
                 matrix[item] = _encode_named(value, settings, place(item))
         matrix[listed] = stack([vectors[item] for item in listed], settings.dim, lambda at: place(listed[at]))
     return matrix if settings.dtype is None else matrix.astype(settings.raw_dtype, copy=False)

@@ -11,7 +11,8 @@ from vicino import limits
 from vicino.arrays import Floats
 from vicino.errors import InvalidError, quoted
 
-WrittenVector = list[float] | str
+WrittenVector = list[float] | str | Floats
+"""An array comes only from a caller in this process."""
 Place = Callable[[int], str]
 """Names item i of a request in an error, such as `points[2].vector`."""
 
@@ -20,6 +21,8 @@ _FLOAT32, _FLOAT64 = np.dtype("<f4"), np.dtype("<f8")
 
 
 def decode(vector: WrittenVector, place: Place, item: int) -> Floats:
+    if isinstance(vector, np.ndarray):
+        return vector
     if not isinstance(vector, str):
         # Twice as quick as any of NumPy's own ways from a list.
         return np.frombuffer(struct.pack(f"<{len(vector)}d", *vector), _FLOAT64)
@@ -53,8 +56,10 @@ def checked_matrix(matrix: Floats, dim: int | None, place: Place) -> Floats:
     return matrix
 
 
-def stack(vectors: Sequence[WrittenVector], dim: int | None, place: Place) -> Floats:
+def stack(vectors: Sequence[WrittenVector] | Floats, dim: int | None, place: Place) -> Floats:
     """One checked row a vector, at the precision they came in. Without `dim` the first vector sets it."""
+    if isinstance(vectors, np.ndarray):
+        return checked_matrix(vectors, dim, place)
     rows = []
     for item, vector in enumerate(vectors):
         row = decode(vector, place, item)

@@ -19,7 +19,7 @@ from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
 from vicino.store.records import NO_ATTRIBUTES
 from vicino.store.sql.staging import staged
-from vicino.writes import memory_limit, points, validate
+from vicino.writes import memory_limit, validate
 
 _PREVIEW_ROWS, _PREVIEW_ELEMENTS = 10, 8
 
@@ -87,7 +87,7 @@ def _preview(source: Source, options: ImportOptions, snapshot: Snapshot | None) 
 
 def _bytes_of(snapshot: Snapshot) -> int:
     table = snapshot.table
-    return -points.growth(
+    return -memory_limit.growth(
         table, NO_ATTRIBUTES, table.rows_in(table.live), snapshot.settings, snapshot.definition.categories
     )
 
@@ -103,7 +103,9 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
             if not chunk.start and roles.features and block.raw is not None:
                 source.warnings += advice.about_features(roles, block.raw)
             rows = kept.find(block.ids)
-            growth += points.growth(kept, block.attributes, rows[rows >= 0], conversion.settings, conversion.categories)
+            growth += memory_limit.growth(
+                kept, block.attributes, rows[rows >= 0], conversion.settings, conversion.categories
+            )
             memory_limit.check_room(catalog, growth)
             staging.add(block)
         published = publish(catalog, name, snapshot, options, source, conversion, staging)

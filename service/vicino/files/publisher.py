@@ -2,24 +2,20 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from vicino.arrays import Array, objects
-from vicino.catalog import refit
 from vicino.catalog.catalog import Catalog
 from vicino.catalog.loader import FirstPoints
 from vicino.errors import ConflictError, quoted
-from vicino.features.named import merge_categories
 from vicino.files.conversion import Conversion
 from vicino.files.plan import check_mode
 from vicino.files.source import Source
 from vicino.messages.tables import ImportOptions
-from vicino.snapshot.ids import highest_integer
+from vicino.snapshot.ids import highest_integer, keys_of
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
-from vicino.store.records import Edit
 from vicino.store.sql.staging import Staging
 from vicino.writes import datasets, validate
+from vicino.writes.append import NewPoints, append
 
 
 @dataclass(frozen=True)
@@ -63,27 +59,19 @@ def publish(
             raise ConflictError(f"{quoted(name)} was dropped or repointed during the import, so nothing was stored")
         check_mode(snapshot, options, keys is not None)
         snapshot = snapshot or datasets.add_dataset(catalog, writer, name, planned)
-        settings, head, table = _settings_now(snapshot, seen, planned), snapshot.head, snapshot.table
-        if options.mode == "replace":
-            replaced = table.rows_in(table.live)
-        else:
-            rows = np.empty(0, np.int64) if keys is None else table.ids.find(keys, table.live)
-            replaced = rows[rows >= 0]
-        if conversion.first_label:
-            row, label = conversion.first_label
-            validate.check_labels(objects([label]), table, replaced, lambda _: source.row_name(row))
+        settings, head = _settings_now(snapshot, seen, planned), snapshot.head
         first_id = validate.first_free_id(head.highest_id, staging.rows) if keys is None else 0
-        highest_id = first_id + staging.rows - 1 if keys is None else highest_integer(keys)
+        # The file's labels are all of one type, so its first stands for them all.
+        row, label = conversion.first_label or (0, None)
+        new = NewPoints(
+            size=staging.rows,
+            keys=keys_of([]) if keys is None else keys,
+            highest_id=first_id + staging.rows - 1 if keys is None else highest_integer(keys),
+            labels=objects([label]),
+            place=lambda _: source.row_name(row),
+            settings=settings,
+            categories=conversion.categories,
+        )
         staging.hand_over(writer, head, first_id)
-        head = head._replace(
-            next_seq=head.next_seq + staging.rows,
-            highest_id=max(head.highest_id, highest_id),
-            changed_rows=head.changed_rows + staging.rows,
-        )
-        count = table.count + staging.rows - len(replaced)
-        categories = merge_categories(snapshot.definition.categories, conversion.categories)
-        definition = refit.on_import(
-            snapshot.definition.replaced(settings=settings, categories=categories), head, count
-        )
-        writer.record(head, definition, edit=Edit.deleting(table.seqs.values[replaced]))
+        count = append(catalog, writer, snapshot, new, "replace" if options.mode == "replace" else "upsert")
     return Published(head.name, count, writer.version, settings)

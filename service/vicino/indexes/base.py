@@ -1,20 +1,27 @@
-"""What every index offers."""
+"""What every kind of index offers: it builds, saves, loads, plans a search, and runs that plan."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, frozen
+from vicino.indexes.quantizers.sq8 import NO_CODES
 from vicino.kernels.bits import NO_BITS, Mask
-from vicino.kernels.hnsw_search import WalkLimits
+from vicino.kernels.scan import scan_codes, scan_floats
 from vicino.kernels.sq8 import Codes
 from vicino.metrics import Metric
 from vicino.spec import Strategy
 
 NO_ROWS = frozen(np.empty(0, np.int32))
 NO_MASK = Mask(frozen(NO_BITS), NO_ROWS)
-NO_EFFORT = WalkLimits(0, 0, 0)
+SCAN: Strategy = "brute"
+"""The strategy that a scan reports, whichever kind of index ran it."""
+
+# Codes save time only when they can rule out most rows.
+_CODED_ROWS_PER_NEIGHBOR = 16
+_KEPT_PLANS = 256
 
 Progress = Callable[[float], None]
 Found = tuple[Ints, Floats]
@@ -37,24 +44,124 @@ class Saved(NamedTuple):
     facts: dict[str, Any]
 
 
-class Index(Protocol):
-    @property
-    def kind(self) -> Strategy: ...
-    @property
-    def vectors(self) -> Floats: ...
-    @property
-    def metric(self) -> Metric: ...
-    @property
-    def codes(self) -> Codes: ...
+class Drift(NamedTuple):
+    """Real queries were seen to be harder than the calibration's, and to get `recall` at `factor` times its effort."""
 
-    def search(self, queries: Floats, k: int, allowed: Allowed | None, effort: WalkLimits) -> Found:
-        """The k nearest allowed rows, with equal distances in row order.
+    factor: int
+    recall: float | None = None
 
-        The caller gives finite, C-ordered float64 queries as wide as the vectors, and k >= 1. Only a graph reads
-        `effort`, and only a graph may return fewer than qualify.
+
+class SearchTarget(NamedTuple):
+    """How hard to try: a fixed `effort`, or a recall to reach. With neither, the search is exact."""
+
+    effort: int | None = None
+    target_recall: float | None = None
+    drift: Drift | None = None
+
+
+EXACT = SearchTarget()
+
+
+class Demand(NamedTuple):
+    """The k nearest among `allowed` rows. `narrowed` means that a filter, and not only deletion, chose those rows."""
+
+    k: int
+    allowed: int
+    narrowed: bool = False
+    target: SearchTarget = EXACT
+
+
+class Plan(NamedTuple):
+    """How a demand will be met, and what one query will cost. `parameters` are the planning kind's own."""
+
+    strategy: Strategy
+    nanoseconds: float
+    exact: bool
+    effort: int | None = None
+    expected_recall: float | None = None
+    parameters: Any = None
+
+
+class CodedVectors(NamedTuple):
+    """What an index is made over. The 8-bit codes are optional, and only make a scan quicker."""
+
+    vectors: Floats
+    metric: Metric
+    codes: Codes = NO_CODES
+
+
+class Index(ABC):
+    """An index over a fixed set of rows. Every kind can scan them, and its plan says when that is the better way."""
+
+    kind: ClassVar[Strategy]
+    only_scans: ClassVar[bool] = False
+    is_approximate: ClassVar[bool] = False
+    can_extend: ClassVar[bool] = False
+    """Whether `build` takes a `base`."""
+
+    def __init__(self, source: CodedVectors) -> None:
+        self.source = source
+        self.vectors, self.metric, self.codes = source
+        self._plans: dict[Demand, Plan] = {}
+
+    @classmethod
+    @abstractmethod
+    def build(cls, source: CodedVectors, spec: Any, progress: Progress, base: Any = None) -> Self:
+        """`spec` is this kind's settings. `base` is an index of this kind over the first rows, to go on from."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, source: CodedVectors, saved: Saved) -> Self:
+        """From what `save` gave. The arrays may be read-only and mapped from a file."""
+
+    @abstractmethod
+    def save(self) -> Saved:
+        """The kind's own structure. The vectors and their codes are saved apart."""
+
+    @abstractmethod
+    def _plan(self, demand: Demand) -> Plan:
+        """`scan_plan`, or a plan for `search`. It must be a pure function of the demand."""
+
+    @abstractmethod
+    def search(self, queries: Floats, k: int, allowed: Allowed | None, plan: Plan, hidden: Ints = NO_ROWS) -> Found:
+        """The k nearest allowed rows at their true distances, with equal distances in row order.
+
+        The caller gives finite, C-ordered float64 queries as wide as the vectors, and k >= 1. Only an approximate
+        plan may find fewer than qualify. Query i is the stored row `hidden[i]`, unless that is -1, and a kind whose
+        structure would give that row's neighbours away must search as if it had never been added.
         """
+
+    def plan(self, demand: Demand) -> Plan:
+        plan = self._plans.get(demand)
+        if plan is None:
+            if len(self._plans) >= _KEPT_PLANS:
+                self._plans.clear()
+            plan = self._plans[demand] = self._plan(demand)
+        return plan
+
+    def scan_plan(self, demand: Demand) -> Plan:
+        size, width = self.vectors.shape
+        if not self.metric.codes_rank:
+            per_row = self.metric.pair_nanoseconds(width)
+        else:
+            per_row = 2 + width / 40 if len(self.codes.rows) else 8 + width / 5
+        # Rows that are picked from a list take about twice as long as rows that follow each other.
+        rows = demand.allowed * (1 if demand.allowed == size else 2)
+        return Plan(SCAN, rows * per_row + demand.k * (400 + 2 * width), exact=True)
 
     def scan(self, queries: Floats, k: int, allowed: Allowed | None) -> Found:
         """As `search`, by looking at every allowed row."""
+        chosen = NO_ROWS if allowed is None else allowed.rows
+        if len(self.codes.rows) and (len(chosen) or len(self.vectors)) > k * _CODED_ROWS_PER_NEIGHBOR:
+            return scan_codes(self.metric, self.vectors, self.codes, chosen, queries, k)
+        return scan_floats(self.metric, self.vectors, chosen, queries, k)
 
-    def save(self) -> Saved: ...
+    @property
+    def resident_bytes(self) -> int:
+        """The size of the arrays that queries read, whether they are mapped or not."""
+        arrays = (self.vectors, self.codes.rows, self.codes.errors, self.codes.low, *self.save().arrays.values())
+        return sum(array.nbytes for array in arrays)
+
+    def details(self) -> dict[str, Any]:
+        """This kind's own fields of a segment's description."""
+        return {}

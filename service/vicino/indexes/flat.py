@@ -1,46 +1,28 @@
-"""Exact search with no structure. The other indexes build on it, since each must be able to scan."""
+"""Exact search with no structure: every allowed row is looked at."""
 
 from typing import Self
 
-from vicino.arrays import Floats
-from vicino.indexes.base import NO_ROWS, Allowed, Found, Saved
-from vicino.indexes.quantizers.sq8 import NO_CODES, make_codes
-from vicino.kernels.hnsw_search import WalkLimits
-from vicino.kernels.scan import scan_codes, scan_floats
-from vicino.kernels.sq8 import Codes
-from vicino.metrics import Metric
-from vicino.spec import Strategy
-
-# Codes pay only when they rule out most rows.
-_CODED_ROWS_PER_NEIGHBOR = 16
+from vicino.arrays import Floats, Ints
+from vicino.indexes.base import NO_ROWS, SCAN, Allowed, CodedVectors, Demand, Found, Index, Plan, Progress, Saved
 
 
-def saved_codes(saved: Saved) -> Codes:
-    return Codes(saved.arrays["codes"], saved.arrays["code_errors"], saved.arrays["code_low"], saved.facts["code_step"])
-
-
-class FlatIndex:
-    def __init__(self, vectors: Floats, metric: Metric, codes: Codes = NO_CODES) -> None:
-        self.kind: Strategy = "brute"
-        self.vectors, self.metric, self.codes = vectors, metric, codes
+class FlatIndex(Index):
+    kind = SCAN
+    only_scans = True
 
     @classmethod
-    def coded(cls, vectors: Floats, metric: Metric) -> "FlatIndex":
-        return FlatIndex(vectors, metric, make_codes(vectors, metric))
+    def build(cls, source: CodedVectors, spec: object, progress: Progress, base: None = None) -> Self:
+        return cls(source)
 
     @classmethod
-    def load(cls, vectors: Floats, metric: Metric, saved: Saved) -> Self:
-        return cls(vectors, metric, saved_codes(saved))
-
-    def search(self, queries: Floats, k: int, allowed: Allowed | None, effort: WalkLimits) -> Found:
-        return self.scan(queries, k, allowed)
-
-    def scan(self, queries: Floats, k: int, allowed: Allowed | None) -> Found:
-        chosen = NO_ROWS if allowed is None else allowed.rows
-        if len(self.codes.rows) and (len(chosen) or len(self.vectors)) > k * _CODED_ROWS_PER_NEIGHBOR:
-            return scan_codes(self.metric, self.vectors, self.codes, chosen, queries, k)
-        return scan_floats(self.metric, self.vectors, chosen, queries, k)
+    def load(cls, source: CodedVectors, saved: Saved) -> Self:
+        return cls(source)
 
     def save(self) -> Saved:
-        arrays = {"codes": self.codes.rows, "code_errors": self.codes.errors, "code_low": self.codes.low}
-        return Saved(arrays, {"kind": self.kind, "code_step": self.codes.step})
+        return Saved({}, {})
+
+    def _plan(self, demand: Demand) -> Plan:
+        return self.scan_plan(demand)
+
+    def search(self, queries: Floats, k: int, allowed: Allowed | None, plan: Plan, hidden: Ints = NO_ROWS) -> Found:
+        return self.scan(queries, k, allowed)

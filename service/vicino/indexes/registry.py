@@ -1,89 +1,57 @@
-"""Making the index that a dataset's settings ask for, and opening a saved one."""
-
-import time
-
-import numpy as np
+"""Every kind of index, and the way from a dataset's settings or a saved segment to one of them."""
 
 from vicino.arrays import Floats
-from vicino.indexes.base import NO_EFFORT, Index, Progress, Saved
+from vicino.indexes import auto
+from vicino.indexes.base import CodedVectors, Index, Progress, Saved
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.index import HnswIndex
-from vicino.indexes.quantizers.sq8 import sample_of
-from vicino.indexes.trees import TreeIndex
+from vicino.indexes.quantizers.sq8 import make_codes
+from vicino.indexes.trees import BallTreeIndex, KdTreeIndex
+from vicino.kernels.sq8 import Codes
 from vicino.metrics import Metric
-from vicino.spec import AutoSpec, HnswSpec, IndexSpec, TreeSpec
+from vicino.spec import INDEX_SPECS, AutoSpec, IndexSpec
 
-AUTO_EXACT_BELOW = 20_000
-# No walk is quick enough to be worth its errors beside an exact search that takes less than this.
-_QUICK_ENOUGH_SECONDS = 40e-6
-_TREE_TRIAL_ROWS = 20_000
-_TRIAL_QUERIES, _TRIAL_K = 30, 10
-_KINDS: dict[str, type[FlatIndex]] = {
-    "brute": FlatIndex,
-    "kd_tree": TreeIndex,
-    "ball_tree": TreeIndex,
-    "hnsw": HnswIndex,
-}
+_CLASSES: tuple[type[Index], ...] = (
+    FlatIndex,
+    KdTreeIndex,
+    BallTreeIndex,
+    HnswIndex,
+)
+KINDS = {each.kind: each for each in _CLASSES}
 
 
-def load_index(vectors: Floats, metric: Metric, saved: Saved) -> Index:
-    return _KINDS[saved.facts["kind"]].load(vectors, metric, saved)
+def coded(vectors: Floats, metric: Metric) -> CodedVectors:
+    return CodedVectors(vectors, metric, make_codes(vectors, metric))
 
 
-def seconds_per_query(index: Index) -> float:
-    """The CPU time of an exact index on single queries, sampled from its own rows."""
-    queries = sample_of(index.vectors, _TRIAL_QUERIES).astype(np.float64)
-    started = time.thread_time()
-    for query in queries:
-        index.search(query[None], _TRIAL_K, None, NO_EFFORT)
-    return (time.thread_time() - started) / len(queries)
+def only_scans(spec: IndexSpec, rows: int) -> bool:
+    """Whether these settings call for nothing but a scan of this many rows."""
+    return rows < auto.EXACT_BELOW if isinstance(spec, AutoSpec) else KINDS[spec.kind].only_scans
 
 
-def _quickest_exact(flat: FlatIndex) -> Index:
-    if not flat.metric.is_distance:
-        return flat
-    # A tree that is hopeless on a sample is not worth building whole.
-    spec = TreeSpec(kind="kd_tree")
-    sample = FlatIndex.coded(
-        sample_of(flat.vectors, min(_TREE_TRIAL_ROWS, 2**21 // flat.vectors.shape[1])), flat.metric
-    )
-    if seconds_per_query(TreeIndex.build(sample, spec)) > 1.5 * seconds_per_query(sample):
-        return flat
-    return min(flat, TreeIndex.build(flat, spec), key=seconds_per_query)
-
-
-def _quickest(flat: FlatIndex, spec: AutoSpec, progress: Progress) -> Index:
-    """The scan, a tree or a graph, whichever is measured quickest at the target recall."""
-    if len(flat.vectors) < AUTO_EXACT_BELOW:
-        return flat
-    exact = _quickest_exact(flat)
-    exact_seconds = seconds_per_query(exact)
-    if exact_seconds < _QUICK_ENOUGH_SECONDS:
-        return exact
-    graph = _graph(flat, HnswSpec(kind="hnsw"), progress, None)
-    if exact is flat:
-        # A graph can scan as well, and the planner makes that choice for each request's own target.
-        return graph
-    ef = graph.calibration and graph.calibration.ef_for(spec.target_recall, _TRIAL_K)
-    return graph if graph.calibration and ef and graph.calibration.seconds_at(ef) < exact_seconds else exact
-
-
-def _graph(flat: FlatIndex, spec: HnswSpec, progress: Progress, base: Index | None) -> HnswIndex:
-    # Imported here, so that a process that only serves never loads hnswlib.
-    from vicino.indexes.hnsw.build import build_hnsw
-
-    return build_hnsw(flat, spec, progress, base if isinstance(base, HnswIndex) else None)
+def settings_to_match(spec: IndexSpec, index: Index) -> IndexSpec:
+    """The settings for more of an index that was built under `spec`. What `auto` chose then is not chosen again."""
+    return INDEX_SPECS[index.kind].model_validate({"kind": index.kind}) if isinstance(spec, AutoSpec) else spec
 
 
 def build_index(
-    vectors: Floats, metric: Metric, spec: IndexSpec, progress: Progress, base: Index | None = None
+    vectors: Floats, metric: Metric, spec: IndexSpec, progress: Progress = lambda _: None, base: Index | None = None
 ) -> Index:
-    """Index the vectors. `base` is a graph of the first of them, to extend instead of starting anew."""
-    flat = FlatIndex.coded(vectors, metric)
-    if isinstance(spec, TreeSpec):
-        return TreeIndex.build(flat, spec)
-    if isinstance(spec, HnswSpec):
-        return _graph(flat, spec, progress, base)
+    """Index the vectors. `base` is an index of the first of them that `can_extend`."""
+    spec = settings_to_match(spec, base) if base else spec
     if isinstance(spec, AutoSpec):
-        return _quickest(flat, spec, progress) if base is None else _graph(flat, HnswSpec(kind="hnsw"), progress, base)
-    return flat
+        return auto.quickest(coded(vectors, metric), spec, progress)
+    return KINDS[spec.kind].build(coded(vectors, metric), spec, progress, base)
+
+
+def save_index(index: Index) -> Saved:
+    """All of an index but its metric."""
+    own, codes = index.save(), index.codes
+    arrays = {"vectors": index.vectors, "codes": codes.rows, "code_errors": codes.errors, "code_low": codes.low}
+    return Saved(arrays | own.arrays, {"kind": index.kind, "code_step": codes.step} | own.facts)
+
+
+def load_index(saved: Saved, metric: Metric) -> Index:
+    arrays, facts = saved
+    codes = Codes(arrays["codes"], arrays["code_errors"], arrays["code_low"], facts["code_step"])
+    return KINDS[facts["kind"]].load(CodedVectors(arrays["vectors"], metric, codes), saved)

@@ -29,6 +29,7 @@ Filter = Annotated[
 ]
 Ids = Annotated[list[PointId], Field(max_length=limits.MAX_IDS, fail_fast=True)]
 Version = Annotated[int, Field(ge=0, le=limits.MAX_INTEGER)]
+Wait = Annotated[float, Field(ge=0, le=limits.MAX_WAIT_SECONDS)]
 
 
 class Read(Model):

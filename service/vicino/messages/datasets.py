@@ -87,6 +87,7 @@ class SegmentSummary(BaseModel):
 
 class IndexInUse(BaseModel):
     kind: Strategy
+    exact: bool = Field(True, description="False when a segment has an approximate index")
     segments: list[SegmentSummary]
     unindexed: int = Field(description="Points newer than the segments; they are scanned exactly")
 

@@ -62,6 +62,7 @@ class Speed(BaseModel):
 class RecallAtEffort(Speed):
     ef_search: int | None
     strategy: Strategy
+    exact: bool = False
     recall: float
     recall_ci: tuple[float, float] = Field(description="A 95% interval")
     speedup: float

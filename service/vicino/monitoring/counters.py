@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,23 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from vicino.arrays import Floats
+from vicino.catalog.catalog import Catalog
 from vicino.messages.quality import Latency
 from vicino.store.disk.folder import DataFolder, shared_memory
 
-QUERY_OPERATIONS = ("neighbors", "classify", "regress")
-OPERATIONS = (
-    *QUERY_OPERATIONS,
-    *(f"{name}_batch" for name in QUERY_OPERATIONS),
-    *("recommend", "recommend_batch", "upsert", "patch", "delete", "get", "import", "export"),
-    *("recall", "evaluate", "diagnose"),
-)
 BUCKET_SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
 _RECENT = 1_024
 # An operation's numbers: its errors, its timed requests, their seconds, each bucket and one beyond, the recent times.
 _ERRORS, _TIMED, _SECONDS, _BUCKETS = range(4)
 _RING = _BUCKETS + len(BUCKET_SECONDS) + 1
 _STRIDE = _RING + _RECENT
-_OFFSETS = {operation: at * _STRIDE for at, operation in enumerate(OPERATIONS)}
 _STATUSES = 600
 
 
@@ -67,34 +60,43 @@ class Totals(NamedTuple):
 
 
 class RequestCounters:
-    """One dataset's requests in this process. Only the event loop records, so nothing races."""
+    """Each dataset's requests under each of the `names`. Only one thread at a time may record."""
 
-    def __init__(self, cache: Path) -> None:
-        self._numbers = own_numbers(cache, "requests", len(OPERATIONS) * _STRIDE)
+    def __init__(self, catalog: Catalog, names: Sequence[str]) -> None:
+        self._catalog, self._size = catalog, len(names) * _STRIDE
+        self._offsets = {name: at * _STRIDE for at, name in enumerate(names)}
+        self._own: dict[str, memoryview[float]] = {}
 
-    def succeeded(self, operation: str, seconds: float) -> None:
-        numbers, at = self._numbers, _OFFSETS[operation]
+    def record(self, dataset: str, counter: str, seconds: float | None) -> None:
+        """Count a request on a dataset that exists. `seconds` is None for one that failed."""
+        snapshot = self._catalog.state.get(dataset)
+        if snapshot is None:
+            return
+        numbers, at = self._own.get(snapshot.head.uid), self._offsets[counter]
+        if numbers is None:
+            living = {other.head.uid for other in self._catalog.state.snapshots.values()}
+            self._own = {uid: kept for uid, kept in self._own.items() if uid in living}
+            numbers = self._own[snapshot.head.uid] = own_numbers(snapshot.cache.path, "requests", self._size)
+        if seconds is None:
+            numbers[at + _ERRORS] += 1
+            return
         timed = numbers[at + _TIMED]
         numbers[at + _RING + int(timed) % _RECENT] = seconds
         numbers[at + _TIMED] = timed + 1
         numbers[at + _SECONDS] += seconds
         numbers[at + _BUCKETS + bisect_left(BUCKET_SECONDS, seconds)] += 1
 
-    def failed(self, operation: str) -> None:
-        self._numbers[_OFFSETS[operation] + _ERRORS] += 1
-
-
-def totals(cache: Path) -> dict[str, Totals]:
-    workers = list(everyones_numbers(cache, "requests", len(OPERATIONS) * _STRIDE))
-    workers = workers or [np.zeros(len(OPERATIONS) * _STRIDE)]
-    result = {}
-    for operation, at in _OFFSETS.items():
-        sums = np.sum([numbers[at : at + _RING] for numbers in workers], axis=0)
-        recent = [numbers[at + _RING :][: min(_RECENT, int(numbers[at + _TIMED]))] for numbers in workers]
-        result[operation] = Totals(
-            int(sums[_ERRORS]), int(sums[_TIMED]), float(sums[_SECONDS]), sums[_BUCKETS:], np.concatenate(recent)
-        )
-    return result
+    def totals(self, cache: Path) -> dict[str, Totals]:
+        """Of the dataset with this cache folder."""
+        workers = list(everyones_numbers(cache, "requests", self._size)) or [np.zeros(self._size)]
+        result = {}
+        for counter, at in self._offsets.items():
+            sums = np.sum([numbers[at : at + _RING] for numbers in workers], axis=0)
+            recent = [numbers[at + _RING :][: min(_RECENT, int(numbers[at + _TIMED]))] for numbers in workers]
+            result[counter] = Totals(
+                int(sums[_ERRORS]), int(sums[_TIMED]), float(sums[_SECONDS]), sums[_BUCKETS:], np.concatenate(recent)
+            )
+        return result
 
 
 class Refusals:

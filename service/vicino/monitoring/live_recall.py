@@ -47,7 +47,7 @@ class EffortFactor(BaseModel):
 
 
 def target_of(snapshot: Snapshot) -> float | None:
-    return getattr(snapshot.settings.index, "target_recall", None)
+    return snapshot.settings.index.default_target()[1]
 
 
 def effort_of(snapshot: Snapshot) -> EffortFactor:

@@ -2,24 +2,25 @@
 
 import math
 import time
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from vicino.arrays import Floats
 from vicino.errors import InvalidError
+from vicino.indexes.base import EXACT, SearchTarget
 from vicino.indexes.calibration import hits
-from vicino.indexes.planner import EXACT, SearchTarget
+from vicino.indexes.runner import Hits
 from vicino.messages.quality import RecallAtEffort, RecallReport, RecallRequest, Speed
 from vicino.messages.queries import SearchOptions
 from vicino.monitoring.counters import percentiles
-from vicino.search.executor import Hits, aim_for, nearest, search_leave_one_out
+from vicino.search.executor import nearest, search_leave_one_out
 from vicino.search.neighbors import check_total, report_of
 from vicino.search.query_vectors import QueryVectors
-from vicino.search.sampler import WATCHES
+from vicino.search.targets import target_for
 from vicino.snapshot.selection import Selection
 from vicino.snapshot.snapshot import Snapshot
+from vicino.steps import Checkpoint, finish
 
 _DEFAULT_SAMPLE, _ENOUGH_LIVE_QUERIES = 200, 50
 _Z_95 = 1.96
@@ -60,9 +61,7 @@ class _Run(NamedTuple):
         return Speed(latency_ms=percentiles(self.seconds), qps=round(len(self.seconds) / self.seconds.sum(), 1))
 
 
-def _timed(
-    selection: Selection, queries: QueryVectors, k: int, aim: SearchTarget, checkpoint: Callable[[], None]
-) -> _Run:
+def _timed(selection: Selection, queries: QueryVectors, k: int, target: SearchTarget, checkpoint: Checkpoint) -> _Run:
     """One query at a time, as requests would come."""
     results, seconds = [], []
     for item in range(len(queries.vectors)):
@@ -70,9 +69,9 @@ def _timed(
         _, query, own_rows = queries.only(item)
         started = time.perf_counter()
         if own_rows is None:
-            results.append(nearest(selection, query, k, aim))
+            results.append(finish(nearest(selection, query, k, target)))
         else:
-            results.append(search_leave_one_out(selection, query, k, aim, own_rows))
+            results.append(finish(search_leave_one_out(selection, query, k, target, own_rows)))
         seconds.append(time.perf_counter() - started)
     return _Run(results, np.array(seconds))
 
@@ -85,23 +84,19 @@ def _compared(run: _Run, exact: _Run, k: int) -> RecallAtEffort:
         **dict(run.speed),
         ef_search=typical["ef_search"],
         strategy=typical["strategy"],
+        exact=typical["exact"],
         recall=float(recalls.mean()),
         recall_ci=(1.0, 1.0) if typical["exact"] else interval(recalls, k),
         speedup=round(float(exact.seconds.sum() / run.seconds.sum()), 2),
     )
 
 
-def queries_from(snapshot: Snapshot, raw: Floats) -> QueryVectors:
-    return QueryVectors(raw, np.ascontiguousarray(snapshot.searched().space.transform(raw), np.float64))
-
-
 def _queries_for(snapshot: Snapshot, request: RecallRequest) -> tuple[Literal["given", "live", "stored"], QueryVectors]:
     if request.queries is not None:
         return "given", QueryVectors.written(snapshot, request.queries, lambda item: f"queries[{item}]")
-    watch = WATCHES.get(snapshot.head.uid)
-    live = watch.distinct_queries() if watch else []
+    live = snapshot.live_queries.distinct_queries()
     if len(live) >= (request.sample or _ENOUGH_LIVE_QUERIES):
-        return "live", queries_from(snapshot, np.concatenate(live[-(request.sample or _DEFAULT_SAMPLE) :]))
+        return "live", QueryVectors.from_raw(snapshot, np.concatenate(live[-(request.sample or _DEFAULT_SAMPLE) :]))
     rows = snapshot.table.rows_in(snapshot.table.live)
     count = min(request.sample or _DEFAULT_SAMPLE, len(rows))
     return "stored", QueryVectors.stored(
@@ -109,7 +104,7 @@ def _queries_for(snapshot: Snapshot, request: RecallRequest) -> tuple[Literal["g
     )
 
 
-def measure_recall(snapshot: Snapshot, request: RecallRequest, checkpoint: Callable[[], None]) -> RecallReport:
+def measure_recall(snapshot: Snapshot, request: RecallRequest, checkpoint: Checkpoint) -> RecallReport:
     """`checkpoint` is called between queries, and raises to stop the work."""
     selection = snapshot.select(None, request.filter)
     if not selection.count:
@@ -120,13 +115,15 @@ def measure_recall(snapshot: Snapshot, request: RecallRequest, checkpoint: Calla
     exact = _timed(selection, queries, request.k, EXACT, checkpoint)
     results = []
     for ef_search in request.ef_search or (None,):
-        run = _timed(selection, queries, request.k, aim_for(snapshot, SearchOptions(ef_search=ef_search)), checkpoint)
+        run = _timed(
+            selection, queries, request.k, target_for(snapshot, SearchOptions(ef_search=ef_search)), checkpoint
+        )
         results.append(_compared(run, exact, request.k))
         results[-1].ef_search = results[-1].ef_search or ef_search
-    walked = any(result.strategy == "hnsw" for result in results)
+    approximate = not all(result.exact for result in results)
     return RecallReport(
         source=source,
-        note=_STORED_NOTE if source == "stored" and walked else None,
+        note=_STORED_NOTE if source == "stored" and approximate else None,
         k=request.k,
         queries=len(queries.vectors),
         exact=exact.speed,

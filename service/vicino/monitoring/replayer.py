@@ -5,34 +5,36 @@ import threading
 import time
 
 from vicino.catalog.catalog import Catalog
-from vicino.indexes.planner import EXACT, SearchTarget
+from vicino.indexes.base import EXACT, Drift, SearchTarget
 from vicino.monitoring.live_recall import EffortFactor, Ledger, Replayed, effort_of, steer, target_of
-from vicino.monitoring.recall import queries_from, recalls_of
-from vicino.search.executor import asked_aim, drifted, nearest
+from vicino.monitoring.recall import recalls_of
+from vicino.search.executor import nearest
 from vicino.search.neighbors import selection_for
-from vicino.search.sampler import WATCHES, QuerySampler, Sample
-from vicino.snapshot.budget import UNLIMITED
+from vicino.search.query_vectors import QueryVectors
+from vicino.search.targets import asked_target
+from vicino.snapshot.live_queries import LiveQueries, SampledQuery
 from vicino.snapshot.snapshot import Snapshot
+from vicino.steps import finish
 
 _log = logging.getLogger(__name__)
 
 _ROUND_SECONDS, _SAMPLES_A_ROUND = 0.1, 32
 
 
-def _replay(snapshot: Snapshot, sample: Sample, effort: EffortFactor) -> Replayed | None:
+def _replay(snapshot: Snapshot, sample: SampledQuery, effort: EffortFactor) -> Replayed | None:
     """A search is deterministic, so it is run again, not kept. None when nothing is left to compare."""
-    selection = selection_for(snapshot, sample.need, sample.options, UNLIMITED)
+    selection = selection_for(snapshot, sample.need, sample.options)
     own_rows = None if sample.own_id is None else snapshot.table.find([sample.own_id])
     if selection.count <= (own_rows is not None):
         return None
-    query, aim = queries_from(snapshot, sample.raw).vectors, asked_aim(snapshot, sample.options)
-    truth = nearest(selection, query, sample.k, EXACT, own_rows=own_rows).distances
+    query, target = QueryVectors.from_raw(snapshot, sample.raw).vectors, asked_target(snapshot, sample.options)
+    truth = finish(nearest(selection, query, sample.k, EXACT, own_rows)).distances
 
     def recall_at(factor: int) -> float:
-        found = nearest(selection, query, sample.k, drifted(aim, factor), own_rows=own_rows)
-        return float(recalls_of(found.distances, truth)[0])
+        raised = target._replace(drift=Drift(factor)) if factor > 1 else target
+        return float(recalls_of(finish(nearest(selection, query, sample.k, raised, own_rows)).distances, truth)[0])
 
-    at_target = aim != EXACT and aim == SearchTarget(None, target_of(snapshot))
+    at_target = target != EXACT and target == SearchTarget(None, target_of(snapshot))
     replayed = Replayed(effort.key, effort.era if at_target else -1, sample.k, recall_at(effort.factor))
     if at_target and effort.factor > 1:
         return replayed._replace(at_half_effort=recall_at(effort.factor // 2))
@@ -43,6 +45,7 @@ class Replayer:
     def __init__(self, catalog: Catalog, share: float) -> None:
         self._catalog, self._share = catalog, share
         self._stopped, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
+        self._watched: dict[str, tuple[str, LiveQueries]] = {}
         self._ledgers: dict[str, Ledger] = {}
         # Dropped whenever there is a new replay to steer by.
         self._efforts: dict[str, EffortFactor] = {}
@@ -60,9 +63,9 @@ class Replayer:
     def _run(self) -> None:
         last_problem = None
         while not self._stopped.wait(_ROUND_SECONDS):
-            for uid, name in self._watch_graphs().items():
+            for uid, (name, live) in self._approximate_datasets().items():
                 try:
-                    self._serve(uid, name)
+                    self._serve(uid, name, live)
                 except Exception as error:
                     if str(error) != last_problem:
                         _log.warning("live recall of %s is held up: %s", name, error)
@@ -75,41 +78,41 @@ class Replayer:
         self._paid_seconds += spent
         self._stopped.wait(min(spent * (1 / self._share - 1), threading.TIMEOUT_MAX))
 
-    def _watch_graphs(self) -> dict[str, str]:
-        names = {
-            snapshot.head.uid: name
+    def _approximate_datasets(self) -> dict[str, tuple[str, LiveQueries]]:
+        """By uid. A dataset that is no longer among them is forgotten, and its queries are no longer sampled."""
+        watched = {
+            snapshot.head.uid: (name, snapshot.live_queries)
             for name, snapshot in self._catalog.state.snapshots.items()
-            if any(segment.data.index.kind == "hnsw" for segment in snapshot.segment_set.segments)
+            if snapshot.segment_set.is_approximate
         }
-        for uid in WATCHES.keys() - names:
-            del WATCHES[uid]
+        for uid in self._watched.keys() - watched:
+            self._watched[uid][1].reset()
             self._ledgers.pop(uid, None)
             self._efforts.pop(uid, None)
-        for uid in names.keys() - WATCHES.keys():
-            WATCHES[uid] = QuerySampler()
-        return names
+        self._watched = watched
+        return watched
 
-    def _step(self, uid: str, name: str, sample: Sample | None) -> None:
+    def _step(self, uid: str, name: str, sample: SampledQuery | None) -> None:
         """Replay one sample, or without one take up the shared effort. No snapshot outlives the call."""
-        snapshot, watch = self._catalog.state.snapshots.get(name), WATCHES[uid]
+        snapshot = self._catalog.state.snapshots.get(name)
         if snapshot is None or snapshot.head.uid != uid:
             return
         effort = effort_of(snapshot)
         if sample is None:
             if effort != self._efforts.get(uid) or effort.factor > 1:
-                self._efforts[uid], watch.recall = steer(snapshot, self._catalog.folder)
-                watch.factor = self._efforts[uid].factor
+                effort, recall = steer(snapshot, self._catalog.folder)
+                self._efforts[uid] = effort
+                snapshot.live_queries.drift = Drift(effort.factor, recall) if effort.factor > 1 else None
         elif replayed := _replay(snapshot, sample, effort):
             if uid not in self._ledgers:
                 self._ledgers[uid] = Ledger(snapshot.cache.path)
             self._ledgers[uid].add(replayed)
             self._efforts.pop(uid, None)
 
-    def _serve(self, uid: str, name: str) -> None:
-        watch = WATCHES[uid]
-        watch.room = 0
-        while watch.pending and not self._stopped.is_set():
-            self._step(uid, name, watch.pending.popleft())
+    def _serve(self, uid: str, name: str, live: LiveQueries) -> None:
+        live.room = 0
+        while live.pending and not self._stopped.is_set():
+            self._step(uid, name, live.pending.popleft())
             self._rest()
-        watch.room = _SAMPLES_A_ROUND
+        live.room = _SAMPLES_A_ROUND
         self._step(uid, name, None)

@@ -7,23 +7,23 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from vicino.builds.status import build_status
-from vicino.catalog.catalog import Catalog, State
+from vicino.catalog.catalog import State
 from vicino.messages.quality import OperationStats, Stats
-from vicino.monitoring.counters import BUCKET_SECONDS, QUERY_OPERATIONS, Refusals, percentiles, totals
+from vicino.monitoring.counters import BUCKET_SECONDS, Refusals, RequestCounters, percentiles
 from vicino.monitoring.live_recall import live_recall
 from vicino.snapshot.memory import memory_bytes, stored_bytes
 from vicino.snapshot.snapshot import Snapshot
 
 
-def stats_of(_catalog: Catalog, snapshot: Snapshot) -> Stats:
+def stats_of(snapshot: Snapshot, counters: RequestCounters, always_listed: list[str]) -> Stats:
     operations = {
         operation: OperationStats(
             count=total.timed + total.errors,
             errors=total.errors,
             latency_ms=percentiles(total.recent) if total.timed else None,
         )
-        for operation, total in totals(snapshot.cache.path).items()
-        if total.timed or total.errors or operation in QUERY_OPERATIONS
+        for operation, total in counters.totals(snapshot.cache.path).items()
+        if total.timed or total.errors or operation in always_listed
     }
     disk_bytes = snapshot.cache.bytes_used() + stored_bytes(snapshot)
     return Stats(
@@ -34,14 +34,14 @@ def stats_of(_catalog: Catalog, snapshot: Snapshot) -> Stats:
     )
 
 
-def _request_metrics(state: State) -> Iterator[Metric]:
+def _request_metrics(state: State, counters: RequestCounters) -> Iterator[Metric]:
     labels = ["dataset", "operation"]
     requests = CounterMetricFamily("vicino_requests", "Requests, failed ones included.", labels=labels)
     errors = CounterMetricFamily("vicino_request_errors", "Requests that got an error.", labels=labels)
     seconds = HistogramMetricFamily("vicino_request_seconds", "Time to answer a request that succeeded.", labels=labels)
     bounds = [*map(str, BUCKET_SECONDS), "+Inf"]
     for name, snapshot in state.snapshots.items():
-        for operation, total in totals(snapshot.cache.path).items():
+        for operation, total in counters.totals(snapshot.cache.path).items():
             if total.timed or total.errors:
                 requests.add_metric([name, operation], total.timed + total.errors)
                 errors.add_metric([name, operation], total.errors)
@@ -87,8 +87,8 @@ def _recall_metrics(state: State) -> Iterator[Metric]:
 
 
 class Metrics(Collector):
-    def __init__(self, state: State, refusals: Refusals, store_is_up: bool) -> None:
-        self._state, self._refusals, self._store_is_up = state, refusals, store_is_up
+    def __init__(self, state: State, counters: RequestCounters, refusals: Refusals, store_is_up: bool) -> None:
+        self._state, self._counters, self._refusals, self._store_is_up = state, counters, refusals, store_is_up
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("vicino_version", "The store version that answers here.", self._state.stamp.version)
@@ -97,6 +97,6 @@ class Metrics(Collector):
         for status, count in self._refusals.totals().items():
             refusals.add_metric([str(status)], count)
         yield refusals
-        yield from _request_metrics(self._state)
+        yield from _request_metrics(self._state, self._counters)
         yield from _dataset_metrics(self._state)
         yield from _recall_metrics(self._state)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import orjson
@@ -12,12 +13,13 @@ from vicino.errors import InvalidError, NotFoundError
 from vicino.features.parse import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.search.neighbors import check_total
-from vicino.search.query_vectors import QueryVectors, queries_of, query_of
-from vicino.snapshot.budget import Budget
+from vicino.search.query_vectors import QueryVectors, count_of, queries_of, query_of, vectors_nanoseconds
 from vicino.snapshot.points import Rendered, check_returned_values
 from vicino.snapshot.snapshot import Snapshot
+from vicino.steps import Steps
 
-Task = Callable[[Snapshot, QueryVectors, Any, Budget], list[Rendered]]
+Answerer = Callable[[Snapshot, QueryVectors, Any], Steps[list[Rendered]]]
+"""`neighbors`, `classify` or `regress`."""
 _QueryT = TypeVar("_QueryT", bound=SearchOptions)
 _EFFORTS = {"exact", "ef_search", "target_recall"}
 _REQUEST_NANOSECONDS = 30_000
@@ -32,31 +34,33 @@ def stamped(answers: list[Rendered], state: State, started: float) -> list[Rende
     return answers
 
 
-def answer_one(task: Task, state: State, name: str, request: OneQuery, budget: Budget) -> Rendered:
-    started, snapshot = time.perf_counter(), state.snapshot(name)
-    return stamped(task(snapshot, query_of(snapshot, request, budget), request, budget), state, started)[0]
+def _answer_alone(answerer: Answerer, snapshot: Snapshot, request: OneQuery) -> Steps[Rendered]:
+    yield vectors_nanoseconds(snapshot, 1)
+    return (yield from answerer(snapshot, query_of(snapshot, request), request))[0]
+
+
+def answer_one(answerer: Answerer, state: State, name: str, request: OneQuery) -> Steps[Rendered]:
+    started = time.perf_counter()
+    return stamped([(yield from _answer_alone(answerer, state.snapshot(name), request))], state, started)[0]
 
 
 def answer_alike(
-    task: Task, state: State, name: str, options: OneQuery, vectors: list[WrittenVector], budget: Budget
-) -> list[Rendered]:
+    answerer: Answerer, state: State, name: str, options: OneQuery, vectors: list[WrittenVector]
+) -> Steps[list[Rendered]]:
     """What `answer_one` gives for each vector, under the same options."""
     started, snapshot = time.perf_counter(), state.snapshot(name)
+    yield vectors_nanoseconds(snapshot, len(vectors))
     return stamped(
-        task(snapshot, QueryVectors.written(snapshot, vectors, str, budget), options, budget), state, started
+        (yield from answerer(snapshot, QueryVectors.written(snapshot, vectors, str), options)), state, started
     )
 
 
 def each_of(
-    snapshot: Snapshot,
-    batch: SearchOptions,
-    queries: list[_QueryT],
-    answer: Callable[[_QueryT], Rendered],
-    budget: Budget,
-) -> list[Rendered]:
+    snapshot: Snapshot, batch: SearchOptions, queries: list[_QueryT], answer: Callable[[_QueryT], Steps[Rendered]]
+) -> Steps[list[Rendered]]:
     """Answer whole requests, which take the batch's options where they give none. An error names its item."""
     shared = {name: getattr(batch, name) for name in batch.model_fields_set - {"queries", "vectors", "features", "ids"}}
-    budget.spend(len(queries) * _REQUEST_NANOSECONDS)
+    yield len(queries) * _REQUEST_NANOSECONDS
     check_total(sum(query.k or batch.k or snapshot.settings.defaults.k for query in queries))
     answers, listed, with_vectors, metadata_bytes = [], 0, 0, 0
     for item, query in enumerate(queries):
@@ -64,7 +68,7 @@ def each_of(
         if inherited := {name: value for name, value in shared.items() if name not in given}:
             query = query.model_copy(update=inherited)
         try:
-            answers.append(answer(query))
+            answers.append((yield from answer(query)))
         except (InvalidError, NotFoundError) as error:
             raise type(error)(f"queries[{item}]: {error.detail}") from None
         count = len(answers[-1].get("neighbors", ()))
@@ -80,17 +84,12 @@ def each_of(
     return answers
 
 
-def answer_many(task: Task, state: State, name: str, request: ManyQueries, budget: Budget) -> Rendered:
+def answer_many(answerer: Answerer, state: State, name: str, request: ManyQueries) -> Steps[Rendered]:
     started, snapshot = time.perf_counter(), state.snapshot(name)
     queries: list[OneQuery] | None = getattr(request, "queries", None)
     if queries is None:
-        answers = task(snapshot, queries_of(snapshot, request, budget), request, budget)
+        yield vectors_nanoseconds(snapshot, count_of(request))
+        answers = yield from answerer(snapshot, queries_of(snapshot, request), request)
     else:
-        answers = each_of(
-            snapshot,
-            request,
-            queries,
-            lambda query: task(snapshot, query_of(snapshot, query, budget), query, budget)[0],
-            budget,
-        )
+        answers = yield from each_of(snapshot, request, queries, partial(_answer_alone, answerer, snapshot))
     return {"results": stamped(answers, state, started)}

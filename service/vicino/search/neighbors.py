@@ -1,32 +1,42 @@
 """From a request's options to each query's neighbours, and to their form in a reply."""
 
+import random
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicino import limits
-from vicino.arrays import Ints
+from vicino.arrays import Floats, Ints
 from vicino.errors import InvalidError
-from vicino.indexes.planner import EXACT, SearchTarget
-from vicino.messages.queries import SearchOptions
-from vicino.search.executor import Hits, aim_for, nearest
+from vicino.indexes.base import EXACT, SearchTarget
+from vicino.indexes.runner import Hits
+from vicino.messages.queries import RegressOptions, SearchOptions
+from vicino.search.executor import SCANNED, nearest
 from vicino.search.query_vectors import QueryVectors
-from vicino.search.sampler import WATCHES
-from vicino.snapshot.budget import Budget
+from vicino.search.targets import target_for
+from vicino.search.votes import Voters, even_bounds
+from vicino.snapshot.live_queries import Need, SampledQuery
 from vicino.snapshot.points import Rendered, add_attributes, add_values
 from vicino.snapshot.selection import Selection
-from vicino.snapshot.snapshot import Need, Snapshot
+from vicino.snapshot.snapshot import Snapshot
+from vicino.steps import Steps
 
 _FIRST_K_FOR_RADIUS, _WIDENING = 32, 8
-_RENDER_NANOSECONDS = 400
+# For each excluded id, each neighbour of an answer, and each value of a returned vector.
+_EXCLUSION_NANOSECONDS, _NEIGHBOR_NANOSECONDS, _VALUE_NANOSECONDS = 200, 400, 100
+_REPLAYED_OPTIONS = ("ef_search", "target_recall", "filter", "exclude")
 
 
 class Neighborhoods(NamedTuple):
-    """Every query's neighbours end to end: query i has `spans[i]`. `answers[i]` starts as its `search` report."""
+    """Every query's neighbours end to end: query i has those from `bounds[i]` up to `bounds[i + 1]`.
+
+    `answers[i]` starts as that query's `search` report, and each task adds its own fields.
+    """
 
     rows: Ints
-    distances: list[float]
-    spans: list[slice]
+    distances: Floats
+    bounds: Ints
     answers: list[Rendered]
 
 
@@ -37,95 +47,120 @@ def check_total(neighbors: int) -> None:
         )
 
 
-def selection_for(snapshot: Snapshot, need: Need, options: SearchOptions, budget: Budget) -> Selection:
-    selection = snapshot.select(need, options.filter, budget)
-    if not options.exclude:
-        return selection
-    budget.spend(200 * len(options.exclude))
-    return selection.without(snapshot.table.find(options.exclude))
+def selection_nanoseconds(snapshot: Snapshot, need: Need, options: SearchOptions) -> float:
+    return snapshot.select_nanoseconds(need, options.filter) + _EXCLUSION_NANOSECONDS * len(options.exclude or ())
+
+
+def selection_for(snapshot: Snapshot, need: Need, options: SearchOptions) -> Selection:
+    selection = snapshot.select(need, options.filter)
+    return selection.without(snapshot.table.find(options.exclude)) if options.exclude else selection
 
 
 def report_of(hits: Hits, query: int) -> dict[str, Any]:
     """The `search` of a reply, but for the version and the time."""
-    if hits.strategy != "hnsw":
-        return {"strategy": hits.strategy, "exact": True, "ef_search": None, "expected_recall": None}
-    if hits.scanned is not None and hits.scanned[query]:
-        return {"strategy": "brute", "exact": True, "ef_search": None, "expected_recall": None}
-    return {"strategy": "hnsw", "exact": False, "ef_search": hits.ef_search, "expected_recall": hits.expected_recall}
+    plan = SCANNED if hits.scanned is not None and hits.scanned[query] else hits.plan
+    return {
+        "strategy": plan.strategy,
+        "exact": plan.exact,
+        "ef_search": plan.effort,
+        "expected_recall": plan.expected_recall,
+    }
 
 
-def _k_nearest(
-    selection: Selection, queries: QueryVectors, k: int, radius: float | None, aim: SearchTarget, budget: Budget
-) -> Neighborhoods:
-    count = len(queries.vectors)
-    check_total(count * k)
-    hits = nearest(selection, queries.vectors, k, aim, budget, queries.own_rows)
-    answers = [{"search": report_of(hits, query)} for query in range(count)]
-    if radius is None and queries.own_rows is None:
-        width = hits.rows.shape[1]
-        spans = [slice(query * width, (query + 1) * width) for query in range(count)]
-        return Neighborhoods(hits.rows.ravel(), hits.distances.ravel().tolist(), spans, answers)
+def _within(hits: Hits, radius: float | None, may_be_short: bool) -> Neighborhoods:
+    answers = [{"search": report_of(hits, query)} for query in range(len(hits.rows))]
+    if radius is None and not may_be_short:
+        return Neighborhoods(hits.rows.ravel(), hits.distances.ravel(), even_bounds(*hits.rows.shape), answers)
     kept = (hits.rows >= 0) & (hits.distances <= (np.inf if radius is None else radius))
-    ends = kept.sum(axis=1).cumsum().tolist()
-    return Neighborhoods(hits.rows[kept], hits.distances[kept].tolist(), list(map(slice, [0, *ends], ends)), answers)
+    return Neighborhoods(hits.rows[kept], hits.distances[kept], np.append(0, kept.sum(axis=1).cumsum()), answers)
 
 
 def _all_within(
-    selection: Selection, queries: QueryVectors, radius: float, aim: SearchTarget, budget: Budget
-) -> Neighborhoods:
-    """Search deeper until the radius is passed, or k's limit is."""
-    rows, found = [np.empty(0, np.int32)], Neighborhoods(np.empty(0, np.int32), [], [], [])
-    for query in range(len(queries.vectors)):
-        k = _FIRST_K_FOR_RADIUS
-        while (
-            len((one := _k_nearest(selection, queries.only(query), k, radius, aim, budget)).rows) == k <= limits.MAX_K
-        ):
+    selection: Selection, queries: QueryVectors, radius: float, target: SearchTarget
+) -> Steps[Neighborhoods]:
+    """Search deeper until the radius is passed, or the limit on k is."""
+    distances: list[Floats] = [np.empty(0)]
+    rows, bounds, answers = [np.empty(0, np.int32)], [0], []
+    for item in range(len(queries.vectors)):
+        query, k = queries.only(item), _FIRST_K_FOR_RADIUS
+        while True:
+            hits = yield from nearest(selection, query.vectors, k, target, query.own_rows)
+            found = _within(hits, radius, may_be_short=True)
+            if len(found.rows) < k or k > limits.MAX_K:
+                break
             k = min(k * _WIDENING, limits.MAX_K + 1)
-        start = len(found.distances)
-        rows.append(one.rows[: limits.MAX_K])
-        found.distances.extend(one.distances[: limits.MAX_K])
-        found.spans.append(slice(start, len(found.distances)))
-        found.answers.append(one.answers[0] | {"truncated": len(one.rows) > limits.MAX_K})
-        check_total(len(found.distances))
-    return found._replace(rows=np.concatenate(rows))
+        rows.append(found.rows[: limits.MAX_K])
+        distances.append(found.distances[: limits.MAX_K])
+        bounds.append(bounds[-1] + len(rows[-1]))
+        answers.append(found.answers[0] | {"truncated": len(found.rows) > limits.MAX_K})
+        check_total(bounds[-1])
+    return Neighborhoods(np.concatenate(rows), np.concatenate(distances), np.array(bounds), answers)
 
 
-def check_radius(selection: Selection, radius: float | None) -> None:
-    if radius is not None and radius < 0 and selection.segment_set.space.metric.is_distance:
+def check_radius(snapshot: Snapshot, radius: float | None) -> None:
+    if radius is not None and radius < 0 and snapshot.searched().space.metric.is_distance:
         raise InvalidError(f"radius: got {radius}; expected at least 0, since only dot has negative distances")
 
 
-def find(
-    snapshot: Snapshot, need: Need, queries: QueryVectors, options: SearchOptions, budget: Budget
-) -> Neighborhoods:
-    selection, aim, radius = selection_for(snapshot, need, options, budget), aim_for(snapshot, options), options.radius
-    check_radius(selection, radius)
+def _sample_for_live_recall(
+    snapshot: Snapshot, need: Need, queries: QueryVectors, k: int, options: SearchOptions
+) -> None:
+    kept = SearchOptions.model_construct(**{name: getattr(options, name) for name in _REPLAYED_OPTIONS})
+    live, count, own_rows = snapshot.live_queries, len(queries.raw), queries.own_rows
+    for item in random.sample(range(count), max(0, min(count, live.room))):
+        own_id = None if own_rows is None else snapshot.table.ids.of_rows(own_rows[item : item + 1])[0]
+        live.add(SampledQuery(queries.raw[item : item + 1].copy(), own_id, need, k, kept))
+
+
+def find(snapshot: Snapshot, need: Need, queries: QueryVectors, options: SearchOptions) -> Steps[Neighborhoods]:
+    if cost := selection_nanoseconds(snapshot, need, options):
+        yield cost
+    selection, target, radius = selection_for(snapshot, need, options), target_for(snapshot, options), options.radius
+    check_radius(snapshot, radius)
     k = options.k or snapshot.settings.defaults.k
     if radius is not None and options.k is None:
-        found = _all_within(selection, queries, radius, aim, budget)
+        found = yield from _all_within(selection, queries, radius, target)
     else:
-        found = _k_nearest(selection, queries, k, radius, aim, budget)
-    budget.spend(len(found.rows) * _RENDER_NANOSECONDS)
-    watch = WATCHES.get(snapshot.head.uid)
-    if watch is not None and watch.room > 0 and radius is None and aim != EXACT:
-        watch.take(snapshot, need, queries, k, options)
+        check_total(len(queries.vectors) * k)
+        hits = yield from nearest(selection, queries.vectors, k, target, queries.own_rows)
+        found = _within(hits, radius, may_be_short=queries.own_rows is not None)
+    if snapshot.live_queries.room > 0 and radius is None and target != EXACT:
+        _sample_for_live_recall(snapshot, need, queries, k, options)
+    yield answer_nanoseconds(snapshot, len(found.rows), options)
     return found
 
 
-def list_neighbors(snapshot: Snapshot, found: Neighborhoods, options: SearchOptions, budget: Budget) -> None:
+def answer_nanoseconds(snapshot: Snapshot, neighbors: int, options: SearchOptions) -> float:
+    """What it takes to turn this many neighbours into answers."""
+    values = snapshot.settings.dim or 0 if options.include and "vector" in options.include else 0
+    return neighbors * (_NEIGHBOR_NANOSECONDS + values * _VALUE_NANOSECONDS)
+
+
+def voters_of(snapshot: Snapshot, found: Neighborhoods, options: RegressOptions) -> Voters:
+    """The neighbours, weighted as the request or else the dataset says."""
+    weighting, space = options.weights or snapshot.settings.defaults.weights, snapshot.searched().space
+    if weighting == "distance" and not space.metric.is_distance:
+        if options.weights:
+            name = space.settings.metric
+            raise InvalidError(f"weights: {name} is not a distance, so it cannot weight the neighbours; use uniform")
+        # The default belongs to new settings, whose build has yet to replace this metric.
+        weighting = "uniform"
+    return Voters.weighted(found.distances, found.bounds, weighting)
+
+
+def list_neighbors(snapshot: Snapshot, found: Neighborhoods, options: SearchOptions) -> None:
     """Put `neighbors` into each answer."""
     include = options.include or ()
-    ids = snapshot.table.ids.of_rows(found.rows)
-    points = [{"id": point_id, "distance": distance} for point_id, distance in zip(ids, found.distances, strict=True)]
+    ids, distances = snapshot.table.ids.of_rows(found.rows), found.distances.tolist()
+    points = [{"id": point_id, "distance": distance} for point_id, distance in zip(ids, distances, strict=True)]
     add_attributes(snapshot, found.rows, points, "metadata" in include)
     if "vector" in include:
-        budget.spend(len(points) * 100 * (snapshot.settings.dim or 0))
         add_values(snapshot, found.rows, points, vector_too=True)
-    for answer, span in zip(found.answers, found.spans, strict=True):
-        answer["neighbors"] = points[span]
+    for answer, (start, stop) in zip(found.answers, pairwise(found.bounds.tolist()), strict=True):
+        answer["neighbors"] = points[start:stop]
 
 
-def neighbors(snapshot: Snapshot, queries: QueryVectors, options: SearchOptions, budget: Budget) -> list[Rendered]:
-    found = find(snapshot, None, queries, options, budget)
-    list_neighbors(snapshot, found, options, budget)
+def neighbors(snapshot: Snapshot, queries: QueryVectors, options: SearchOptions) -> Steps[list[Rendered]]:
+    found = yield from find(snapshot, None, queries, options)
+    list_neighbors(snapshot, found, options)
     return found.answers

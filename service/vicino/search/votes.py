@@ -1,29 +1,46 @@
-"""How much each neighbour counts in a prediction."""
+"""From neighbours to a prediction. The query routes, evaluation and the estimators all predict through this."""
 
-from vicino.errors import InvalidError
-from vicino.messages.queries import RegressOptions
-from vicino.snapshot.budget import Budget
-from vicino.snapshot.snapshot import Snapshot
+from typing import NamedTuple
+
+import numpy as np
+
+from vicino.arrays import Bools, Floats, Ints
+from vicino.kernels.votes import count_votes, inverse_distances, weighted_means
 from vicino.spec import Weights
 
-# Below this, 1 / distance times a target could overflow.
-_AS_GOOD_AS_ZERO = 1e-200
+_ALL = np.array([np.iinfo(np.int64).max])
 
 
-def weighting_for(snapshot: Snapshot, options: RegressOptions, budget: Budget) -> Weights:
-    weighting = options.weights or snapshot.settings.defaults.weights
-    if weighting == "distance" and not snapshot.searched(budget).space.metric.is_distance:
-        if options.weights is None:
-            # The default belongs to new settings whose build has yet to replace dot.
-            return "uniform"
-        raise InvalidError("weights: dot is not a distance, so it cannot weight the neighbours; use uniform")
-    return weighting
+class Vote(NamedTuple):
+    """See `kernels.votes.count_votes`."""
+
+    winners: Ints
+    tied: Bools
+    shares: Floats
 
 
-def weights_of(distances: list[float], weighting: Weights) -> list[float]:
-    """`distances` is ascending and not empty. Neighbours at distance 0 take all the weight."""
-    if weighting == "uniform":
-        return [1.0] * len(distances)
-    if distances[0] < _AS_GOOD_AS_ZERO:
-        return [float(distance < _AS_GOOD_AS_ZERO) for distance in distances]
-    return [1 / distance for distance in distances]
+class Voters(NamedTuple):
+    """Every query's neighbours end to end, nearest first: query i has those from `bounds[i]` up to `bounds[i + 1]`.
+
+    A result has a row for each of the rising `ks`, and by default one row, from all the neighbours.
+    """
+
+    weights: Floats
+    bounds: Ints
+
+    @classmethod
+    def weighted(cls, distances: Floats, bounds: Ints, weighting: Weights) -> "Voters":
+        return cls(np.ones(len(distances)) if weighting == "uniform" else inverse_distances(distances, bounds), bounds)
+
+    def vote(self, classes: Ints, class_count: int, ks: Ints = _ALL, nearest_wins: bool = False) -> Vote:
+        """`classes` has each neighbour's, as a position among the sorted labels."""
+        return Vote(*count_votes(classes, self.weights, self.bounds, class_count, ks, nearest_wins))
+
+    def means(self, targets: Floats, ks: Ints = _ALL) -> tuple[Floats, Floats]:
+        """The means, and each query's standard deviation at the largest k."""
+        return weighted_means(targets, self.weights, self.bounds, ks)
+
+
+def even_bounds(queries: int, k: int) -> Ints:
+    """The bounds of queries that have k neighbours each."""
+    return np.arange(0, queries * k + 1, k) if k else np.zeros(queries + 1, np.int64)

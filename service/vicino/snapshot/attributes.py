@@ -3,6 +3,7 @@
 A patch appends a record, so a filter's mask is brought up to date by looking at the new records alone.
 """
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
@@ -17,13 +18,15 @@ from vicino.arrays import Bits, Bools, Growing, Ints
 from vicino.filters.columns import Column, read_step
 from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import NO_BITS, from_bools, with_bits
-from vicino.snapshot.budget import UNLIMITED, Budget
 from vicino.store.records import Attributes
 
 # One filter's columns must all fit, or each write would have it read them afresh.
 _KEPT_COLUMNS = limits.MAX_FILTER_CONDITIONS + 64
 _KEPT_FILTERS, _FILTER_BYTES_PER_SLOT = 128, 1 << 16
-_READ_NANOSECONDS, _PARSE_NANOSECONDS, _FILTER_BYTE_NANOSECONDS, _MATCH_NANOSECONDS = 2_000, 8, 150, 2
+# Reading one field of a record, parsing one byte of metadata, and one comparison.
+_READ_NANOSECONDS, _PARSE_NANOSECONDS, _MATCH_NANOSECONDS = 2_000, 8, 2
+# An estimate must itself be quick. Beyond these sizes the work takes over a millisecond anyway.
+_MOST_RECORDS_WEIGHED, _MOST_FILTER_BYTES_PARSED = 500, 6_000
 _KeyT = TypeVar("_KeyT")
 _ValueT = TypeVar("_ValueT")
 
@@ -45,6 +48,9 @@ class _Recent(Generic[_KeyT, _ValueT]):
             while self._free < 0:
                 self._free += self._slots_of(self._values.popitem(last=False)[0])
         return value
+
+    def __contains__(self, key: _KeyT) -> bool:
+        return key in self._values
 
     def values(self) -> list[_ValueT]:
         with self._lock:
@@ -134,19 +140,28 @@ class AttributeLog:
         """It may have yet to read some of the records."""
         return self.columns.get(path, lambda: Column(path))
 
-    def _columns_of(self, paths: Iterable[str], budget: Budget) -> dict[str, Column]:
+    def _columns_of(self, paths: Iterable[str]) -> dict[str, Column]:
         columns = {path: self.column_as_it_is(path) for path in paths}
         if behind := [column for column in columns.values() if column.covered < len(self)]:
-            records, start = self.records, min(column.covered for column in behind)
-            budget.spend((len(self) - start) * len(behind) * _READ_NANOSECONDS)
-            if budget is not UNLIMITED:
-                budget.spend(sum(len(text or b"") for text in records.metadata[start:]) * _PARSE_NANOSECONDS)
+            records = self.records
             while read_step(behind, records):
                 pass
         return columns
 
-    def column(self, path: str, budget: Budget = UNLIMITED) -> Column:
-        return self._columns_of([path], budget)[path]
+    def column(self, path: str) -> Column:
+        return self._columns_of([path])[path]
+
+    def columns_nanoseconds(self, paths: Iterable[str]) -> float:
+        """What it would take to bring these fields' columns up to date."""
+        behind = [covered for path in paths if (covered := self.column_as_it_is(path).covered) < len(self)]
+        if not behind:
+            return 0
+        texts = self.metadata.values[min(behind) :]
+        if len(texts) > _MOST_RECORDS_WEIGHED:
+            return math.inf
+        return (
+            len(texts) * len(behind) * _READ_NANOSECONDS + sum(len(text or b"") for text in texts) * _PARSE_NANOSECONDS
+        )
 
     def _assigned(self, bits: Bits, start: int, matches: Bools) -> Bits:
         """`bits` with the answers of the records from `start` on."""
@@ -158,19 +173,27 @@ class AttributeLog:
             )
         return with_bits(bits, len(self.newest.values), self.rows.values[start:], matches)
 
-    def matching(self, key: bytes, document: object, budget: Budget) -> Bits:
+    def _known(self, key: bytes, document: object) -> tuple[_KnownFilter, int, Bits]:
+        """The parsed filter, and its newest mask that this log can go on from: the records it covers, and its bits."""
+        known = self.filters.get(key, lambda: _KnownFilter(ParsedFilter(document)))
+        return known, *next((mask for mask in known.masks if mask[0] <= len(self)), (0, NO_BITS))
+
+    def matching_nanoseconds(self, key: bytes, document: object) -> float:
+        """What `matching` would take. A small filter is parsed to find out, and stays parsed."""
+        if len(key) > _MOST_FILTER_BYTES_PARSED and key not in self.filters:
+            return math.inf
+        known, start, _ = self._known(key, document)
+        if start == len(self):
+            return 0
+        comparisons = (len(self) - start + 2_000) * known.parsed.size
+        return self.columns_nanoseconds(known.parsed.paths) + comparisons * _MATCH_NANOSECONDS
+
+    def matching(self, key: bytes, document: object) -> Bits:
         """The rows, dead or live, whose current record passes the filter. `key` is the filter's JSON."""
-
-        def parse() -> _KnownFilter:
-            budget.spend(len(key) * _FILTER_BYTE_NANOSECONDS)
-            return _KnownFilter(ParsedFilter(document))
-
-        known = self.filters.get(key, parse)
-        start, bits = next((mask for mask in known.masks if mask[0] <= len(self)), (0, NO_BITS))
+        known, start, bits = self._known(key, document)
         if start == len(self):
             return bits
-        columns = self._columns_of(known.parsed.paths, budget)
-        budget.spend((len(self) - start + 2_000) * known.parsed.size * _MATCH_NANOSECONDS)
+        columns = self._columns_of(known.parsed.paths)
         bits = self._assigned(bits, start, known.parsed.condition.matches(columns, start, len(self)))
         known.masks = sorted([*known.masks, (len(self), bits)], key=lambda mask: -mask[0])[:2]
         return bits

@@ -6,10 +6,12 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints, row_slices
 from vicino.kernels.bits import as_bools, count_bits, list_bits
-from vicino.snapshot.budget import Budget
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment
 from vicino.snapshot.snapshot import Snapshot
+from vicino.steps import Steps
+
+_VALUE_NANOSECONDS = 10
 
 
 class _Extent(NamedTuple):
@@ -34,27 +36,24 @@ def _measure(segment: Segment, table: RowTable, count: int) -> _Extent:
     return _Extent(bounds[0], -bounds[1], np.unique(setters), count)
 
 
-def _extent_of(segment: Segment, table: RowTable, count: int, budget: Budget) -> _Extent:
+def _known_extent(segment: Segment, table: RowTable, count: int) -> _Extent | None:
     known: _Extent | None = segment.data.memo.get("extent")
-    if known and known.live == count:
-        return known
     if known and known.live > count:
         setters = segment.table_rows[known.setters]
         if setters.min() >= 0 and as_bools(table.live, table.size)[setters].all():
-            segment.data.memo["extent"] = known._replace(live=count)
-            return known
-    budget.spend(10 * count * segment.data.raw.shape[1])
-    extent = segment.data.memo["extent"] = _measure(segment, table, count)
-    return extent
+            known = segment.data.memo["extent"] = known._replace(live=count)
+    return known if known and known.live == count else None
 
 
-def outside_range(snapshot: Snapshot, raw: Floats, budget: Budget) -> list[bool]:
+def outside_range(snapshot: Snapshot, raw: Floats) -> Steps[list[bool]]:
     """Whether each raw row has a number below or above every live point's."""
-    table = snapshot.table
-    counts = [
-        (segment, count_bits(table.live, segment.start, segment.stop)) for segment in snapshot.segment_set.segments
-    ]
-    extents = [_extent_of(segment, table, count, budget) for segment, count in counts if count]
+    table, extents = snapshot.table, []
+    for segment in snapshot.segment_set.segments:
+        if count := count_bits(table.live, segment.start, segment.stop):
+            if (extent := _known_extent(segment, table, count)) is None:
+                yield _VALUE_NANOSECONDS * count * segment.data.raw.shape[1]
+                extent = segment.data.memo["extent"] = _measure(segment, table, count)
+            extents.append(extent)
     if not extents:
         return [False] * len(raw)
     low, high = extents[0].low, extents[0].high

@@ -15,7 +15,7 @@ def memory_bytes(snapshot: Snapshot) -> int:
     total += table.metadata_bytes + table.dead_bytes
     for segment in snapshot.segment_set.segments:
         index = segment.data.index
-        total += index.vectors.nbytes + sum(array.nbytes for array in index.save().arrays.values())
+        total += index.resident_bytes
         if segment.data.info is None and index.vectors is not segment.data.raw:
             total += segment.data.raw.nbytes
     return total

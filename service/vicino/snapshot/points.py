@@ -19,6 +19,10 @@ Rendered = dict[str, Any]
 """Ready for orjson, with metadata as a `Fragment` and a vector as an array."""
 
 
+def to_json(content: Any) -> bytes:
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
 def text_bytes(texts: list[bytes | None]) -> int:
     return sum(map(len, filter(None, texts)))
 

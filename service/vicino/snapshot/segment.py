@@ -8,7 +8,7 @@ import numpy as np
 
 from vicino.arrays import Floats, Growing, Ints, frozen, positions_in
 from vicino.features.space import Space
-from vicino.indexes.base import Index
+from vicino.indexes.base import CodedVectors, Index
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.quantizers.sq8 import NO_CODES, encoded_like
 from vicino.indexes.registry import load_index
@@ -44,7 +44,7 @@ class SegmentData:
     def mapped(cls, folder: Path, info: SegmentInfo, space: Space, verify: bool) -> Self:
         file_signature = signature(folder / info.file)
         saved = map_segment(folder / info.file, verify)
-        index = load_index(saved.arrays["vectors"], space.metric, saved)
+        index = load_index(saved, space.metric)
         return cls(saved.arrays["seqs"], saved.arrays["raw"], index, info, file_signature)
 
 
@@ -110,5 +110,5 @@ class TailChunk:
 
     def data(self) -> SegmentData:
         codes = self.coding._replace(rows=frozen(self.codes.values), errors=frozen(self.errors.values))
-        index = FlatIndex((self.vectors or self.raw).values, self.space.metric, codes)
+        index = FlatIndex(CodedVectors((self.vectors or self.raw).values, self.space.metric, codes))
         return SegmentData(self.seqs.values, self.raw.values, index)

@@ -7,7 +7,9 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints, row_slices
 from vicino.features.space import Space
+from vicino.indexes.flat import FlatIndex
 from vicino.indexes.quantizers.sq8 import NO_CODES
+from vicino.indexes.registry import coded
 from vicino.kernels.sq8 import Codes
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment, SegmentData, TailChunk
@@ -29,6 +31,10 @@ class SegmentSet:
     @property
     def built(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.data.info]
+
+    @property
+    def is_approximate(self) -> bool:
+        return any(segment.data.index.is_approximate for segment in self.segments)
 
     def _coding(self) -> Codes:
         return self.segments[0].data.index.codes if self.segments and self.segments[0].data.info else NO_CODES
@@ -62,6 +68,15 @@ class SegmentSet:
             chunk = TailChunk.empty(space, coding).appended(old.seqs.values[newer[run]], self.raw(newer[run]))
             segments.append(Segment.placed(chunk.data(), table))
         return SegmentSet(space, tuple(segments), manifest)
+
+    def transformed(self, table: RowTable, space: Space) -> "SegmentSet":
+        """The live rows in another space, coded for a quick scan. The result is only searched, and never grows."""
+        rows = table.rows_in(table.live)
+        if not len(rows):
+            return SegmentSet(space)
+        raw = self.raw(rows)
+        index = FlatIndex(coded(np.ascontiguousarray(space.transform(raw)), space.metric))
+        return SegmentSet(space, (Segment.placed(SegmentData(table.seqs.values[rows], raw, index), table),))
 
     def raw(self, rows: Ints, columns: slice = slice(None)) -> Floats:
         """Live rows as they were written."""

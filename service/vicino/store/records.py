@@ -63,10 +63,6 @@ class Definition(BaseModel):
     def space(self) -> Space:
         return Space(settings=self.settings, fit=self.fit)
 
-    @cached_property
-    def fits_lazily(self) -> bool:
-        return self.fit is None and self.settings.needs_fit
-
     def replaced(self, **fields: Any) -> "Definition":
         # Not `model_copy`, which would carry the lazy values along.
         return Definition(**{name: getattr(self, name) for name in Definition.model_fields} | fields)

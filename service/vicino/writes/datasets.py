@@ -11,8 +11,6 @@ from vicino.catalog.catalog import Catalog
 from vicino.errors import ConflictError, DiskFullError, InvalidError, StoreUnavailableError, UnavailableError, quoted
 from vicino.messages.datasets import ChangeDataset
 from vicino.messages.points import Point
-from vicino.snapshot.rows import RowTable
-from vicino.snapshot.segment_set import SegmentSet
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.store.disk.manifest import Cache, RequestedBuild
@@ -34,7 +32,7 @@ def add_dataset(catalog: Catalog, writer: Transaction, name: str, settings: Data
     definition = Definition(settings=settings)
     head = writer.create_dataset(name, definition)
     cache = Cache(catalog.folder.cache(state.stamp.uid, head.uid))
-    return Snapshot(head, definition, cache, RowTable(), SegmentSet(definition.space), RequestedBuild())
+    return Snapshot.empty(head, definition, cache)
 
 
 def create(catalog: Catalog, name: str, settings: DatasetSettings, points: Sequence[Point] = ()) -> None:
@@ -57,7 +55,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
     definition = refit.redefined(seen, changes.applied_to(seen.settings))
     with catalog.writing() as writer:
         snapshot = catalog.state.snapshot(name)
-        if snapshot.definition is not seen.definition or (definition.fits_lazily and snapshot.head != seen.head):
+        if snapshot.definition is not seen.definition or (refit.awaits_fit(definition) and snapshot.head != seen.head):
             definition = refit.redefined(snapshot, changes.applied_to(snapshot.settings))
         _check_missing_values(snapshot, definition.settings)
         if definition.settings != snapshot.settings:
@@ -72,8 +70,7 @@ def build(catalog: Catalog, name: str, must_refit: bool) -> None:
     catalog.refresh()
     snapshot = catalog.state.snapshot(name)
     if snapshot.settings.needs_fit and snapshot.table.count:
-        stale = snapshot.settings.refit == "auto" and snapshot.definition.fit and refit.rows_changed_since_fit(snapshot)
-        if (must_refit or stale or refit.is_due(snapshot)) and not refit.refit(catalog, snapshot):
+        if (must_refit or refit.is_stale(snapshot)) and not refit.refit(catalog, snapshot):
             catalog.refresh()
         snapshot = catalog.state.snapshot(snapshot.head.name)
     if not merge_policy.is_whole(snapshot):

@@ -2,12 +2,16 @@
 
 from weakref import WeakKeyDictionary
 
+from vicino.arrays import Ints
 from vicino.catalog.catalog import Catalog
 from vicino.errors import MemoryFullError
 from vicino.features.named import Categories
 from vicino.snapshot.memory import memory_bytes
+from vicino.snapshot.points import text_bytes
+from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
+from vicino.store.records import Attributes
 
 # A point's id, attributes and graph links.
 _BYTES_PER_POINT = 256
@@ -24,6 +28,15 @@ def bytes_per_point(settings: DatasetSettings, categories: Categories) -> int:
     width = settings.pca or dim + sum(map(len, categories.values()))
     transformed = settings.needs_fit or settings.feature_weights is not None
     return _BYTES_PER_POINT + (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed) + width
+
+
+def growth(
+    table: RowTable, added: Attributes, replaced: Ints, settings: DatasetSettings, categories: Categories
+) -> int:
+    """About how many bytes of memory a write adds, when points with these attributes replace those rows."""
+    points = (len(added) - len(replaced)) * bytes_per_point(settings, categories)
+    freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
+    return points + text_bytes(added.metadata.tolist()) - freed
 
 
 def _live_bytes(snapshot: Snapshot) -> int:

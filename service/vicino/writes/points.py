@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 import orjson
 
-from vicino.arrays import Floats, Ints
+from vicino.arrays import Floats
 from vicino.catalog import refit
 from vicino.catalog.catalog import Catalog
-from vicino.errors import ConflictError, InvalidError, NotFoundError, quoted
-from vicino.features.named import Categories, categories_in, encode, merge_categories
+from vicino.errors import InvalidError, NotFoundError, quoted
+from vicino.features.named import Categories, categories_in, encode
 from vicino.features.parse import Place
 from vicino.messages.points import Deleted, DeletePoints, Point, PointPatch, Written
 from vicino.snapshot.ids import highest_integer
-from vicino.snapshot.points import text_bytes
-from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings, PointId
 from vicino.store.records import NO_SEQS, Attributes, Block, Edit
 from vicino.store.sql.writer import Transaction
 from vicino.writes import memory_limit, validate
+from vicino.writes.append import NewPoints, append
 
 
 def _place(item: int) -> str:
@@ -58,44 +57,18 @@ class Batch:
         return cls(settings, ids, attributes, raw, categories_in(inputs, settings))
 
 
-def growth(
-    table: RowTable, added: Attributes, replaced: Ints, settings: DatasetSettings, categories: Categories
-) -> int:
-    """About how many bytes of memory a write adds, when points with these attributes replace those rows."""
-    points = (len(added) - len(replaced)) * memory_limit.bytes_per_point(settings, categories)
-    freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
-    return points + text_bytes(added.metadata.tolist()) - freed
-
-
 def store_batch(
     catalog: Catalog, writer: Transaction, snapshot: Snapshot, batch: Batch, insert_only: bool = False
 ) -> tuple[list[PointId], int]:
     """Record the batch, replacing points with the same ids. Returns its ids and the dataset's new count."""
-    head, table = snapshot.head, snapshot.table
+    head = snapshot.head
     ids = validate.with_all_ids(batch.ids, head.highest_id)
     keys = validate.distinct_keys(ids, _place)
-    rows = table.ids.find(keys, table.live)
-    replaced = rows[rows >= 0]
-    if insert_only and len(replaced):
-        item = int(np.argmax(rows >= 0))
-        raise ConflictError(f"{_place(item)}.id: {quoted(ids[item])} exists already; mode upsert replaces it")
-    validate.check_labels(batch.attributes.labels, table, replaced, _place)
     block = Block(np.arange(head.next_seq, head.next_seq + len(ids)), ids, batch.attributes, batch.raw)
-    head = head._replace(
-        next_seq=head.next_seq + len(ids),
-        highest_id=max(head.highest_id, highest_integer(keys)),
-        changed_rows=head.changed_rows + len(ids),
+    new = NewPoints(
+        len(ids), keys, highest_integer(keys), batch.attributes.labels, _place, batch.settings, batch.categories, block
     )
-    definition, count = snapshot.definition, table.count + len(ids) - len(replaced)
-    if batch.settings != definition.settings:
-        definition = definition.replaced(settings=batch.settings)
-    if (categories := merge_categories(definition.categories, batch.categories)) != definition.categories:
-        definition = definition.replaced(categories=categories)
-    memory_limit.check_room(catalog, growth(table, batch.attributes, replaced, batch.settings, categories))
-    definition = refit.on_write(definition, head, count, batch.raw)
-    changed = None if definition is snapshot.definition else definition
-    writer.record(head, changed, [block], Edit.deleting(table.seqs.values[replaced]))
-    return ids, count
+    return ids, append(catalog, writer, snapshot, new, "insert" if insert_only else "upsert")
 
 
 def upsert(
@@ -155,7 +128,7 @@ def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: 
         if any("label" in change for change in patches):
             validate.check_labels(attributes.labels, table, rows, _place)
         if len(rows):
-            memory_limit.check_room(catalog, growth(table, attributes, rows, snapshot.settings, {}))
+            memory_limit.check_room(catalog, memory_limit.growth(table, attributes, rows, snapshot.settings, {}))
             writer.record(snapshot.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))
     return Written.model_construct(ids=table.ids.of_rows(rows), count=table.count, version=writer.resulting_version)
 

@@ -2,22 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from functools import partial
 from typing import IO, Annotated
 
 from fastapi import Path, Query, Request
 from fastapi.responses import StreamingResponse
 
 from vicino.api.bodies import file_chunks
-from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, replying, router, while_caller_waits
+from vicino.api.routing import DatasetName, MinVersion, Routes, Server, replying
 from vicino.errors import ContentTypeError
-from vicino.files.exporter import export
-from vicino.files.importer import import_file
 from vicino.files.scratch import scratch_file
 from vicino.messages.tables import MEDIA_TYPES, ExportFormat, Imported, ImportOptions, ImportPreview
 from vicino.spec import Name
 
-routes = router("tables")
+routes = Routes("tables")
 
 _WRITE_BYTES = 1 << 20
 _FILE = {"schema": {"type": "string", "format": "binary"}}
@@ -52,14 +49,11 @@ async def _save(pieces: AsyncIterator[bytes], file: IO[bytes]) -> None:
     await asyncio.to_thread(file.write, pending)
 
 
-@routes.post(
-    f"{DATASET}/import",
-    name="import",
-    operation_id="import_file",
+@routes.serves(
     responses=replying(_IMPORTED),
     openapi_extra={"requestBody": _BODY},
 )
-async def import_table(
+async def import_file(
     server: Server,
     name: Annotated[Name, Path(examples=["flowers"])],
     options: Annotated[ImportOptions, Query()],
@@ -70,23 +64,21 @@ async def import_table(
     if media_type.startswith("multipart/"):
         raise ContentTypeError("Content-Type: got a form; send the file itself as the body, as curl --data-binary does")
     pieces = file_chunks(server, request)
-    with scratch_file(server.catalog.folder.root, int(request.headers.get("content-length", 0))) as file:
+    with scratch_file(server.engine.catalog.folder.root, int(request.headers.get("content-length", 0))) as file:
         await _save(pieces, file)
-        work = partial(import_file, server.catalog, name, file, media_type, options)
-        return await while_caller_waits(server, request, work)
+        work = server.engine.import_file
+        return await server.studies.run_while_caller_waits(request.receive, work, name, file, media_type, options)
 
 
-@routes.get(
-    f"{DATASET}/export",
-    name="export",
-    operation_id="export_file",
+@routes.serves(
     response_class=StreamingResponse,
     responses={200: {"content": _EXPORTED}},
 )
-async def export_table(
+async def export_file(
     server: Server, name: DatasetName, format: ExportFormat = "parquet", min_version: MinVersion = None
 ) -> StreamingResponse:
     """Every point at one version, in write order. Import reads Parquet and JSON Lines back whole."""
-    snapshot = (await server.state(min_version)).snapshot(name)
-    headers = {"Content-Disposition": f'attachment; filename="{snapshot.head.name}.{format}"'}
-    return StreamingResponse(export(snapshot, format), media_type=MEDIA_TYPES[format], headers=headers)
+    await server.catch_up(min_version)
+    file_name, pieces = server.engine.export_file(name, format)
+    headers = {"Content-Disposition": f'attachment; filename="{file_name}"'}
+    return StreamingResponse(pieces, media_type=MEDIA_TYPES[format], headers=headers)

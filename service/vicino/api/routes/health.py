@@ -8,11 +8,10 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
-from vicino.api.routing import Server, StartingServer, router
+from vicino.api.routing import Routes, Server, StartingServer
 from vicino.errors import UnavailableError
-from vicino.monitoring.stats import Metrics
 
-routes = router("health")
+routes = Routes("health")
 
 
 class Alive(BaseModel):
@@ -25,23 +24,23 @@ class Ready(BaseModel):
     store: Literal["up", "down"]
 
 
-@routes.get("/healthz")
+@routes.serves()
 async def healthz() -> Alive:
     """The process answers."""
     return Alive()
 
 
-@routes.get("/readyz")
+@routes.serves()
 async def readyz(server: StartingServer) -> Ready:
     """The datasets are loaded. It stays so while the store is down, since queries go on."""
     if server.not_ready:
         raise UnavailableError(f"the server is not ready: {server.not_ready}")
-    return Ready(version=server.catalog.state.stamp.version, store="down" if server.background.store_problem else "up")
+    return Ready(version=server.engine.state.stamp.version, store="up" if server.engine.store_is_up else "down")
 
 
-@routes.get("/metrics", response_class=PlainTextResponse)
+@routes.serves(response_class=PlainTextResponse)
 async def metrics(server: Server) -> Response:
     """Totals over all workers, in Prometheus's text format."""
-    collector = Metrics(await server.state(), server.refusals, not server.background.store_problem)
+    await server.catch_up()
     # Not on a bounded pool: an overloaded server is just when its metrics are wanted.
-    return Response(await asyncio.to_thread(generate_latest, collector), media_type=CONTENT_TYPE_LATEST)
+    return Response(await asyncio.to_thread(generate_latest, server.engine.metrics()), media_type=CONTENT_TYPE_LATEST)

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from fastapi import Body, Response
 
-from vicino.api.bodies import json_reply, to_json
-from vicino.api.routing import DATASET, DatasetName, MinVersion, Server, latest, replying, router
+from vicino.api.bodies import json_reply
+from vicino.api.routing import DatasetName, MinVersion, Routes, Server, replying
+from vicino.engine.waits import version_wanted
 from vicino.messages.maps import Map, MapRequest
-from vicino.search.maps import map_of
+from vicino.snapshot.points import to_json
 
-routes = router("points")
+routes = Routes("points")
 
 _EXAMPLE = {
     "sample": [
@@ -23,7 +24,7 @@ _EXAMPLE = {
 }
 
 
-@routes.post(f"{DATASET}/map", response_model=Map, responses=replying(_EXAMPLE))
+@routes.serves(response_model=Map, responses=replying(_EXAMPLE))
 async def map_points(
     server: Server,
     name: DatasetName,
@@ -31,5 +32,5 @@ async def map_points(
     min_version: MinVersion = None,
 ) -> Response:
     """A random sample on a plane: two features as written, or principal components of the searched space."""
-    snapshot = (await server.state(latest(min_version, body.min_version))).snapshot(name)
-    return json_reply(await server.reads.run(lambda: to_json(map_of(snapshot, body))))
+    wanted = version_wanted(body, min_version)
+    return json_reply(await server.read(wanted, lambda: to_json(server.engine.map_points(name, body))))

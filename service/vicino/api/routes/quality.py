@@ -1,32 +1,17 @@
 """A dataset's recall, request figures, best settings and faults."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import Body, Request
 
-from vicino.api.routing import (
-    DATASET,
-    DatasetName,
-    MinVersion,
-    Server,
-    latest,
-    require_write,
-    router,
-    while_caller_waits,
-)
-from vicino.evaluation.diagnose import diagnose as findings_in
-from vicino.evaluation.evaluate import evaluate as scores_on
-from vicino.evaluation.evaluate import settings_of
+from vicino.api.routing import DatasetName, MinVersion, Routes, Server, require_write
+from vicino.engine.waits import version_wanted
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
-from vicino.monitoring.recall import measure_recall
-from vicino.monitoring.stats import stats_of
-from vicino.writes import datasets
 
-routes = router("quality")
+routes = Routes("quality")
 
 
-@routes.post(f"{DATASET}/recall")
+@routes.serves()
 async def recall(
     server: Server,
     name: DatasetName,
@@ -35,17 +20,17 @@ async def recall(
     min_version: MinVersion = None,
 ) -> RecallReport:
     """Measure recall, latency and speed-up against exact search, for each `ef_search`."""
-    snapshot = (await server.state(latest(min_version, body.min_version))).snapshot(name)
-    return await while_caller_waits(server, request, partial(measure_recall, snapshot, body))
+    await server.catch_up(version_wanted(body, min_version))
+    return await server.studies.run_while_caller_waits(request.receive, server.engine.recall, name, body)
 
 
-@routes.get(f"{DATASET}/stats")
+@routes.serves()
 async def stats(server: Server, name: DatasetName, min_version: MinVersion = None) -> Stats:
     """Request counts and latencies over all workers since the server started, and the dataset's size."""
-    return await server.reads.run(stats_of, server.catalog, (await server.state(min_version)).snapshot(name))
+    return await server.read(min_version, server.engine.stats, name)
 
 
-@routes.post(f"{DATASET}/evaluate")
+@routes.serves()
 async def evaluate(
     server: Server,
     name: DatasetName,
@@ -56,18 +41,12 @@ async def evaluate(
     """Score combinations of k, weights, metric and scaler on held-out points, and with `apply` adopt the best."""
     if body.apply:
         require_write(request)
-    snapshot = (await server.state(latest(min_version, body.min_version))).snapshot(name)
-    evaluation = await while_caller_waits(server, request, partial(scores_on, snapshot, body))
-    if body.apply:
-        # By its own name, since an alias may have moved to another dataset meanwhile.
-        winner = settings_of(evaluation.best, body.p or snapshot.settings.p)
-        await server.writes.run(datasets.change, server.catalog, snapshot.head.name, winner)
-        evaluation.applied = True
-    return evaluation
+    await server.catch_up(version_wanted(body, min_version))
+    return await server.studies.run_while_caller_waits(request.receive, server.engine.evaluate, name, body)
 
 
-@routes.get(f"{DATASET}/diagnose")
+@routes.serves()
 async def diagnose(server: Server, name: DatasetName, request: Request, min_version: MinVersion = None) -> Diagnosis:
     """Look for what makes nearest neighbours mislead. A healthy dataset has no findings."""
-    snapshot = (await server.state(min_version)).snapshot(name)
-    return await while_caller_waits(server, request, partial(findings_in, snapshot))
+    await server.catch_up(min_version)
+    return await server.studies.run_while_caller_waits(request.receive, server.engine.diagnose, name)

@@ -1,24 +1,22 @@
 """Building or extending an HNSW index: distinct rows, a held-out calibration, and a repaired export."""
 
-import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from vicino.arrays import Floats, Ints, frozen, row_slices
-from vicino.indexes.base import Progress
-from vicino.indexes.calibration import calibrate, hits
-from vicino.indexes.cores import on_all_cores
-from vicino.indexes.flat import FlatIndex
+from vicino.indexes.base import NO_MASK, NO_ROWS, CodedVectors, Progress
+from vicino.indexes.calibration import Calibration, hits
+from vicino.indexes.held_out import HeldOut
 from vicino.indexes.hnsw.hnswlib_graph import GraphBuilder
-from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sketch import NO_SKETCH, choose_projection, make_sketch
 from vicino.indexes.quantizers.sq8 import sample_of
-from vicino.kernels.bits import Mask
 from vicino.kernels.distances import in_geometry
 from vicino.kernels.hashing import earlier_equal_rows
-from vicino.kernels.hnsw_search import Graph, WalkLimits
+from vicino.kernels.hnsw_search import Graph, WalkLimits, walk
 from vicino.kernels.repair import link_orphans
+from vicino.kernels.sketches import Sketch
 from vicino.spec import HnswSpec
 
 _MAX_HELD_OUT, _MIN_HELD_OUT, _ROWS_PER_HELD_OUT = 1_000, 50, 10
@@ -28,21 +26,22 @@ _CODE_CHECK_QUERIES, _CODE_CHECK_EF, _CODE_RECALL_LOSS = 200, 48, 0.005
 _FARTHEST_POINT = 1e15
 
 
-class _Rows(NamedTuple):
-    rows: Ints
-    mask: Mask = Mask(np.empty(0, np.uint64), np.empty(0, np.int32))
+class BuiltGraph(NamedTuple):
+    graph: Graph
+    sketch: Sketch
+    calibration: Calibration | None = None
 
 
-def _conditioned(flat: FlatIndex) -> tuple[Floats, Floats, float]:
+def _conditioned(source: CodedVectors) -> tuple[Floats, Floats, float]:
     """The vectors as hnswlib can take them, float32 `(vector - center) * scale`, with that center and scale."""
-    sample = in_geometry(flat.metric, sample_of(flat.vectors, 1_000))
-    center = np.median(sample, axis=0) if flat.metric.is_distance else np.zeros(sample.shape[1])
+    sample = in_geometry(source.metric, sample_of(source.vectors, 1_000))
+    center = np.median(sample, axis=0) if source.metric.is_distance else np.zeros(sample.shape[1])
     spreads = np.abs(sample - center).max(axis=1)
     typical = float(np.median(spreads)) or float(spreads.max())
     scale = 2.0 ** -np.round(np.log2(typical)) if typical > 1e-150 else 1.0
-    points = np.empty(flat.vectors.shape, np.float32)
-    for rows in row_slices(len(points), flat.vectors.shape[1], values=1 << 16):
-        values = in_geometry(flat.metric, flat.vectors[rows])
+    points = np.empty(source.vectors.shape, np.float32)
+    for rows in row_slices(len(points), source.vectors.shape[1], values=1 << 16):
+        values = in_geometry(source.metric, source.vectors[rows])
         values -= center
         values *= scale
         points[rows] = values.clip(-_FARTHEST_POINT, _FARTHEST_POINT, out=values)
@@ -78,54 +77,50 @@ def _first_copies(next_copy: Ints) -> Ints:
     return np.flatnonzero(is_first).astype(np.int32)
 
 
-def _quickest_sound_walk(index: HnswIndex, queries: Floats, truth: Floats) -> HnswIndex:
-    """The index walking on its sketch, its codes or its floats: the first of these that loses no recall."""
+def _distances_walked(source: CodedVectors, built: BuiltGraph, queries: Floats, k: int, ef: int) -> Floats:
+    vectors, metric, codes = source
+    limits = WalkLimits(ef, ef, ef)
+    return walk(metric, vectors, codes, built.sketch, built.graph, NO_MASK, queries, k, limits, NO_ROWS)[1]
 
-    def recall(trial: HnswIndex, ef: int) -> float:
-        _, found = trial.search(queries, truth.shape[1], None, WalkLimits(ef, ef, ef))
+
+def _quickest_sound_walk(source: CodedVectors, built: BuiltGraph, queries: Floats, truth: Floats) -> BuiltGraph:
+    """The graph walking on its sketch, its codes or its floats: the first of these that loses no recall."""
+
+    def recall(trial: BuiltGraph, ef: int) -> float:
+        found = _distances_walked(source, trial, queries, truth.shape[1], ef)
         return float(hits(found, truth).mean() / truth.shape[1])
 
-    on_floats = HnswIndex(index, index.graph._replace(on_codes=False), NO_SKETCH)
-    if not index.metric.codes_rank:
+    on_floats = BuiltGraph(built.graph._replace(on_codes=False), NO_SKETCH)
+    if not source.metric.codes_rank:
         return on_floats
-    enough, graph = recall(on_floats, _CODE_CHECK_EF) - _CODE_RECALL_LOSS, index.graph._replace(on_codes=True)
-    on_sketch, on_codes = HnswIndex(index, graph, index.sketch), HnswIndex(index, graph, NO_SKETCH)
+    enough, graph = recall(on_floats, _CODE_CHECK_EF) - _CODE_RECALL_LOSS, built.graph._replace(on_codes=True)
+    on_sketch, on_codes = BuiltGraph(graph, built.sketch), BuiltGraph(graph, NO_SKETCH)
     # A sketch is at most half as wide, so it may take twice the steps.
-    if index.sketch is not NO_SKETCH and recall(on_sketch, 2 * _CODE_CHECK_EF) >= enough:
+    if built.sketch is not NO_SKETCH and recall(on_sketch, 2 * _CODE_CHECK_EF) >= enough:
         return on_sketch
     return on_codes if recall(on_codes, _CODE_CHECK_EF) >= enough else on_floats
 
 
-def _calibrated(index: HnswIndex, held_out: Ints) -> HnswIndex:
-    """The index with its way of walking chosen and measured, by rows that the graph has not seen."""
-    queries = index.vectors[held_out].astype(np.float64)
-    in_graph = _Rows(np.delete(np.arange(len(index.vectors), dtype=np.int32), held_out))
+def _calibrated(source: CodedVectors, built: BuiltGraph, held_out: Ints) -> BuiltGraph:
+    """The graph with its way of walking chosen and measured, by rows that it has not seen."""
     # Deep searches of a Euclidean graph only get easier; under other metrics they have to be measured.
-    depth = min(100 if index.metric.is_euclidean else 1_000, len(in_graph.rows) // 4)
-    _, truth = on_all_cores(lambda run: index.scan(run, depth, in_graph), queries)
-    index = _quickest_sound_walk(index, queries[:_CODE_CHECK_QUERIES], truth[:_CODE_CHECK_QUERIES, :10])
-    started = time.thread_time()
-    for query in queries[:5]:
-        index.scan(query[None], 10, None)
-    scan_seconds = (time.thread_time() - started) / 5
-
-    def walk(chosen: Ints, k: int, ef: int) -> Floats:
-        return index.search(queries[chosen], k, None, WalkLimits(ef, ef, ef))[1]
-
-    return HnswIndex(index, index.graph, index.sketch, calibrate(walk, truth, len(index.vectors), scan_seconds))
+    trial = HeldOut.of(source, held_out, depth=100 if source.metric.is_euclidean else 1_000)
+    queries, truth = trial.queries[:_CODE_CHECK_QUERIES], trial.truth[:_CODE_CHECK_QUERIES, :10]
+    built = _quickest_sound_walk(source, built, queries, truth)
+    return built._replace(calibration=trial.calibrate(partial(_distances_walked, source, built)))
 
 
-def _still_calibrated(base: HnswIndex, rows: int) -> bool:
-    return base.calibration is not None and rows <= base.calibration.graph_rows * _GROWTH_BEFORE_RECALIBRATION
+def _still_calibrated(base: BuiltGraph, rows: int) -> bool:
+    return base.calibration is not None and rows <= base.calibration.rows * _GROWTH_BEFORE_RECALIBRATION
 
 
-def build_hnsw(flat: FlatIndex, spec: HnswSpec, progress: Progress, base: HnswIndex | None = None) -> HnswIndex:
-    """Index `flat`'s rows. `base` is the index of its first rows, to extend instead of starting anew."""
-    points, center, scale = _conditioned(flat)
+def build_graph(source: CodedVectors, spec: HnswSpec, progress: Progress, base: BuiltGraph | None = None) -> BuiltGraph:
+    """Link the rows. `base` is the graph of the first of them, to extend instead of starting anew."""
+    points, center, scale = _conditioned(source)
     next_copy, known = _copies(points), 0
     if base is not None:
         # The old rows keep their groups, and a new copy of an old row starts a group of its own.
-        known = len(base.vectors)
+        known = len(base.graph.links)
         next_copy[:known] = base.graph.next_copy
     nodes = _first_copies(next_copy)
     # Rows that arrive sorted by cluster make a poor graph, so they are added in random order.
@@ -134,21 +129,21 @@ def build_hnsw(flat: FlatIndex, spec: HnswSpec, progress: Progress, base: HnswIn
     held_out = new[next_copy[new] < 0][:wanted]
     can_calibrate = len(held_out) >= max(_MIN_HELD_OUT, wanted // 2 if base else 0)
     if base is not None and not can_calibrate and not _still_calibrated(base, len(points)):
-        return build_hnsw(flat, spec, progress)
+        return build_graph(source, spec, progress)
 
     sketch = NO_SKETCH
-    wants_sketch = flat.metric.is_euclidean and (can_calibrate or (base and len(base.sketch.rows)))
+    wants_sketch = source.metric.is_euclidean and (can_calibrate or (base and len(base.sketch.rows)))
     if wants_sketch and (projection := choose_projection(points)):
         # The graph is linked by the same components that guide its walks, which also makes the build much quicker.
         points = projection(points)
-        sketch = make_sketch(projection, points, flat.codes, center, scale)
+        sketch = make_sketch(projection, points, source.codes, center, scale)
         points[:, -1] = 0
-    if not flat.metric.is_distance:
+    if not source.metric.is_distance:
         _invert(points)
     builder = GraphBuilder(points, spec, len(nodes))
     if base is not None:
         builder.resume(base.graph, nodes[nodes < known])
-    unit = 1.0 if flat.metric.unit_length else scale if flat.metric.is_distance else scale**2
+    unit = 1.0 if source.metric.unit_length else scale if source.metric.is_distance else scale**2
 
     def exported(members: Ints, on_codes: bool) -> Graph:
         graph = builder.export()
@@ -157,10 +152,9 @@ def build_hnsw(flat: FlatIndex, spec: HnswSpec, progress: Progress, base: HnswIn
 
     if not can_calibrate:
         builder.add(new, progress)
-        return HnswIndex(
-            flat, exported(nodes, bool(base and base.graph.on_codes)), sketch, base.calibration if base else None
-        )
+        on_codes = bool(base and base.graph.on_codes)
+        return BuiltGraph(exported(nodes, on_codes), sketch, base.calibration if base else None)
     builder.add(new[~np.isin(new, held_out)], lambda share: progress(0.95 * share))
-    trial = _calibrated(HnswIndex(flat, exported(nodes[~np.isin(nodes, held_out)], False), sketch), held_out)
+    trial = _calibrated(source, BuiltGraph(exported(nodes[~np.isin(nodes, held_out)], False), sketch), held_out)
     builder.add(held_out, lambda share: progress(0.95 + 0.05 * share))
-    return HnswIndex(flat, exported(nodes, trial.graph.on_codes), trial.sketch, trial.calibration)
+    return trial._replace(graph=exported(nodes, trial.graph.on_codes))

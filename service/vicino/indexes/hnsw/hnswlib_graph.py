@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import hnswlib
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, aligned_empty, frozen, row_slices
@@ -32,6 +31,9 @@ class GraphBuilder:
     """Links rows of `points` by Euclidean distance; they are float32 and of moderate size."""
 
     def __init__(self, points: Floats, spec: HnswSpec, capacity: int) -> None:
+        # Imported here, so that a process that only serves never loads it.
+        import hnswlib
+
         self._points, self._capacity = points, capacity
         self._index = hnswlib.Index("l2", points.shape[1])
         self._index.init_index(capacity, M=spec.m, ef_construction=spec.ef_construction)
@@ -89,4 +91,4 @@ class GraphBuilder:
             data_level0=records.view(np.int8).ravel(),
             link_lists=_pack(graph.upper_links, node_of_row).view(np.int8).ravel(),
         )
-        self._index = hnswlib.Index(state)
+        self._index = type(self._index)(state)

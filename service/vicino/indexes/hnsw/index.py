@@ -1,41 +1,65 @@
-"""The HNSW index as it is searched. `hnsw_build` makes it."""
+"""The HNSW graph as a kind of index."""
 
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from vicino.arrays import Floats, Ints
-from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, Found, Saved
+from vicino.indexes.approximate import ApproximateIndex
+from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, CodedVectors, Demand, Found, Plan, Progress, Saved
 from vicino.indexes.calibration import Calibration
-from vicino.indexes.flat import FlatIndex, saved_codes
-from vicino.kernels.hnsw_search import Graph, WalkLimits, walk
+from vicino.indexes.hnsw.build import BuiltGraph, build_graph
+from vicino.indexes.hnsw.plan import plan_walk, walk_nanoseconds
+from vicino.kernels.hnsw_search import Graph, walk
 from vicino.kernels.sketches import Sketch
-from vicino.metrics import Metric
+from vicino.spec import HnswSpec
 
 _ARRAYS, _FACTS = Graph._fields[:4], Graph._fields[4:]
 
 
-class HnswIndex(FlatIndex):
-    def __init__(self, flat: FlatIndex, graph: Graph, sketch: Sketch, calibration: Calibration | None = None) -> None:
-        super().__init__(flat.vectors, flat.metric, flat.codes)
-        self.kind = "hnsw"
-        self.graph, self.sketch, self.calibration = graph, sketch, calibration
+class HnswIndex(ApproximateIndex):
+    """Its effort is the walk's `ef`."""
+
+    kind = "hnsw"
+    can_extend = True
+
+    def __init__(self, source: CodedVectors, built: BuiltGraph) -> None:
+        super().__init__(source, built.calibration)
+        self.built, self.graph, self.sketch = built, built.graph, built.sketch
 
     @classmethod
-    def load(cls, vectors: Floats, metric: Metric, saved: Saved) -> Self:
-        fields = [saved.arrays[name] for name in _ARRAYS] + [saved.facts[name] for name in _FACTS]
-        calibration = saved.facts["calibration"] and Calibration.model_validate(saved.facts["calibration"])
-        sketch = Sketch._make(saved.arrays[f"sketch_{name}"] for name in Sketch._fields)
-        return cls(FlatIndex(vectors, metric, saved_codes(saved)), Graph._make(fields), sketch, calibration)
+    def build(cls, source: CodedVectors, spec: HnswSpec, progress: Progress, base: "HnswIndex | None" = None) -> Self:
+        return cls(source, build_graph(source, spec, progress, base.built if base else None))
 
-    def search(
-        self, queries: Floats, k: int, allowed: Allowed | None, effort: WalkLimits, hidden: Ints = NO_ROWS
-    ) -> Found:
-        """With `hidden`, query i walks as if row `hidden[i]` had never been added; -1 hides nothing."""
-        mask = NO_MASK if allowed is None else allowed.mask
-        return walk(self.metric, self.vectors, self.codes, self.sketch, self.graph, mask, queries, k, effort, hidden)
+    @classmethod
+    def load(cls, source: CodedVectors, saved: Saved) -> Self:
+        graph = Graph._make([saved.arrays[name] for name in _ARRAYS] + [saved.facts[name] for name in _FACTS])
+        sketch = Sketch._make(saved.arrays[f"sketch_{name}"] for name in Sketch._fields)
+        calibration = saved.facts["calibration"] and Calibration.model_validate(saved.facts["calibration"])
+        return cls(source, BuiltGraph(graph, sketch, calibration))
 
     def save(self) -> Saved:
-        flat, fields = super().save(), self.graph._asdict()
+        fields = self.graph._asdict()
+        sketch = {f"sketch_{name}": array for name, array in self.sketch._asdict().items()}
         facts = {name: fields[name] for name in _FACTS}
         facts["calibration"] = self.calibration and self.calibration.model_dump()
-        sketch = {f"sketch_{name}": array for name, array in self.sketch._asdict().items()}
-        return Saved(flat.arrays | sketch | {name: fields[name] for name in _ARRAYS}, flat.facts | facts)
+        return Saved(sketch | {name: fields[name] for name in _ARRAYS}, facts)
+
+    def plan_effort(self, demand: Demand, effort: int) -> Plan:
+        size, width = self.vectors.shape
+        if (planned := plan_walk(size, demand, effort)) is None:
+            return self.scan_plan(demand)
+        limits, pool = planned
+        return Plan(self.kind, walk_nanoseconds(pool, width), exact=False, parameters=limits)
+
+    def search(self, queries: Floats, k: int, allowed: Allowed | None, plan: Plan, hidden: Ints = NO_ROWS) -> Found:
+        mask = NO_MASK if allowed is None else allowed.mask
+        if len(hidden):
+            # A node that also stands for copies of the row must stay, since those are true neighbours.
+            hidden = np.where(self.graph.next_copy[hidden] < 0, hidden, -1).astype(np.int32)
+        return walk(
+            self.metric, self.vectors, self.codes, self.sketch, self.graph, mask, queries, k, plan.parameters, hidden
+        )
+
+    def details(self) -> dict[str, Any]:
+        return {"walks_on": "sketch" if len(self.sketch.rows) else "codes" if self.graph.on_codes else "floats"}

@@ -10,10 +10,10 @@ from vicino.errors import NotFoundError, quoted
 from vicino.features.named import decode_named
 from vicino.indexes.base import NO_ROWS
 from vicino.messages.recommend import RecommendRequest, WrittenExample
-from vicino.search.query_vectors import QueryVectors
-from vicino.snapshot.budget import Budget
+from vicino.search.query_vectors import QueryVectors, vectors_nanoseconds
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import PointId
+from vicino.steps import Steps
 
 _EXAMPLE_NANOSECONDS, _VALUE_NANOSECONDS = 2_000, 80
 
@@ -35,10 +35,11 @@ def _as_queries(snapshot: Snapshot, source: Snapshot, rows: Ints) -> Sequence[An
     return vectors
 
 
-def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest, budget: Budget) -> Examples:
+def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest) -> Steps[Examples]:
     """Ids are looked up in `source`."""
     given, liked = [*request.positive, *request.negative], len(request.positive)
-    budget.spend(len(given) * (_EXAMPLE_NANOSECONDS + _VALUE_NANOSECONDS * (source.settings.dim or 0)))
+    each = _EXAMPLE_NANOSECONDS + _VALUE_NANOSECONDS * (source.settings.dim or 0)
+    yield len(given) * each + vectors_nanoseconds(snapshot, len(given))
 
     def place(item: int) -> str:
         return f"positive[{item}]" if item < liked else f"negative[{item - liked}]"
@@ -62,9 +63,9 @@ def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest,
     def written_place(at: int) -> str:
         return place(items[at]) + (f" (from {quoted(source.head.name)})" if items[at] in ids else "")
 
-    parts = [QueryVectors.written(snapshot, list(written.values()), written_place, budget).vectors] if written else []
+    parts = [QueryVectors.written(snapshot, list(written.values()), written_place).vectors] if written else []
     if len(rows):
-        parts.append(QueryVectors.stored(snapshot, rows, budget).vectors)
+        parts.append(QueryVectors.stored(snapshot, rows).vectors)
         items += ids
     vectors = np.concatenate(parts)[np.argsort(items)]
     return Examples(vectors[:liked], vectors[liked:], rows)

@@ -11,7 +11,6 @@ from vicino.arrays import Floats, Ints, row_slices
 from vicino.kernels.distances import pairwise
 from vicino.messages.recommend import RecommendOptions
 from vicino.search.recommend.candidates import Candidates
-from vicino.snapshot.budget import Budget
 from vicino.snapshot.snapshot import Snapshot
 
 _GROUP_NANOSECONDS, _PICK_NANOSECONDS = 1_000, 6_000
@@ -29,8 +28,8 @@ class Picks(NamedTuple):
 class Picker:
     """Picks from one pool after another. The order never depends on how many are wanted, so pages agree."""
 
-    def __init__(self, snapshot: Snapshot, options: RecommendOptions, budget: Budget) -> None:
-        self._view, self._options, self._budget = snapshot, options, budget
+    def __init__(self, snapshot: Snapshot, options: RecommendOptions) -> None:
+        self._snapshot, self._options = snapshot, options
         self._picked_from: Counter[Group] = Counter()
         self._per_group = options.per_group or 1
         self.picks = Picks([], [], [])
@@ -40,28 +39,25 @@ class Picker:
         return [value for (_, value), count in self._picked_from.items() if count >= self._per_group]
 
     def _scores(self, pool: Candidates) -> Floats:
-        scores, boost, log = 0.0 - pool.distances, self._options.boost, self._view.table.log
+        scores, boost, log = 0.0 - pool.distances, self._options.boost, self._snapshot.table.log
         if boost is None:
             return scores
-        numbers = log.column(boost.field, self._budget).numbers_of(log.records_of(pool.rows))
+        numbers = log.column(boost.field).numbers_of(log.records_of(pool.rows))
         return np.asarray(scores + boost.weight * numbers.clip(-limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE))
 
     def _groups(self, rows: Ints) -> list[set[Group]] | None:
         if self._options.group_by is None:
             return None
-        self._budget.spend(len(rows) * _GROUP_NANOSECONDS)
-        log = self._view.table.log
+        log = self._snapshot.table.log
         groups: list[set[Group]] = [set() for _ in range(len(rows))]
-        for at, value in log.column(self._options.group_by, self._budget).values_of(log.records_of(rows)):
+        for at, value in log.column(self._options.group_by).values_of(log.records_of(rows)):
             groups[at].add((isinstance(value, bool), value))
         return groups
 
     def _diversified(self, rows: Ints, scores: Floats, best_first: Ints) -> Iterator[int]:
         """Maximal marginal relevance. After each offer it looks at whether that was picked."""
-        segment_set, diversity, picked = self._view.searched(self._budget), self._options.diversity, self.picks.rows
+        segment_set, diversity, picked = self._snapshot.searched(), self._options.diversity, self.picks.rows
         metric = segment_set.space.metric
-        pick_nanoseconds = _PICK_NANOSECONDS + len(rows) * metric.pair_nanoseconds(segment_set.space.transform.width)
-        self._budget.spend(pick_nanoseconds * (2 + len(picked)))
         # In order of score, which thereby settles equal gains.
         vectors, relevance = segment_set.vectors(rows[best_first]), (1 - diversity) * scores[best_first]
         to_nearest_pick, gains = np.full(len(rows), np.inf), relevance
@@ -76,9 +72,23 @@ class Picker:
             at, before = int(gains.argmax()), len(picked)
             gains[at] = relevance[at] = -np.inf
             yield int(best_first[at])
-            self._budget.spend(pick_nanoseconds if len(picked) > before else _GROUP_NANOSECONDS + len(rows))
             if len(picked) > before:
                 gains = gains_after(vectors[at : at + 1])
+
+    def nanoseconds(self, pool: Candidates, wanted: int) -> float:
+        """The most that `pick_from` can take."""
+        options, size = self._options, len(pool.rows)
+        paths = [
+            path for path in (options.group_by, options.boost.field if options.boost else None) if path is not None
+        ]
+        cost = self._snapshot.table.log.columns_nanoseconds(paths)
+        if options.group_by is not None:
+            # With diversity, each candidate that a full group turns away has been found by a pass over the pool.
+            cost += size * (_GROUP_NANOSECONDS + (size if options.diversity else 0))
+        if options.diversity:
+            space = self._snapshot.searched().space
+            cost += (2 + wanted) * (_PICK_NANOSECONDS + size * space.metric.pair_nanoseconds(space.transform.width))
+        return cost
 
     def pick_from(self, pool: Candidates, wanted: int) -> None:
         """Go on until there are `wanted` picks or the pool is used up."""

@@ -1,0 +1,201 @@
+"""The service as one object with blocking methods. The HTTP routes and `vicino.open` both call these."""
+
+import time
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from vicino.arrays import Array, Floats, objects
+from vicino.builds.status import is_built
+from vicino.catalog.catalog import Catalog, State
+from vicino.engine.background import Background
+from vicino.engine.demo import load_demo
+from vicino.engine.describe import describe
+from vicino.engine.operations import COUNTERS, OPERATIONS
+from vicino.engine.waits import pauses_until_version, pauses_within
+from vicino.errors import InvalidError
+from vicino.evaluation.diagnose import diagnose
+from vicino.evaluation.evaluate import evaluate, settings_of
+from vicino.files.exporter import export
+from vicino.files.importer import import_file
+from vicino.messages.aliases import Aliases, ChangeAliases
+from vicino.messages.datasets import BuildRequest, ChangeDataset, CreateDataset, DatasetInfo, DatasetList
+from vicino.messages.maps import MapRequest
+from vicino.messages.points import Deleted, DeletePoints, GetPoints, PatchPoints, WritePoints, Written
+from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
+from vicino.messages.queries import SearchOptions
+from vicino.messages.tables import ExportFormat, Imported, ImportOptions, ImportPreview
+from vicino.monitoring.counters import Refusals, RequestCounters, clear_counters
+from vicino.monitoring.recall import measure_recall
+from vicino.monitoring.replayer import Replayer
+from vicino.monitoring.stats import Metrics, stats_of
+from vicino.search.maps import map_of
+from vicino.search.neighbors import find
+from vicino.search.query_vectors import QueryVectors
+from vicino.settings import ServerSettings
+from vicino.snapshot.points import Rendered, page, points_at, rows_of
+from vicino.spec import DatasetSettings, PointId
+from vicino.steps import Checkpoint, carry_on, finish
+from vicino.writes import aliases, datasets, points
+from vicino.writes.group_commit import Write
+
+
+class Neighbors(NamedTuple):
+    """Each is (queries, k), nearest first. The ids are int64 where all are integers, and objects otherwise."""
+
+    distances: Floats
+    ids: Array
+
+
+class Engine:
+    """Every method may be called from any thread. A read sees `state`, which `catch_up` brings up to date."""
+
+    def __init__(self, settings: ServerSettings) -> None:
+        self.settings, self.catalog = settings, Catalog(settings)
+        folder = self.catalog.folder
+        self._background, self._replayer = Background(self.catalog), Replayer(self.catalog, settings.live_recall_share)
+        self._serving = folder.lock("serving")
+        self._serving.share(when_alone=lambda: clear_counters(folder))
+        self.counters, self.refusals = RequestCounters(self.catalog, COUNTERS), Refusals(folder)
+
+    def open(self) -> None:
+        """Load the datasets, and start the background threads. After a failure it may be called again."""
+        self.catalog.open()
+        if self.settings.demo:
+            load_demo(self.catalog)
+        self._background.start()
+        self._replayer.start()
+
+    def close(self) -> None:
+        self._replayer.stop()
+        self._background.stop()
+        self.catalog.database.close()
+        self._serving.release()
+
+    @property
+    def state(self) -> State:
+        return self.catalog.state
+
+    @property
+    def store_is_up(self) -> bool:
+        return not self.catalog.store_problem
+
+    def catch_up(self, min_version: int = 0) -> None:
+        """See every write that another process on this data folder has acknowledged, and at least `min_version`."""
+        if self.catalog.is_behind:
+            self.catalog.catch_up()
+        for pause in pauses_until_version(self.catalog, min_version):
+            time.sleep(pause)
+
+    def search(self, name: str, vectors: Floats, options: SearchOptions) -> Neighbors:
+        """The `neighbors` query for the rows of a matrix, with no Python object made for each neighbour."""
+        if options.radius is not None or options.include:
+            raise InvalidError("radius and include give answers that fit no array; ask neighbors_batch for them")
+        snapshot = self.state.snapshot(name)
+        queries = QueryVectors.written(snapshot, vectors, lambda item: f"vectors[{item}]")
+        found, shape = finish(find(snapshot, None, queries, options)), (len(vectors), -1 if len(vectors) else 0)
+        ids = snapshot.table.ids.of_rows(found.rows)
+        id_array = objects(ids) if str in map(type, ids) else np.array(ids, np.int64)
+        return Neighbors(found.distances.reshape(shape), id_array.reshape(shape))
+
+    def create_dataset(self, request: CreateDataset) -> DatasetInfo:
+        settings = DatasetSettings(**{field: getattr(request, field) for field in DatasetSettings.model_fields})
+        datasets.create(self.catalog, request.name, settings)
+        return self.describe_dataset(request.name)
+
+    def list_datasets(self) -> DatasetList:
+        state = self.state
+        return DatasetList(
+            datasets=[describe(each, state.stamp.version) for _, each in sorted(state.snapshots.items())]
+        )
+
+    def describe_dataset(self, name: str) -> DatasetInfo:
+        state = self.state
+        return describe(state.snapshot(name), state.stamp.version)
+
+    def is_built(self, name: str) -> bool:
+        """Whether the build that was last asked for has ended, well or badly."""
+        self.catch_up()
+        return is_built(self.state.snapshot(name))
+
+    def _once_built(self, name: str, wait: float) -> DatasetInfo:
+        # By its own name, since an alias may move during the wait.
+        name = self.state.snapshot(name).head.name
+        for pause in pauses_within(wait):
+            if self.is_built(name):
+                break
+            time.sleep(pause)
+        return self.describe_dataset(name)
+
+    def change_dataset(self, name: str, request: ChangeDataset, wait: float = 0) -> DatasetInfo:
+        datasets.change(self.catalog, name, request)
+        return self._once_built(name, wait)
+
+    def build_dataset(self, name: str, request: BuildRequest, wait: float = 0) -> DatasetInfo:
+        datasets.build(self.catalog, name, request.refit)
+        return self._once_built(name, wait)
+
+    def drop_dataset(self, name: str) -> None:
+        datasets.drop(self.catalog, name)
+
+    def list_aliases(self) -> Aliases:
+        return aliases.listed(self.state)
+
+    def change_aliases(self, request: ChangeAliases) -> Aliases:
+        return aliases.change(self.catalog, request)
+
+    def write_points(self, name: str, request: WritePoints) -> Written:
+        return Write(name, request.mode).carry_out(self.catalog, request.points)
+
+    def patch_points(self, name: str, request: PatchPoints) -> Written:
+        return Write(name, "patch").carry_out(self.catalog, request.points)
+
+    def delete_points(self, name: str, request: DeletePoints) -> Deleted:
+        return points.delete(self.catalog, name, request)
+
+    def get_points(self, name: str, request: GetPoints) -> Rendered:
+        return page(self.state.snapshot(name), request)
+
+    def get_point(self, name: str, id: PointId) -> Rendered:
+        snapshot = self.state.snapshot(name)
+        return points_at(snapshot, rows_of(snapshot, [id]))[0]
+
+    def map_points(self, name: str, request: MapRequest) -> Rendered:
+        return map_of(self.state.snapshot(name), request)
+
+    def import_file(
+        self, name: str, file: IO[bytes], media_type: str, options: ImportOptions, checkpoint: Checkpoint = carry_on
+    ) -> Imported | ImportPreview:
+        return import_file(self.catalog, name, file, media_type, options, checkpoint)
+
+    def export_file(self, name: str, format: ExportFormat) -> tuple[str, Iterator[bytes]]:
+        """A name for the file, and its pieces."""
+        snapshot = self.state.snapshot(name)
+        return f"{snapshot.head.name}.{format}", export(snapshot, format)
+
+    def recall(self, name: str, request: RecallRequest, checkpoint: Checkpoint = carry_on) -> RecallReport:
+        return measure_recall(self.state.snapshot(name), request, checkpoint)
+
+    def evaluate(self, name: str, request: EvaluateRequest, checkpoint: Checkpoint = carry_on) -> Evaluation:
+        snapshot = self.state.snapshot(name)
+        evaluation = evaluate(snapshot, request, checkpoint)
+        if request.apply:
+            checkpoint()
+            # By its own name, since an alias may have moved to another dataset meanwhile.
+            datasets.change(
+                self.catalog, snapshot.head.name, settings_of(evaluation.best, request.p or snapshot.settings.p)
+            )
+            evaluation.applied = True
+        return evaluation
+
+    def diagnose(self, name: str, checkpoint: Checkpoint = carry_on) -> Diagnosis:
+        return diagnose(self.state.snapshot(name), checkpoint)
+
+    def stats(self, name: str) -> Stats:
+        # The single queries are listed even before their first request, so a dashboard finds them.
+        always = [operation.name for operation in OPERATIONS.values() if operation.answerer]
+        return stats_of(self.state.snapshot(name), self.counters, always)
+
+    def metrics(self) -> Metrics:
+        return Metrics(self.state, self.counters, self.refusals, self.store_is_up)
