@@ -1,0 +1,170 @@
+"""What the estimators share: reading their arguments, fitting the index, and finding neighbours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, cast
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from vicino import limits
+from vicino.arrays import Floats, Ints, frozen
+from vicino.errors import InvalidError
+from vicino.features.parse import check_range
+from vicino.indexes.auto import exact_for_batches
+from vicino.indexes.base import SearchTarget
+from vicino.indexes.registry import build_index, coded
+from vicino.messages.queries import SearchOptions
+from vicino.messages.validation import parse_value
+from vicino.metrics import from_scikit_learn, metric_named
+from vicino.neighbors.searcher import Searcher
+from vicino.search.votes import even_bounds
+from vicino.settings import usable_cores
+from vicino.spec import INDEX_SPECS, DatasetSettings, index_from_scikit_learn
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    """scikit-learn's tools expect a ValueError for bad arguments."""
+    try:
+        yield
+    except InvalidError as error:
+        raise ValueError(error.detail) from None
+
+
+def _plain(value: Any) -> Any:
+    """A grid search gives NumPy's numbers, which the settings' strict types do not take."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name}: got {value!r}; expected one of {', '.join(choices)}")
+
+
+def check_k(k: Any) -> int:
+    if not isinstance(k, Integral):
+        raise TypeError(f"n_neighbors: got {k!r}; expected an integer")
+    if int(k) < 1:
+        raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+    return int(k)
+
+
+def graph_of(mode: str, rows: Ints, distances: Floats, bounds: Ints, columns: int) -> Any:
+    """A CSR matrix whose rows are sorted by distance, as scikit-learn wants a precomputed graph."""
+    check_choice("mode", mode, ("connectivity", "distance"))
+    kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+    values = distances if mode == "distance" else np.ones(len(rows))
+    return kind((values, rows, bounds), shape=(len(bounds) - 1, columns))
+
+
+class NeighborsBase(BaseEstimator):  # type: ignore[misc]
+    """The search is exact unless `algorithm` is an approximate kind, which takes `ef_search` or `target_recall`."""
+
+    def __init__(
+        self,
+        n_neighbors: int,
+        algorithm: str,
+        leaf_size: int,
+        p: float,
+        metric: str,
+        metric_params: dict[str, Any] | None,
+        n_jobs: int | None,
+        ef_search: int | None,
+        target_recall: float | None,
+    ) -> None:
+        self.n_neighbors, self.algorithm, self.leaf_size, self.n_jobs = n_neighbors, algorithm, leaf_size, n_jobs
+        self.p, self.metric, self.metric_params = p, metric, metric_params
+        self.ef_search, self.target_recall = ef_search, target_recall
+
+    def _settings(self) -> DatasetSettings:
+        """The arguments as a dataset's settings, which know what goes together."""
+        check_choice("algorithm", self.algorithm, tuple(INDEX_SPECS))
+        if not isinstance(self.metric, str):
+            raise ValueError(f"metric: got {self.metric!r}; expected a name, since the search is compiled")
+        params = dict(self.metric_params or {})
+        metric, p = from_scikit_learn(self.metric, _plain(params.pop("p", self.p)))
+        if params:
+            raise ValueError(
+                f"metric_params: got {min(params)!r}; only p is known, so scale the columns to weight them"
+            )
+        index = index_from_scikit_learn(self.algorithm, _plain(self.leaf_size))
+        settings: DatasetSettings = parse_value(DatasetSettings, {"metric": metric, "p": p, "index": index})
+        return settings
+
+    def _fit_index(self, points: Any) -> None:
+        """`points` has passed scikit-learn's checks."""
+        if self.n_neighbors is not None:
+            check_k(self.n_neighbors)
+        if points.shape[1] > limits.MAX_DIM:
+            raise ValueError(f"X has {points.shape[1]} features; the limit is {limits.MAX_DIM}")
+        # Always a copy: the index would not notice a later change to the caller's array, and would answer wrongly.
+        vectors: Floats = frozen(
+            np.array(points, np.float32 if np.can_cast(points.dtype, np.float32) else np.float64, order="C")
+        )
+        with _as_value_errors():
+            settings = self._settings()
+            check_range(vectors, lambda row: f"X[{row}]")
+        self._default_target = SearchTarget(*settings.index.default_target())
+        self._target()
+        metric = metric_named(settings.metric, settings.p)
+        if self.algorithm == "auto":
+            self._searcher = Searcher(exact_for_batches(coded(vectors, metric)))
+        else:
+            self._searcher = Searcher(build_index(vectors, metric, settings.index))
+        self.n_samples_fit_ = len(vectors)
+        self.effective_metric_ = settings.metric
+        self.effective_metric_params_ = {} if settings.p is None else {"p": settings.p}
+
+    def _target(self) -> SearchTarget:
+        """Read at each search, so that the effort can be changed after `fit`."""
+        if self.ef_search is None and self.target_recall is None:
+            return self._default_target
+        target = SearchTarget(_plain(self.ef_search), _plain(self.target_recall))
+        with _as_value_errors():
+            parse_value(SearchOptions, {"ef_search": target.effort, "target_recall": target.target_recall})
+        return target
+
+    def _threads(self) -> int | None:
+        """As in scikit-learn's own scan, None uses every core."""
+        jobs = self.n_jobs
+        return jobs if jobs is None or jobs > 0 else max(1, usable_cores() + 1 + jobs)
+
+    def _queries(self, X: Any) -> Floats | None:
+        if not hasattr(self, "_searcher"):
+            check_is_fitted(self, "_searcher")
+        if X is None:
+            return None
+        # scikit-learn's checks take longer than a search for one row, so a plain array that needs none skips them.
+        is_plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.shape[1:] == (self.n_features_in_,) and len(X)
+        if is_plain and not hasattr(self, "feature_names_in_") and np.abs(X).max() <= limits.MAX_MAGNITUDE:
+            return cast(Floats, X)
+        queries: Floats = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        with _as_value_errors():
+            check_range(queries, lambda row: f"X[{row}]")
+        return queries
+
+    def _nearest(self, X: Any, n_neighbors: int | None = None) -> tuple[Ints, Floats]:
+        queries, k = self._queries(X), check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
+        if k > self.n_samples_fit_ - (queries is None):
+            raise ValueError(
+                f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {self.n_samples_fit_ if X is None else len(X)}"
+            )
+        return self._searcher.nearest(queries, k, self._target(), self._threads())
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Floats, Ints] | Ints:
+        """Distances and row numbers, each (queries, k). Without X, each training point's among the others."""
+        rows, distances = self._nearest(X, n_neighbors)
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
+        """The neighbours as a sparse matrix, (queries, training points), of ones or of distances."""
+        rows, distances = self._nearest(X, n_neighbors)
+        return graph_of(mode, rows.ravel(), distances.ravel(), even_bounds(*rows.shape), self.n_samples_fit_)
