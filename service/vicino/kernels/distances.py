@@ -12,6 +12,13 @@ from vicino.metrics import CHEBYSHEV, COSINE, DOT, EUCLIDEAN, MANHATTAN, METRICS
 
 # Room for float64 rounding wherever a bound decides that a row need not be looked at.
 SLACK = 1e-9
+# Below this, a sum of squares or a product of two may have underflowed, so the values are scaled first.
+_SMALLEST_SQUARES = 1e-140
+_MAGNIFIER, _SHORTEST_VECTOR = 2.0**600, 1e-300
+# One less a cosine has lost six of its sixteen digits here, and loses one more with each further power of ten.
+_SMALLEST_PLAIN_COSINE = 1e-6
+# Parallel vectors can differ by this much once scaled to unit length, and are still at distance 0.
+_ROUNDING_OF_UNIT_VECTORS = 1e-30
 
 METRIC = numba.typeof(METRICS["euclidean"])
 
@@ -30,28 +37,40 @@ def _minkowski(p: float, queries: Floats, query: int, rows: Floats, row: int) ->
 
 @inlined
 def _inverse_length(rows: Floats, row: int) -> float:
-    """0 for a zero vector."""
+    """0 for a zero vector, and for one so short that the inverse would overflow."""
     squares: float = sum_of_products(rows, row, rows, row)
-    return 1 / math.sqrt(squares) if squares > 0 else 0.0
+    if squares > _SMALLEST_SQUARES:
+        return 1 / math.sqrt(squares)
+    squares = 0.0
+    for axis in range(rows.shape[1]):
+        squares += (rows[row, axis] * _MAGNIFIER) ** 2
+    return _MAGNIFIER / math.sqrt(squares) if squares > (_SHORTEST_VECTOR * _MAGNIFIER) ** 2 else 0.0
 
 
 @inlined
 def _cosine(queries: Floats, query: int, rows: Floats, row: int) -> float:
     own, other = sum_of_products(queries, query, queries, query), sum_of_products(rows, row, rows, row)
-    if own == 0 or other == 0:
+    if min(own, other) > _SMALLEST_SQUARES:
+        result: float = 1 - sum_of_products(queries, query, rows, row) / math.sqrt(own * other)
+        if result > _SMALLEST_PLAIN_COSINE:
+            return min(result, 2.0)
+    # Half the squared distance between the unit vectors is the same value, and keeps the digits of a tiny angle.
+    own_factor, other_factor, squares = _inverse_length(queries, query), _inverse_length(rows, row), 0.0
+    if own_factor == 0 or other_factor == 0:
         return 1.0
-    # One root of the product makes a vector's distance to itself exactly 0; two roots survive tiny vectors.
-    lengths = math.sqrt(own * other) if own * other > 1e-300 else math.sqrt(own) * math.sqrt(other)
-    cosine: float = sum_of_products(queries, query, rows, row) / lengths
-    return min(max(1 - cosine, 0.0), 2.0)
+    for axis in range(rows.shape[1]):
+        squares += (queries[query, axis] * own_factor - rows[row, axis] * other_factor) ** 2
+    return min(squares / 2, 2.0) if squares > _ROUNDING_OF_UNIT_VECTORS else 0.0
 
 
 @inlined
 def _by_formula(formula: int, p: float, queries: Floats, query: int, rows: Floats, row: int) -> float:
     """NaN for a formula that is not here, so that a half-added metric finds nothing instead of something wrong."""
     result = math.nan
-    if formula == EUCLIDEAN:
-        result = math.sqrt(sum_of_squares(queries, query, rows, row))
+    if formula in (EUCLIDEAN, MINKOWSKI):
+        squares = sum_of_squares(queries, query, rows, row) if formula == EUCLIDEAN else 0.0
+        # Minkowski's formula scales the gaps, so with p = 2 it also serves those whose squares would underflow.
+        result = math.sqrt(squares) if squares > _SMALLEST_SQUARES else _minkowski(p, queries, query, rows, row)
     elif formula == COSINE:
         result = _cosine(queries, query, rows, row)
     elif formula == DOT:
@@ -60,8 +79,6 @@ def _by_formula(formula: int, p: float, queries: Floats, query: int, rows: Float
         result = sum_of_gaps(queries, query, rows, row)
     elif formula == CHEBYSHEV:
         result = largest_gap(queries, query, rows, row)
-    elif formula == MINKOWSKI:
-        result = _minkowski(p, queries, query, rows, row)
     return result
 
 
