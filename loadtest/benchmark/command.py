@@ -73,7 +73,7 @@ def _run_sections(names: list[str], bench: Bench, rounds: int | None, folder: Pa
 def benchmark(
     only: Annotated[str, typer.Option(help=f"Some of {', '.join(SECTIONS)}.")] = ",".join(DEFAULT_SECTIONS),
     set_names: Annotated[
-        str, typer.Option("--sets", help="For walk, exact, ingest, target-recall and release.")
+        str, typer.Option("--sets", help="The sets to use, where a section takes several.")
     ] = ",".join(sets.NAMES),
     scale: Annotated[float, typer.Option(min=0.0001, max=1, help="The share of each set to use.")] = 1.0,
     size: Annotated[int | None, typer.Option(min=1, help="Points to take from a set, in any section.")] = None,

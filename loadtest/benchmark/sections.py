@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from loadtest.benchmark import (
     console,
+    estimators,
     evaluate,
     exact,
     file_import,
@@ -36,6 +37,7 @@ class Section(NamedTuple):
 DEFAULT_SECTIONS = {
     "walk": Section(walk.run, walk.Walk),
     "exact": Section(exact.run, exact.Exact),
+    "estimators": Section(estimators.run, estimators.Estimators),
     "ingest": Section(ingest.run, ingest.Ingest),
     "http": Section(throughput.single, throughput.Single),
     "filter": Section(throughput.filtered, throughput.Filtered),

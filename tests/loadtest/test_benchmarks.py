@@ -65,7 +65,7 @@ def test_the_report_shows_what_the_sections_measured(tool, minilm, bench_data, t
     assert float(shown[1]) == pytest.approx(ours / theirs, rel=0.01)
     assert (shown[2] == "met") == (ours / theirs >= 3)
     assert "Chroma was skipped" in report
-    assert "not run: client, rebuild, growth, large" in report
+    assert "not run: estimators, client, rebuild, growth, large" in report
 
     assert tool("benchmark", "--only", "walk", "--reuse", *quick).returncode == 0
     again = json.loads((bench_data / "results" / "walk.json").read_text())["result"]
@@ -122,6 +122,14 @@ def test_an_older_command_runs_its_section_and_exits_by_its_targets(tool, bench_
     assert "met    the largest gap in accuracy" in run.stdout
     assert run.returncode == ("MISSED" in run.stdout)
     assert not (bench_data / "results").exists()
+
+
+@needs_linux
+def test_estimators_are_compared_on_digits_and_a_missing_table_is_noted(tool):
+    output = tool("benchmark", "--only", "estimators", "--sets", "minilm", "--rounds", 1, "--seconds", 0.1).stdout
+    assert "met    predictions that differ, digits (1,438 and 359 rows): 0 " in output
+    assert output.count("x scikit-learn's speed (target") == 2
+    assert "Letter was skipped" in output
 
 
 def test_every_section_is_documented():

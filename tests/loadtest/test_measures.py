@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.neighbors import KNeighborsClassifier
 
+from loadtest.benchmark.estimators import untied_rows
 from loadtest.benchmark.release import Contender, Release, take_turns
 from loadtest.curves import Sample, in_turns, least_ef, speed_at
 from loadtest.served import hits
@@ -65,6 +67,11 @@ def test_a_small_loss_is_found_on_a_machine_whose_speed_drifts(share, met):
     (target,) = Release(baseline="old", pairs=pairs).targets()
     assert target.measured == pytest.approx(share, abs=0.001)
     assert target.met == met
+
+
+@pytest.mark.parametrize(("rows", "untied"), [([[0]], 0), ([[1.4]], 1), ([], 0)])
+def test_only_a_tie_for_the_last_place_excuses_a_prediction(rows, untied):
+    assert untied_rows(KNeighborsClassifier(2).fit(LINE.points, [0, 0, 1, 1, 1]), np.array(rows)) == untied
 
 
 def test_a_served_neighbour_counts_when_true_or_tied():
