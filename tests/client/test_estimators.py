@@ -59,3 +59,11 @@ def test_kneighbors_agrees_and_survives_pickling():
     np.testing.assert_array_equal(ours.kneighbors(points[:4], 6, False), theirs.kneighbors(points[:4], 6, False))
     with pytest.raises(ValueError, match="n_neighbors = 200"):
         ours.kneighbors(points, 200)
+
+
+def test_a_copy_keeps_the_fit_whatever_was_set_since():
+    points = load_wine().data
+    fitted = client.NearestNeighbors(metric="manhattan").fit(points).set_params(metric="cosine", algorithm="kd_tree")
+    expected = neighbors.NearestNeighbors(metric="manhattan").fit(points).kneighbors(points)[0]
+    for each in (fitted, pickle.loads(pickle.dumps(fitted))):
+        np.testing.assert_allclose(each.kneighbors(points)[0], expected)

@@ -1,6 +1,5 @@
 """Who may read and who may write, decided from a request's head alone."""
 
-import ipaddress
 from functools import lru_cache
 from hmac import compare_digest
 
@@ -8,6 +7,7 @@ from pydantic import SecretStr
 
 from vicino.engine.operations import match
 from vicino.errors import ForbiddenError, UnauthorizedError, quoted
+from vicino.hosts import address_of, is_loopback
 from vicino.settings import ServerSettings
 
 Headers = dict[bytes, bytes]
@@ -24,18 +24,6 @@ def is_public(method: str, path: str) -> bool:
         return False
     found = match("GET", path)
     return found.operation.public if found else path in _PAGES or path.startswith(_PAGE_FOLDERS)
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host.lower() == "localhost"
 
 
 def _host_name(authority: str) -> str:
@@ -78,7 +66,7 @@ class OpenAccess:
     def _names_this_server(self, host: bytes) -> bool:
         """A page can point its own name at this machine, and so pass for the same origin. An address it cannot."""
         name = _host_name(host.decode("latin-1"))
-        return is_loopback(name) or bool({name, "*"} & self._named) or (self._any_address and bool(_address(name)))
+        return is_loopback(name) or bool({name, "*"} & self._named) or (self._any_address and bool(address_of(name)))
 
     def admit(self, _method: str, _path: str, headers: Headers) -> str | None:
         """Refuse a caller who may not even read. Otherwise, why the caller may not write, if that is so."""

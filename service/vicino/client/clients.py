@@ -1,43 +1,30 @@
 """The two HTTP clients: the same operations, run over blocking or asynchronous connections."""
 
 import asyncio
-import os
 import time
 from typing import Any, Self, TypeVar, cast
 
 import httpx
 
 from vicino.client.base import BlockingClient, Operations
+from vicino.client.connections import DEFAULT_URL as DEFAULT_URL
+from vicino.client.connections import Connections
 from vicino.client.operations import Calls
 from vicino.client.transport import Call, content_of, error_of
-from vicino.errors import InvalidError, VicinoError, quoted
+from vicino.errors import VicinoError
 
-DEFAULT_URL = "http://127.0.0.1:8000"
 _ResultT = TypeVar("_ResultT")
-
-
-def _connection(url: str | None, api_key: str | None, timeout: float) -> dict[str, Any]:
-    url = url or os.environ.get("VICINO_URL") or DEFAULT_URL
-    api_key = api_key or os.environ.get("VICINO_API_KEY") or os.environ.get("VICINO_READ_KEY")
-    try:
-        if httpx.URL(url).scheme not in ("http", "https"):
-            raise httpx.InvalidURL(url)
-    except httpx.InvalidURL:
-        raise InvalidError(f"url: got {quoted(url)}; expected one like {DEFAULT_URL}") from None
-    if api_key and not (api_key.isascii() and api_key.isprintable() and api_key == api_key.strip()):
-        raise InvalidError("api_key: expected printable ASCII with no space around it")
-    return {"base_url": url, "timeout": timeout, "headers": {"Authorization": f"Bearer {api_key}"} if api_key else {}}
 
 
 class _OverHttp:
     _retries: int
-    _http: httpx.Client | httpx.AsyncClient
+    _connections: Connections[Any]
 
     def _pause(self, call: Call, failure: httpx.Response | httpx.TransportError, attempt: int) -> float:
         """The seconds to wait before the next try, or the failure as our own error when there is to be none."""
         pause = call.pause_before_retry(failure, attempt) if attempt < self._retries else None
         if pause is None:
-            raise error_of(failure, self._http.base_url) from None
+            raise error_of(failure, self._connections.url) from None
         if call.download:
             call.download.truncate(call.download.seek(0))
         return pause
@@ -46,16 +33,17 @@ class _OverHttp:
 class Client(_OverHttp, BlockingClient):
     """`url` and `api_key` default to VICINO_URL and VICINO_API_KEY. Only what is safe to repeat is retried."""
 
-    _http: httpx.Client
+    _connections: Connections[httpx.Client]
 
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3
     ) -> None:
-        self._http, self._retries = httpx.Client(**_connection(url, api_key, timeout)), retries
+        self._connections, self._retries = Connections(httpx.Client, url, api_key, timeout), retries
 
     def _send(self, call: Call) -> httpx.Response | httpx.TransportError:
+        http = self._connections.pool
         try:
-            response = self._http.send(call.request(self._http), stream=True)
+            response = http.send(call.request(http), stream=True)
             try:
                 if call.download and response.is_success:
                     call.download.writelines(response.iter_bytes())
@@ -75,22 +63,23 @@ class Client(_OverHttp, BlockingClient):
         return None if call.download else content_of(outcome)
 
     def close(self) -> None:
-        self._http.close()
+        self._connections.pool.close()
 
 
 class AsyncClient(_OverHttp, Operations):
     """As `Client`, with every method a coroutine."""
 
-    _http: httpx.AsyncClient
+    _connections: Connections[httpx.AsyncClient]
 
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3
     ) -> None:
-        self._http, self._retries = httpx.AsyncClient(**_connection(url, api_key, timeout)), retries
+        self._connections, self._retries = Connections(httpx.AsyncClient, url, api_key, timeout), retries
 
     async def _send(self, call: Call) -> httpx.Response | httpx.TransportError:
+        http = self._connections.pool
         try:
-            response = await self._http.send(call.request(self._http), stream=True)
+            response = await http.send(call.request(http), stream=True)
             try:
                 if call.download and response.is_success:
                     async for piece in response.aiter_bytes():
@@ -126,7 +115,7 @@ class AsyncClient(_OverHttp, Operations):
             steps.close()
 
     async def close(self) -> None:
-        await self._http.aclose()
+        await self._connections.pool.aclose()
 
     async def __aenter__(self) -> Self:
         return self

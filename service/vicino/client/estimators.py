@@ -1,5 +1,6 @@
 """scikit-learn's neighbour estimators, with the points held and searched by a Vicino server."""
 
+import os
 import uuid
 import weakref
 from contextlib import suppress
@@ -12,24 +13,25 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vicino.arrays import Array, Floats, Ints
 from vicino.client.clients import Client
-from vicino.errors import InvalidError, VicinoError
+from vicino.errors import InvalidError, NotFoundError, VicinoError
 from vicino.metrics import from_scikit_learn
 from vicino.spec import index_from_scikit_learn
 
 _FLOATS = [np.float64, np.float32]
 
 
-def _drop(client: Client, name: str) -> None:
-    with client, suppress(VicinoError):
-        client.drop(name)
+def _drop(client: Client, name: str, owner: int) -> None:
+    if os.getpid() == owner:
+        with client, suppress(VicinoError):
+            client.drop(name)
 
 
 class _Remote:
-    """A dataset that lasts as long as this object does."""
+    """A dataset that lasts as long as this object does in the process that made it. Forked children share it."""
 
     def __init__(self, client: Client, settings: dict[str, Any], points: Floats, columns: dict[str, Any]) -> None:
-        self.client, self.name = client, f"estimator-{uuid.uuid4().hex}"
-        weakref.finalize(self, _drop, client, self.name)
+        self.client, self.name, self.owner = client, f"estimator-{uuid.uuid4().hex}", os.getpid()
+        weakref.finalize(self, _drop, client, self.name, self.owner)
         client.create(self.name, **settings)
         # Every read names this version, since behind a proxy the next request may reach another replica.
         self.version = client.upsert(self.name, points, ids=range(len(points)), **columns).version
@@ -62,14 +64,17 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
 
     def _hold(self, points: Floats, **columns: Any) -> Self:
         self._points, self._columns, self.n_samples_fit_ = points, columns, len(points)
+        self._fitted_settings = self._settings()
         self._remote: _Remote | None = None
         self._dataset()
         return self
 
     def _dataset(self) -> _Remote:
         if self._remote is None:
+            # `set_params` changes the next fit, not this one. A pickle from version 0.1 has only its parameters.
+            settings = getattr(self, "_fitted_settings", None) or self._settings()
             try:
-                self._remote = _Remote(Client(self.url), self._settings(), self._points, self._columns)
+                self._remote = _Remote(Client(self.url), settings, self._points, self._columns)
             except InvalidError as error:
                 raise ValueError(error.detail) from None
         return self._remote
@@ -91,9 +96,19 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
             options["ids"] = range(self.n_samples_fit_)
         else:
             queries = validate_data(self, queries, dtype=_FLOATS, reset=False)
+        return self._send(task, queries, k=k, ef_search=self.ef_search, **options)
+
+    def _send(self, task: str, queries: Any, **options: Any) -> list[Any]:
         remote = self._dataset()
         ask = getattr(remote.client, f"{task}_batch")
-        return list(ask(remote.name, queries, k=k, ef_search=self.ef_search, min_version=remote.version, **options))
+        try:
+            return list(ask(remote.name, queries, min_version=remote.version, **options))
+        except NotFoundError:
+            if remote.owner == os.getpid():
+                raise
+        # The parent of this process has dropped the dataset, so the points are uploaded again.
+        self._remote = None
+        return self._send(task, queries, **options)
 
     def kneighbors(
         self,

@@ -10,9 +10,9 @@ from typing import cast
 
 import uvicorn
 
-from vicino.api.auth import is_loopback
 from vicino.api.logs import LOGGING
 from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
+from vicino.hosts import is_loopback
 from vicino.server.http_protocol import Connection
 from vicino.server.supervisor import Supervisor
 from vicino.server.timeouts import Timeouts
