@@ -1,10 +1,13 @@
 """No request that Schemathesis derives from the OpenAPI document, valid or not, gets a 5xx or an undocumented reply.
 
-VICINO_PROOF=long makes it 20,000 requests; run pytest with -s to see the counts.
+VICINO_PROOF=long sends 200,000 requests, or VICINO_PROOF_REQUESTS. They go out in rounds over every route, each round
+with the next seed from VICINO_PROOF_SEED on. With -s, pytest prints the counts and the next seed after each round, so
+a run can be made in slices, and a failing round repeated by itself.
 """
 
 import os
 import random
+import time
 from collections import Counter
 
 import hypothesis
@@ -17,8 +20,11 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from tests.api.operations import document_of, operations_in
+from tests.proofs.forms import LONG
 
-REQUESTS, EXAMPLES_PER_ROUND = (20_000, 25) if os.environ.get("VICINO_PROOF") == "long" else (1, 6)
+REQUESTS = int(os.environ.get("VICINO_PROOF_REQUESTS", 200_000 if LONG else 1))
+FIRST_SEED = int(os.environ.get("VICINO_PROOF_SEED", 1))
+EXAMPLES_PER_ROUND = 25 if LONG else 6
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
 NAMED = [{"name": "a"}, {"name": "b"}, {"name": "c"}, {"name": "kind", "type": "category"}]
 DATASETS = {
@@ -99,19 +105,21 @@ def fuzz(server, session, generated, operation, seed, statuses):
 
 
 def test_no_request_gets_a_server_error(launch):
-    server, statuses, seed = launch(), Counter(), 0
+    server, statuses, seed = launch(), Counter(), FIRST_SEED
     document = document_of(server)
     schema = schemathesis.openapi.from_dict(document)
     reset(server)
+    started = time.monotonic()
     with requests.Session() as session:
         session.trust_env = False
         while statuses.total() < REQUESTS:
-            seed += 1
             for operation in operations_in(document):
                 version = server.http.get("/readyz").json()["version"]
                 fuzz(server, session, schema[operation.template][operation.method], operation, seed, statuses)
                 if server.http.get("/readyz").json()["version"] != version:
                     reset(server)
-            print(f"\n{statuses.total()} requests so far, by status: {dict(sorted(statuses.items()))}", flush=True)
+            seed, rate = seed + 1, statuses.total() / (time.monotonic() - started)
+            counts = f"{statuses.total()} requests at {rate:.0f} a second, by status {dict(sorted(statuses.items()))}"
+            print(f"\n{counts}; the next seed is {seed}", flush=True)
     assert statuses[200] > statuses.total() / 10
     assert "Traceback" not in server.log.read_text()
