@@ -27,8 +27,18 @@ _BEARER = {
 }
 
 
+def _as_member(parameter: dict[str, Any]) -> dict[str, Any]:
+    """The same query parameter, described as the one member of an object that is spread over the query string."""
+    name = parameter["name"]
+    schema = {"type": "object", "properties": {name: parameter["schema"]}, "additionalProperties": False}
+    return parameter | {"name": f"{name}_option", "style": "form", "explode": True, "schema": schema, "example": {}}
+
+
 def _complete(operation: dict[str, Any], schemas: dict[str, Any]) -> None:
     for parameter in operation.get("parameters", ()):
+        # In the code that openapi-python-client writes, an argument of this name would hide a function that it calls.
+        if parameter["name"] == "quote":
+            parameter.update(_as_member(parameter))
         # Swagger UI fills its boxes from a parameter's own example, and ignores those of the schema.
         if parameter["required"] and (examples := parameter["schema"].get("examples")):
             parameter["example"] = examples[0]
@@ -45,6 +55,19 @@ def _complete(operation: dict[str, Any], schemas: dict[str, Any]) -> None:
         body["example"] = schemas[body["schema"]["$ref"].rpartition("/")[2]]["examples"][0]
 
 
+def _suit_generators(schemas: dict[str, Any]) -> None:
+    """Say the same things in the forms that generators of clients understand."""
+    for name, schema in list(schemas.items()):
+        # They name a class by its title, which pydantic makes the same for every use of a generic model.
+        schema["title"] = name
+        for key, field in schema.get("properties", {}).items():
+            # They take an object as a default only beside a reference.
+            if isinstance(field.get("default"), dict) and "oneOf" in field:
+                union = f"{field['title'].replace(' ', '')}Choice"
+                schema["properties"][key] = {"$ref": f"#/components/schemas/{union}", "default": field.pop("default")}
+                schemas[union] = field | {"title": union}
+
+
 def document_of(app: FastAPI) -> dict[str, Any]:
     document = get_openapi(
         title=app.title,
@@ -56,6 +79,7 @@ def document_of(app: FastAPI) -> dict[str, Any]:
     schemas = document["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
+    _suit_generators(schemas)
     schemas["Problem"] = Problem.model_json_schema()
     document["components"]["securitySchemes"] = {"bearer": _BEARER}
     for path, operations in document["paths"].items():

@@ -32,7 +32,10 @@ _IMPORTED = {
     "settings": {"features": [{"name": "length"}, {"name": "width"}], "scaler": "standard", "missing": "median"},
     "warnings": [],
 }
+_ANY_FILE = "application/octet-stream"
 _EXPORTED = {
+    # It comes first, since generators of clients take the first type that they know, and would read text/csv as text.
+    _ANY_FILE: _FILE | {"example": "PAR1..."},
     MEDIA_TYPES["parquet"]: _FILE | {"example": "PAR1..."},
     MEDIA_TYPES["jsonl"]: _FILE | {"example": '{"id":0,"label":"setosa","vector":[5.1,3.5]}\n'},
     MEDIA_TYPES["csv"]: _FILE | {"example": '"id","label","v0","v1"\r\n0,"setosa",5.1,3.5\r\n'},
@@ -75,10 +78,15 @@ async def import_file(
     responses={200: {"content": _EXPORTED}},
 )
 async def export_file(
-    server: Server, name: DatasetName, format: ExportFormat = "parquet", min_version: MinVersion = None
+    server: Server,
+    request: Request,
+    name: DatasetName,
+    format: ExportFormat = "parquet",
+    min_version: MinVersion = None,
 ) -> StreamingResponse:
     """Every point at one version, in write order. Import reads Parquet and JSON Lines back whole."""
     await server.catch_up(min_version)
     file_name, pieces = server.engine.export_file(name, format)
     headers = {"Content-Disposition": f'attachment; filename="{file_name}"'}
-    return StreamingResponse(pieces, media_type=MEDIA_TYPES[format], headers=headers)
+    media_type = _ANY_FILE if request.headers.get("accept") == _ANY_FILE else MEDIA_TYPES[format]
+    return StreamingResponse(pieces, media_type=media_type, headers=headers)
