@@ -4,7 +4,8 @@
 MAX_URL_BYTES = 65_535
 MAX_HEAD_BYTES = 1 << 20
 MAX_BODY_VALUES = 32_000_000
-MAX_BODY_SILENCE_SECONDS = 30
+# Several times what the limits below allow in one point or query.
+MAX_ITEM_VALUES = 1_000_000
 MAX_DIM = 16_384
 MAX_K = 10_000
 MAX_EF = 100_000

@@ -1,3 +1,4 @@
+import gzip
 import json
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -125,6 +126,15 @@ def test_a_body_declared_too_large_is_refused_before_it_is_sent(small, route, se
 def test_a_body_of_undeclared_size_is_refused_on_the_way(small, route):
     chunks = (b" " * MB for _ in range(8))
     refused(small.http.post(f"{small.create().path}/{route}", content=chunks, headers=JSON), 413)
+
+
+@pytest.mark.parametrize(
+    ("route", "setting"), [("neighbors", "REQUESTS_MB"), ("points", "REQUESTS_MB"), ("import?format=csv", "IMPORT_MB")]
+)
+def test_a_gzip_body_counts_at_its_expanded_size(small, route, setting):
+    body, headers = gzip.compress(b" " * MB) * 500, JSON | {"content-encoding": "gzip"}
+    response = small.http.post(f"{small.create().path}/{route}", content=body, headers=headers)
+    assert f"VICINO_MAX_{setting}" in refused(response, 413)
 
 
 @pytest.mark.parametrize("value", ["0", "[]", "{}", '""'])

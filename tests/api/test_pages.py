@@ -25,7 +25,7 @@ def test_only_the_consoles_files_are_served(server, path):
 
 
 @pytest.mark.parametrize(
-    ("path", "allowed"), [("/v1/datasets/iris", "GET, PATCH, DELETE"), ("/console/main.js", "GET, HEAD")]
+    ("path", "allowed"), [("/v1/datasets/iris", "GET, HEAD, PATCH, DELETE"), ("/console/main.js", "GET, HEAD")]
 )
 def test_a_wrong_method_is_told_all_the_right_ones(server, path, allowed):
     response = server.http.put(path)

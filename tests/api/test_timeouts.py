@@ -1,5 +1,6 @@
 """Callers that stop sending or reading cannot keep connections, descriptors or memory."""
 
+import resource
 import socket
 import time
 from contextlib import ExitStack, closing
@@ -11,20 +12,27 @@ import pytest
 from tests.api.wire import connect, raw_request, replies_until_closed
 from tests.servers import Server, eventually, ok, refused
 
-SETTINGS = {"VICINO_IDLE_SECONDS": "2", "VICINO_STALL_SECONDS": "2", "VICINO_MAX_REQUESTS_MB": "32"}
 QUERY = raw_request("POST", "/v1/datasets/wide/neighbors", b'{"id": 0}')
 # Its reply has 12 MB, which is more than the kernel's buffers take.
 PAGE = "/v1/datasets/wide/points?limit=200"
 
 
-@pytest.fixture(scope="module")
-def impatient(tmp_path_factory):
-    with closing(Server(tmp_path_factory.mktemp("impatient") / "data", env=SETTINGS)) as server:
+def filled_server(tmp_path_factory, env):
+    with closing(Server(tmp_path_factory.mktemp("timeouts") / "data", env=env)) as server:
         dataset = server.start().create("wide")
         for _ in range(4):
             dataset.add(np.zeros((50, 1)), metadata=[{"text": "x" * 60_000}] * 50)
         yield server
-    assert "Traceback" not in server.log.read_text()
+
+
+@pytest.fixture(scope="module")
+def impatient(tmp_path_factory):
+    yield from filled_server(tmp_path_factory, {"VICINO_IDLE_SECONDS": "2", "VICINO_STALL_SECONDS": "2"})
+
+
+@pytest.fixture(scope="module")
+def patient(tmp_path_factory):
+    yield from filled_server(tmp_path_factory, {"VICINO_MAX_REQUESTS_MB": "32"})
 
 
 def is_held(server, caller):
@@ -75,3 +83,38 @@ def test_a_reply_that_is_not_read_is_cut(impatient):
             assert caller.recv(12) == b"HTTP/1.1 200"
         eventually(lambda: not any(is_held(impatient, caller) for caller in callers))
     assert len(ok(impatient.http.get(PAGE))["points"]) == 200
+    assert "Traceback" not in impatient.log.read_text()
+
+
+def test_unread_replies_count_against_the_memory_for_requests(patient):
+    server, dataset = patient, patient.dataset("wide")
+    query = raw_request("POST", f"{dataset.path}/neighbors", b'{"id": 0, "k": 199, "include": ["metadata"]}')
+    for sent in (raw_request("GET", PAGE), query):
+        with ExitStack() as stack:
+            statuses = [stack.enter_context(connect(server, sent)).recv(12)[-3:] for _ in range(5)]
+            assert statuses == [b"200", b"200", b"503", b"503", b"503"]
+            assert "hold the memory" in refused(dataset.post_text("neighbors", '{"id": 0}'.ljust(2 << 20)), 503)
+            assert dataset.ids([0.0], k=1) == [0]
+        eventually(lambda: dataset.post_text("neighbors", '{"id": 0}'.ljust(6 << 20)).status_code == 200)
+    # A reply that is larger than the whole allowance could never be sent if it were refused too.
+    assert len(dataset.call("neighbors/batch", ids=[0, 1, 2], k=199, include=["metadata"])["results"]) == 3
+
+
+def test_without_descriptors_requests_get_503_and_silent_callers_make_room(patient):
+    server, dataset, process = patient, patient.create(), psutil.Process(patient.process.pid)
+    limit = process.num_fds() + 100
+    process.rlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    requests = [
+        lambda: dataset.post("points", points=[{"vector": [0]}]),
+        lambda: server.http.post(f"/v1/datasets/d{time.time_ns()}/import?format=csv", content="a\n1\n2"),
+        lambda: server.http.post("/v1/datasets", json={"name": f"d{time.time_ns()}"}),
+        lambda: server.http.get("/console/main.js"),
+    ]
+    with ExitStack() as stack:
+        for _ in range(120):
+            stack.enter_context(connect(server))
+        statuses = [request().status_code for request in requests]
+        assert 503 in statuses
+        assert set(statuses) <= {200, 201, 503}
+        eventually(lambda: process.num_fds() < limit - 50)
+        assert all(request().is_success for request in requests)

@@ -46,7 +46,7 @@ def _allowed_methods(request: Request) -> str:
         method
         for method in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
         if any(
-            route.matches(asked | {"method": method})[0] == Match.FULL
+            route.matches(asked | {"method": "GET" if method == "HEAD" else method})[0] == Match.FULL
             and (method in _FILE_METHODS or not isinstance(route, Mount))
             for route in request.app.routes
         )

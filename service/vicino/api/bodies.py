@@ -1,6 +1,7 @@
-"""Reading a body within the limits, a JSON one into its model, and writing a reply."""
+"""Reading a body within the limits, plain or gzipped, and a JSON one into its model."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
@@ -11,41 +12,68 @@ from starlette.types import Receive, Scope
 
 from vicino import limits
 from vicino.api.auth import Headers
+from vicino.api.large_json import parse_large
+from vicino.api.request_memory import SMALL_BYTES, RequestMemory
 from vicino.api.runtime import Runtime
-from vicino.errors import ContentTypeError, OverloadedError, TooLargeError, UnreadableError, quoted
+from vicino.errors import ContentTypeError, TooLargeError, UnreadableError, quoted
 from vicino.messages.validation import parse_body
 
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
 JSON_TYPE = b"application/json"
-# Keys of a request's scope: the process's `Bodies`, and the memory that this request has claimed from it.
-BODIES, CLAIMED = "vicino.bodies", "vicino.claimed"
-# Up to this size a body is parsed on the event loop, in well under a millisecond.
-_INLINE_BYTES = 64 << 10
+# The key of a request's scope that holds the process's `Bodies`.
+BODIES = "vicino.bodies"
 # The memory that a body takes on its way to the store, by what it is made of. Two bytes, "0,", make a value.
 _PER_BYTE, _PER_VALUE, _PER_NAME, _PER_CONTAINER = 5, 100, 300, 400
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+_EXPANDED_CHUNK_BYTES = 256 << 10
 
 
-def _too_large(megabytes: int, remedy: str) -> TooLargeError:
-    return TooLargeError(f"the body is over {megabytes} MB; {remedy}")
-
-
-async def _chunks(headers: Headers, receive: Receive, megabytes: int, remedy: str) -> AsyncIterator[bytes]:
-    if int(headers.get(b"content-length", 0)) > megabytes << 20:
-        raise _too_large(megabytes, remedy)
-    size, more = 0, True
+async def _received(receive: Receive) -> AsyncIterator[bytes]:
+    more = True
     while more:
-        try:
-            async with asyncio.timeout(limits.MAX_BODY_SILENCE_SECONDS):
-                message = await receive()
-        except TimeoutError:
-            raise UnreadableError(f"the body stopped arriving after {size} bytes") from None
+        message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunk, more = message.get("body", b""), message.get("more_body", False)
-        size += len(chunk)
-        if size > megabytes << 20:
-            raise _too_large(megabytes, remedy)
+        more = message.get("more_body", False)
+        yield message.get("body", b"")
+
+
+async def _gunzipped(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """In small pieces, since a few bytes can expand to a great many. Members that follow each other are joined."""
+    member = None
+    async for chunk in chunks:
+        while chunk:
+            if member is None or member.eof:
+                member = zlib.decompressobj(_GZIP_FORMAT)
+            try:
+                yield member.decompress(chunk, _EXPANDED_CHUNK_BYTES)
+            except zlib.error as error:
+                raise UnreadableError(f"Content-Encoding says gzip, but the body is not: {error}") from None
+            chunk = member.unused_data if member.eof else member.unconsumed_tail
+            await asyncio.sleep(0)
+    if member and not member.eof:
+        raise UnreadableError("the body's gzip data is cut short")
+
+
+async def _bounded(chunks: AsyncIterator[bytes], most: int, fault: str) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        if (most := most - len(chunk)) < 0:
+            raise TooLargeError(fault)
         yield chunk
+
+
+def _chunks(headers: Headers, receive: Receive, megabytes: int, remedy: str) -> AsyncIterator[bytes]:
+    """The body as it arrives, decoded. The limit holds both for what is sent and for what that expands to."""
+    most, too_large = megabytes << 20, f"the body is over {megabytes} MB; {remedy}"
+    if int(headers.get(b"content-length", 0)) > most:
+        raise TooLargeError(too_large)
+    chunks = _bounded(_received(receive), most, too_large)
+    encoding = headers.get(b"content-encoding", b"").decode("latin-1")
+    if encoding.lower() in ("gzip", "x-gzip"):
+        return _bounded(_gunzipped(chunks), most, f"the body expands to over {megabytes} MB; {remedy}")
+    if encoding.lower() not in ("", "identity"):
+        raise ContentTypeError(f"Content-Encoding: got {quoted(encoding)}; expected gzip, or none")
+    return chunks
 
 
 def file_chunks(runtime: Runtime, request: Request) -> AsyncIterator[bytes]:
@@ -64,19 +92,23 @@ def _check_type(headers: Headers) -> None:
 class Bodies:
     """One process's JSON bodies. A large one claims, as it arrives, the memory that parsing it will take."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._claimed = runtime, 0
-        self._room = (runtime.settings.max_requests_mb << 20) // runtime.settings.workers
+    def __init__(self, runtime: Runtime, memory: RequestMemory) -> None:
+        self._runtime, self._memory = runtime, memory
 
     async def read(
         self, model: type[_ModelT], scope: Scope, headers: Headers, receive: Receive, optional: bool = False
     ) -> _ModelT | None:
         """None only for an optional body that was left out."""
         body: bytes | bytearray = b""
-        if b"transfer-encoding" in headers or int(headers.get(b"content-length", 0)) > _INLINE_BYTES:
+        if (
+            b"transfer-encoding" in headers
+            or b"content-encoding" in headers
+            or int(headers.get(b"content-length", 0)) > SMALL_BYTES
+        ):
             body = await self._read_large(scope, headers, receive)
-            if len(body) > _INLINE_BYTES:
-                return await self._runtime.reads.run(parse_body, model, body)
+            # A small body is parsed on the event loop, in well under a millisecond.
+            if len(body) > SMALL_BYTES:
+                return await self._runtime.reads.run(parse_large, model, body)
         else:
             while True:
                 message = await receive()
@@ -102,25 +134,11 @@ class Bodies:
                 raise TooLargeError(
                     f"the body has over {limits.MAX_BODY_VALUES} values; send smaller batches, or vectors as base64"
                 )
-            self._claim(
+            self._memory.claim_for_body(
                 scope, _PER_BYTE * len(chunk) + _PER_VALUE * commas + _PER_NAME * names + _PER_CONTAINER * containers
             )
             body += chunk
         return body
-
-    def _claim(self, scope: Scope, size: int) -> None:
-        claimed = scope.get(CLAIMED, 0) + size
-        if claimed > self._room:
-            raise TooLargeError(
-                f"parsing the body would take over {self._room >> 20} MB of memory; "
-                "send smaller batches or vectors as base64, or raise VICINO_MAX_REQUESTS_MB"
-            )
-        if self._claimed + size > self._room:
-            raise OverloadedError("other large requests hold the memory that this one needs; try again shortly")
-        self._claimed, scope[CLAIMED] = self._claimed + size, claimed
-
-    def release(self, scope: Scope) -> None:
-        self._claimed -= scope.pop(CLAIMED)
 
 
 def json_reply(body: bytes) -> Response:

@@ -1,46 +1,31 @@
 """The outermost ASGI layer: it admits and logs requests, serves the frequent ones, and hands the rest to FastAPI."""
 
 import asyncio
-import itertools
 import logging
-import re
-import secrets
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from vicino.api import shutdown
 from vicino.api.auth import NO_WRITES, SAFE_METHODS, Headers, KeyedAccess, OpenAccess
-from vicino.api.bodies import BODIES, CLAIMED, JSON_TYPE, Bodies
-from vicino.api.logs import REQUEST_ID
-from vicino.api.problems import problem
+from vicino.api.bodies import BODIES, JSON_TYPE, Bodies, json_reply
+from vicino.api.logs import ID_HEADER, REQUEST_ID, request_id_for
+from vicino.api.problems import error_for, problem
+from vicino.api.replies import STATUS, Reply
+from vicino.api.request_memory import CLAIMED, SMALL_BYTES, RequestMemory
 from vicino.api.runtime import Runtime
 from vicino.engine.operations import Match, match
-from vicino.errors import ForbiddenError, OverloadedError, UnavailableError, VicinoError
+from vicino.errors import ForbiddenError, UnavailableError, VicinoError
 from vicino.messages.common import Read
 from vicino.snapshot.points import to_json
 
 _log = logging.getLogger(__name__)
 _JSON_HEADER = (b"content-type", JSON_TYPE)
-_ID_HEADER = b"x-request-id"
-_SANE_ID = re.compile(rb"[A-Za-z0-9_.:=+/-]{1,128}")
-# The key of the request's scope that holds its reply's status, once that is sent.
-_STATUS = "vicino.status"
 _CALLER_LEFT = 499
 _LOGGED_PATH_LENGTH = 256
-
-
-def _stamping(scope: Scope, send: Send) -> Send:
-    async def stamped(message: Message) -> None:
-        if message["type"] == "http.response.start":
-            scope[_STATUS] = message["status"]
-            message["headers"] = [*message.get("headers", ()), (_ID_HEADER, REQUEST_ID.get())]
-        await send(message)
-
-    return stamped
 
 
 def _log_request(scope: Scope, status: int, started: float, error: VicinoError | None = None) -> None:
@@ -63,8 +48,8 @@ class FastPath:
         self._endpoints = endpoints
         self.app, self._runtime, settings = app, runtime, runtime.settings
         self._admit = (KeyedAccess(settings) if settings.has_key else OpenAccess(settings)).admit
-        self._bodies, self._logs_reads = Bodies(runtime), settings.access_log
-        self._id_format, self._numbers = secrets.token_hex(6).encode() + b"-%x", itertools.count(1)
+        self._memory, self._logs_reads = RequestMemory(settings), settings.access_log
+        self._bodies = Bodies(runtime, self._memory)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -72,10 +57,7 @@ class FastPath:
             await self.app(scope, receive, send)
             return
         started, method, path, headers = time.perf_counter(), scope["method"], scope["path"], dict(scope["headers"])
-        request_id = headers.get(_ID_HEADER)
-        if not (request_id and _SANE_ID.fullmatch(request_id)):
-            request_id = self._id_format % next(self._numbers)
-        REQUEST_ID.set(request_id)
+        REQUEST_ID.set(request_id := request_id_for(headers))
         try:
             no_writes = self._admit(method, path, headers)
             found = match(method, path)
@@ -85,9 +67,12 @@ class FastPath:
                 raise ForbiddenError(no_writes)
             if found and found.operation.frequent and not scope["query_string"]:
                 reply = await self._serve(found, scope, headers, receive, started)
-                head = (_JSON_HEADER, (b"content-length", b"%d" % len(reply)), (_ID_HEADER, request_id))
-                await send({"type": "http.response.start", "status": 200, "headers": head})
-                await send({"type": "http.response.body", "body": reply})
+                if len(reply) > SMALL_BYTES:
+                    await json_reply(reply)(scope, receive, Reply(scope, send, self._memory, refusable=not writes))
+                else:
+                    head = (_JSON_HEADER, (b"content-length", b"%d" % len(reply)), (ID_HEADER, request_id))
+                    await send({"type": "http.response.start", "status": 200, "headers": head})
+                    await send({"type": "http.response.body", "body": reply})
                 if self._logs_reads or writes:
                     _log_request(scope, 200, started)
             else:
@@ -103,7 +88,7 @@ class FastPath:
             await self._refuse(error, scope, receive, send, started)
         finally:
             if CLAIMED in scope:
-                self._bodies.release(scope)
+                self._memory.release(scope)
 
     async def _serve(self, found: Match, scope: Scope, headers: Headers, receive: Receive, started: float) -> bytes:
         (operation, arguments), runtime, seconds = found, self._runtime, None
@@ -125,23 +110,19 @@ class FastPath:
         self, scope: Scope, receive: Receive, send: Send, no_writes: str | None, writes: bool, started: float
     ) -> None:
         scope[NO_WRITES], scope[BODIES] = no_writes, self._bodies
-        await self.app(scope, receive, _stamping(scope, send))
-        status = scope.get(_STATUS, _CALLER_LEFT)
+        # HEAD is routed as GET. The server reads the method from its own scope, so the routes get a copy.
+        routed = {**scope, "method": "GET"} if scope["method"] == "HEAD" else scope
+        await self.app(routed, receive, Reply(scope, send, self._memory, refusable=not writes))
+        status = scope.get(STATUS, _CALLER_LEFT)
         if writes or status >= 400 or self._logs_reads:
             _log_request(scope, status, started)
 
     async def _refuse(self, cause: Exception, scope: Scope, receive: Receive, send: Send, started: float) -> None:
-        if isinstance(cause, VicinoError):
-            error = cause
-        elif isinstance(cause, MemoryError):
-            error = OverloadedError("the server ran out of memory; ask for less, or try again shortly")
-        else:
-            _log.error("a request failed", exc_info=cause)
-            error = VicinoError("the server failed; its log has the cause under this request_id")
+        error = error_for(cause)
         self._runtime.engine.refusals.count(error.status)
         # "Not yet" is what a readiness probe is there to hear, and the runtime logs the reason once.
         if scope["path"] != "/readyz" or self._logs_reads:
             _log_request(scope, error.status, started, error)
         # A reply that has begun is left unfinished. The server then drops the connection, and the caller notices.
-        if _STATUS not in scope:
-            await problem(error)(scope, receive, _stamping(scope, send))
+        if STATUS not in scope:
+            await problem(error)(scope, receive, Reply(scope, send, self._memory, refusable=False))

@@ -1,14 +1,30 @@
 """Every failure as an RFC 9457 problem document that names its cause."""
 
+import errno
+import logging
 from http import HTTPStatus
 
 import orjson
 from starlette.responses import Response
 
 from vicino.api.logs import REQUEST_ID
-from vicino.errors import UnauthorizedError, UnavailableError, VicinoError
+from vicino.errors import OverloadedError, UnauthorizedError, UnavailableError, VicinoError
 
+_log = logging.getLogger(__name__)
 PROBLEM_TYPE = "application/problem+json"
+
+
+def error_for(cause: Exception) -> VicinoError:
+    """What the caller is told of an exception. One that is neither ours nor a passing shortage is logged as a bug."""
+    if isinstance(cause, VicinoError):
+        return cause
+    number = cause.errno if isinstance(cause, OSError) else None
+    if isinstance(cause, MemoryError) or number == errno.ENOMEM:
+        return OverloadedError("the server ran out of memory; ask for less, or try again shortly")
+    if number in (errno.EMFILE, errno.ENFILE):
+        return OverloadedError("the server ran out of file descriptors; try again shortly, or raise its ulimit -n")
+    _log.error("a request failed", exc_info=cause)
+    return VicinoError("the server failed; its log has the cause under this request_id")
 
 
 def problem(error: VicinoError, headers: dict[str, str] | None = None) -> Response:

@@ -85,14 +85,18 @@ def refusal(failures: Sequence[Any]) -> VicinoError:
     return InvalidError(f"{where or 'the body'}: got {quoted(failures[0]['input'])}; {_expectation(failures)}")
 
 
+def failures_of(error: ValidationError) -> list[Any]:
+    # Lists stop at their first fault, so only unknown fields come in such numbers.
+    if (count := error.error_count()) > _MAX_LISTED_FAULTS:
+        raise InvalidError(f"the body has {count} fields that are unknown or wrong") from None
+    return error.errors(include_url=False)[:100]
+
+
 def parse_body(model: type[_ModelT], body: bytes | bytearray) -> _ModelT:
     try:
         parsed: _ModelT = model.__pydantic_validator__.validate_json(body)
     except ValidationError as error:
-        # Lists stop at their first fault, so only unknown fields come in such numbers.
-        if (faults := error.error_count()) > _MAX_LISTED_FAULTS:
-            raise InvalidError(f"the body has {faults} fields that are unknown or wrong") from None
-        raise refusal(error.errors(include_url=False)[:100]) from None
+        raise refusal(failures_of(error)) from None
     return parsed
 
 
