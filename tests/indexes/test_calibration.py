@@ -10,7 +10,7 @@ def calibrated(needed_efs):
     def walk(chosen, k, ef):
         return np.where(needed_efs[chosen, None] <= ef, 1.0, 2.0)
 
-    return calibrate(walk, np.ones((len(needed_efs), 1)), rows=100_000, scan_seconds=1)
+    return calibrate(walk, np.ones((len(needed_efs), 1)), np.ones(len(needed_efs)), scan_seconds=1)
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,15 @@ def long_tailed():
 
 
 def test_wide_walks_are_judged_on_every_query(long_tailed):
-    assert [long_tailed.recall_at(ef, 1) for ef in (10, 100, 500, 4_000)] == [0.95, 0.985, 0.997, 0.997]
+    curve = long_tailed.curves[0]
+    measured = dict(zip(curve.efforts, curve.recalls, strict=True))
+    assert [measured[ef] for ef in (10, 100, 500, 4_000)] == [0.95, 0.985, 0.997, 0.997]
+
+
+def test_a_claim_is_lowered_where_the_sample_leaves_it_uncertain(long_tailed):
+    standard_error = (0.95 * 0.05 / 1_000) ** 0.5
+    assert long_tailed.recall_at(10, 1) == pytest.approx(0.95 - 3 * standard_error + 0.01, abs=0.001)
+    assert long_tailed.recall_at(500, 1) == 0.997
 
 
 def test_a_high_target_gets_an_ef_if_the_graph_reaches_it(long_tailed):

@@ -55,7 +55,8 @@ def is_current(snapshot: Snapshot) -> bool:
     manifest = snapshot.segment_set.manifest
     if manifest is None or manifest.recipe != recipe_of(snapshot.settings.index):
         return False
-    return manifest.space.key == snapshot.wanted_space.key
+    outdated = any(segment.data.index.is_outdated for segment in snapshot.segment_set.segments)
+    return not outdated and manifest.space.key == snapshot.wanted_space.key
 
 
 def is_whole(snapshot: Snapshot) -> bool:

@@ -23,11 +23,19 @@ class ApproximateIndex(Index):
     def plan_effort(self, demand: Demand, effort: int) -> Plan:
         """An approximate plan at this effort, which is at least k, or `scan_plan` where that costs less."""
 
+    def _live_share(self, demand: Demand) -> float:
+        """The calibration speaks for all the rows, dead ones too. At worst the dead were the easy ones.
+
+        All its misses then fall on queries like the live rows, whose rate of misses is so much higher.
+        """
+        return 1.0 if demand.narrowed else demand.allowed / len(self.vectors)
+
     def _effort_for(self, demand: Demand) -> int | None:
         """None when the search must be exact, when no effort reaches the target, or when a scan is no slower."""
         effort, recall, drift = demand.target
         if recall is None:
             return effort
+        recall = 1 - (1 - recall) * self._live_share(demand)
         if self.calibration is None or (effort := self.calibration.effort_for(recall, demand.k)) is None:
             return None
         if drift:
@@ -42,7 +50,8 @@ class ApproximateIndex(Index):
             return None
         if demand.target.drift:
             return demand.target.drift.recall
-        return self.calibration.recall_at(effort, demand.k) if self.calibration else None
+        measured = self.calibration.recall_at(effort, demand.k) if self.calibration else None
+        return None if measured is None else round(max(0.0, 1 - (1 - measured) / self._live_share(demand)), 4)
 
     def _plan(self, demand: Demand) -> Plan:
         effort = self._effort_for(demand)

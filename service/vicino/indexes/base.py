@@ -162,6 +162,11 @@ class Index(ABC):
         arrays = (self.vectors, self.codes.rows, self.codes.errors, self.codes.low, *self.save().arrays.values())
         return sum(array.nbytes for array in arrays)
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release saved it in a form that still serves, but should be built again."""
+        return False
+
     def details(self) -> dict[str, Any]:
         """This kind's own fields of a segment's description."""
         return {}

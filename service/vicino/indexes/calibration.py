@@ -20,6 +20,8 @@ _FULL_RECALL = 0.998
 _CAUTION = 1.5
 # Where a curve is flat, the last of that caution multiplies the effort by more than this, and then this much is waived.
 _DEAR_CAUTION, _WAIVED_RECALL = 1.25, 0.005
+# A claimed recall is at most this far above the truth, unless the sample was off by this many standard errors.
+_CLAIM_TOLERANCE, _CLAIM_CAUTION = 0.01, 3.0
 
 
 def hits(found: Floats, truth: Floats) -> Floats:
@@ -43,13 +45,23 @@ class Curve(_Stored):
     recalls: list[float] = []
     floors: list[float] = []
 
-    def add(self, effort: int, recalls: Floats) -> None:
-        """`recalls` has one for each query."""
+    def add(self, effort: int, recalls: Floats, weights: Floats) -> None:
+        """There is a recall and a weight for each query."""
+        mean = float(np.average(recalls, weights=weights))
+        variance = float(np.average((recalls - mean) ** 2, weights=weights))
+        # Uneven weights make a sample worth fewer queries than it has (Kish's effective size).
+        count = weights.sum() ** 2 / np.square(weights).sum()
         # One miss more than was seen, so that a clean sample does not promise a perfect recall.
-        error = math.sqrt(recalls.var() / len(recalls) + (1 / (len(recalls) * self.k)) ** 2)
+        error = math.sqrt(variance / count + (1 / (count * self.k)) ** 2)
         self.efforts.append(effort)
-        self.recalls.append(float(recalls.mean()))
-        self.floors.append(float(recalls.mean()) - _CAUTION * error)
+        self.recalls.append(mean)
+        self.floors.append(mean - _CAUTION * error)
+
+    def claim_at(self, effort: int) -> float:
+        """The measured recall, lowered where the sample leaves it uncertain by more than a claim may be off."""
+        measured, floor = (_between(effort, self.efforts, values) for values in (self.recalls, self.floors))
+        error = (measured - floor) / _CAUTION
+        return measured - max(0.0, _CLAIM_CAUTION * error - _CLAIM_TOLERANCE)
 
     def _effort_reaching(self, values: list[float], wanted: float) -> float:
         at = next((at for at, value in enumerate(values) if value >= wanted), None)
@@ -68,7 +80,6 @@ class Curve(_Stored):
 
 class Calibration(_Stored):
     queries: int
-    rows: int = Field(alias="graph_rows")
     curves: list[Curve]
     efforts: list[int] = Field(alias="efs")
     search_seconds: list[float] = Field(alias="walk_seconds")
@@ -85,14 +96,14 @@ class Calibration(_Stored):
         return math.ceil(effort * max(1, k / curve.k)) if effort < math.inf else None
 
     def recall_at(self, effort: int, k: int) -> float | None:
-        """The measured recall, or None where this k and effort lie outside what was measured."""
+        """The recall to claim, or None where this k and effort lie outside what was measured."""
         curve = self._curve_for(k)
         if k > curve.k:
             return None
         if effort < curve.efforts[0]:
             # Between measured values of k, the effort is as high for its k as a measured one.
             effort = effort * curve.k // k
-        return round(_between(effort, curve.efforts, curve.recalls), 4)
+        return curve.claim_at(effort)
 
     def seconds_at(self, effort: int) -> float:
         return _between(effort, self.efforts, self.search_seconds) * max(1, effort / self.efforts[-1])
@@ -105,8 +116,11 @@ def _between(x: int, xs: list[int], ys: list[float]) -> float:
     return ys[-1]
 
 
-def calibrate(search: Callable[[Ints, int, int], Floats], truth: Floats, rows: int, scan_seconds: float) -> Calibration:
-    """`search(chosen, k, effort)` gives the distances found for the chosen queries, and `truth` the exact ones."""
+def calibrate(search: Callable[[Ints, int, int], Floats], truth: Floats, weights: Floats, scan_seconds: float) -> Calibration:
+    """`search(chosen, k, effort)` gives the distances found for the chosen queries, and `truth` the exact ones.
+
+    `weights` says how many stored points each query stands for.
+    """
     curves = [Curve(k=k) for k in _MEASURED_KS if k <= truth.shape[1]]
     efforts, seconds = [], []
     found, shallow = np.full_like(truth, np.inf), min(_SHALLOW_K, truth.shape[1])
@@ -126,10 +140,9 @@ def calibrate(search: Callable[[Ints, int, int], Floats], truth: Floats, rows: i
         for curve in unfinished:
             if curve.k <= effort:
                 judged = len(truth) if curve.k <= shallow and few_miss else count
-                curve.add(effort, hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k)
+                curve.add(effort, hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k, weights[:judged])
     return Calibration(
         queries=len(truth),
-        rows=rows,
         curves=curves,
         efforts=efforts,
         search_seconds=seconds,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicino.arrays import Floats, Ints
-from vicino.indexes.base import NO_MASK, CodedVectors
+from vicino.indexes.base import NO_MASK, NO_ROWS, CodedVectors
 from vicino.indexes.calibration import Calibration, calibrate
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.runner import on_threads
@@ -15,6 +15,9 @@ from vicino.kernels.bits import Mask
 from vicino.settings import usable_cores
 
 _TIMED_SCANS = 5
+_MOST_HELD_OUT, _FEWEST_HELD_OUT, _ROWS_PER_HELD_OUT = 1_000, 50, 10
+# A row counts once for each of its copies, but one much-copied row must not be the whole measurement.
+_HEAVIEST_QUERY = 10
 
 
 class _Listed(NamedTuple):
@@ -24,19 +27,35 @@ class _Listed(NamedTuple):
     mask: Mask = NO_MASK
 
 
+def choose_held_out(earlier: Ints, old_count: int, new: Ints) -> Ints:
+    """A random sample of all the distinct rows, in random order; none where they are too few to measure by.
+
+    The `old_count` rows that are indexed already are stood for by `earlier`, the sample that was held out of those.
+    `new` is in random order.
+    """
+    wanted = min(_MOST_HELD_OUT, (old_count + len(new)) // _ROWS_PER_HELD_OUT)
+    if wanted < _FEWEST_HELD_OUT:
+        return NO_ROWS
+    from_old = round(wanted * old_count / (old_count + len(new)))
+    return np.random.default_rng(0).permutation(np.concatenate([earlier[:from_old], new[: wanted - from_old]]))
+
+
 class HeldOut(NamedTuple):
     """`truth` has each query's exact distances to the rows that were not held out."""
 
     flat: FlatIndex
     queries: Floats
     truth: Floats
+    weights: Floats
 
     @classmethod
-    def of(cls, source: CodedVectors, held_out: Ints, depth: int) -> "HeldOut":
+    def of(cls, source: CodedVectors, held_out: Ints, first_copy: Ints, depth: int) -> "HeldOut":
+        """`first_copy[row]` is the first row equal to it. A row's copies are held out with it, or it would find them."""
         flat, queries = FlatIndex(source), source.vectors[held_out].astype(np.float64)
-        indexed = _Listed(np.delete(np.arange(len(source.vectors), dtype=np.int32), held_out))
+        indexed = _Listed(np.flatnonzero(~np.isin(first_copy, held_out)).astype(np.int32))
         depth = min(depth, len(indexed.rows) // 4)
-        return cls(flat, queries, on_threads(lambda run: flat.scan(run, depth, indexed), queries, usable_cores())[1])
+        truth = on_threads(lambda run: flat.scan(run, depth, indexed), queries, usable_cores())[1]
+        return cls(flat, queries, truth, np.minimum(np.bincount(first_copy)[held_out], _HEAVIEST_QUERY).astype(float))
 
     def calibrate(self, search: Callable[[Floats, int, int], Floats]) -> Calibration:
         """`search(queries, k, effort)` gives the distances that the index finds."""
@@ -47,6 +66,6 @@ class HeldOut(NamedTuple):
         return calibrate(
             lambda chosen, k, effort: search(self.queries[chosen], k, effort),
             self.truth,
-            len(self.flat.vectors),
+            self.weights,
             scan_seconds,
         )

@@ -8,7 +8,8 @@ import numpy as np
 from vicino.arrays import Floats, Ints, frozen, row_slices
 from vicino.indexes.base import NO_MASK, NO_ROWS, CodedVectors, Progress
 from vicino.indexes.calibration import Calibration, hits
-from vicino.indexes.held_out import HeldOut
+from vicino.indexes.held_out import HeldOut, choose_held_out
+from vicino.indexes.hnsw.draft import Draft
 from vicino.indexes.hnsw.hnswlib_graph import GraphBuilder
 from vicino.indexes.quantizers.sketch import NO_SKETCH, choose_projection, make_sketch
 from vicino.indexes.quantizers.sq8 import sample_of
@@ -19,8 +20,6 @@ from vicino.kernels.repair import link_orphans
 from vicino.kernels.sketches import Sketch
 from vicino.spec import HnswSpec
 
-_MAX_HELD_OUT, _MIN_HELD_OUT, _ROWS_PER_HELD_OUT = 1_000, 50, 10
-_GROWTH_BEFORE_RECALIBRATION = 1.1
 _CODE_CHECK_QUERIES, _CODE_CHECK_EF, _CODE_RECALL_LOSS = 200, 48, 0.005
 # Beyond this many typical lengths, hnswlib's float32 squares could overflow.
 _FARTHEST_POINT = 1e15
@@ -30,6 +29,7 @@ class BuiltGraph(NamedTuple):
     graph: Graph
     sketch: Sketch
     calibration: Calibration | None = None
+    draft: Draft | None = None
 
 
 def _conditioned(source: CodedVectors) -> tuple[Floats, Floats, float]:
@@ -63,18 +63,26 @@ def _invert(points: Floats) -> None:
         points[rows] = inverted.clip(-_FARTHEST_POINT, _FARTHEST_POINT)
 
 
-def _copies(points: Floats) -> Ints:
+def _next_copies(points: Floats, base: Graph | None) -> Ints:
     """For each row, the next one equal to it, or -1."""
     earlier = earlier_equal_rows(points.view(np.int32))
     next_copy = np.full(len(points), -1, np.int32)
     next_copy[earlier[earlier >= 0]] = np.flatnonzero(earlier >= 0)
+    if base is not None:
+        # Rounding may now group the old rows otherwise, but they keep their nodes. Only new rows join their groups.
+        old = next_copy[: len(base.next_copy)]
+        old[:] = np.where((base.next_copy < 0) & (old >= len(old)), old, base.next_copy)
     return next_copy
 
 
 def _first_copies(next_copy: Ints) -> Ints:
-    is_first = np.ones(len(next_copy), bool)
-    is_first[next_copy[next_copy >= 0]] = False
-    return np.flatnonzero(is_first).astype(np.int32)
+    """For each row, the first one equal to it, which is the group's node."""
+    first = np.arange(len(next_copy), dtype=np.int32)
+    first[next_copy[next_copy >= 0]] = np.flatnonzero(next_copy >= 0)
+    # Each round doubles how far back a row looks.
+    while not np.array_equal(farther := first[first], first):
+        first = farther
+    return first
 
 
 def _distances_walked(source: CodedVectors, built: BuiltGraph, queries: Floats, k: int, ef: int) -> Floats:
@@ -101,38 +109,32 @@ def _quickest_sound_walk(source: CodedVectors, built: BuiltGraph, queries: Float
     return on_codes if recall(on_codes, _CODE_CHECK_EF) >= enough else on_floats
 
 
-def _calibrated(source: CodedVectors, built: BuiltGraph, held_out: Ints) -> BuiltGraph:
+def _calibrated(source: CodedVectors, built: BuiltGraph, held_out: Ints, first_copy: Ints) -> BuiltGraph:
     """The graph with its way of walking chosen and measured, by rows that it has not seen."""
     # Deep searches of a Euclidean graph only get easier; under other metrics they have to be measured.
-    trial = HeldOut.of(source, held_out, depth=100 if source.metric.is_euclidean else 1_000)
+    trial = HeldOut.of(source, held_out, first_copy, depth=100 if source.metric.is_euclidean else 1_000)
     queries, truth = trial.queries[:_CODE_CHECK_QUERIES], trial.truth[:_CODE_CHECK_QUERIES, :10]
     built = _quickest_sound_walk(source, built, queries, truth)
     return built._replace(calibration=trial.calibrate(partial(_distances_walked, source, built)))
 
 
-def _still_calibrated(base: BuiltGraph, rows: int) -> bool:
-    return base.calibration is not None and rows <= base.calibration.rows * _GROWTH_BEFORE_RECALIBRATION
-
-
 def build_graph(source: CodedVectors, spec: HnswSpec, progress: Progress, base: BuiltGraph | None = None) -> BuiltGraph:
     """Link the rows. `base` is the graph of the first of them, to extend instead of starting anew."""
+    if base is not None and base.draft is None:
+        # No old row could be held out, so the calibration would not speak for them.
+        base = None
     points, center, scale = _conditioned(source)
-    next_copy, known = _copies(points), 0
-    if base is not None:
-        # The old rows keep their groups, and a new copy of an old row starts a group of its own.
-        known = len(base.graph.links)
-        next_copy[:known] = base.graph.next_copy
-    nodes = _first_copies(next_copy)
+    next_copy = _next_copies(points, base.graph if base else None)
+    first_copy = _first_copies(next_copy)
+    nodes = np.flatnonzero(first_copy == np.arange(len(points))).astype(np.int32)
+    old = nodes[nodes < (len(base.graph.links) if base else 0)]
     # Rows that arrive sorted by cluster make a poor graph, so they are added in random order.
-    new = np.random.default_rng(0).permutation(nodes[nodes >= known])
-    wanted = min(_MAX_HELD_OUT, len(nodes) // _ROWS_PER_HELD_OUT)
-    held_out = new[next_copy[new] < 0][:wanted]
-    can_calibrate = len(held_out) >= max(_MIN_HELD_OUT, wanted // 2 if base else 0)
-    if base is not None and not can_calibrate and not _still_calibrated(base, len(points)):
-        return build_graph(source, spec, progress)
+    new = np.random.default_rng(0).permutation(nodes[len(old) :])
+    held_before = base.draft.held_out if base and base.draft else NO_ROWS
+    held_out = choose_held_out(held_before, len(old), new)
 
     sketch = NO_SKETCH
-    wants_sketch = source.metric.is_euclidean and (can_calibrate or (base and len(base.sketch.rows)))
+    wants_sketch = source.metric.is_euclidean and len(held_out)
     if wants_sketch and (projection := choose_projection(points)):
         # The graph is linked by the same components that guide its walks, which also makes the build much quicker.
         points = projection(points)
@@ -141,8 +143,8 @@ def build_graph(source: CodedVectors, spec: HnswSpec, progress: Progress, base: 
     if not source.metric.is_distance:
         _invert(points)
     builder = GraphBuilder(points, spec, len(nodes))
-    if base is not None:
-        builder.resume(base.graph, nodes[nodes < known])
+    if base and base.draft:
+        builder.resume(base.draft.graph(base.graph), old[~np.isin(old, held_before)])
     unit = 1.0 if source.metric.unit_length else scale if source.metric.is_distance else scale**2
 
     def exported(members: Ints, on_codes: bool) -> Graph:
@@ -150,11 +152,12 @@ def build_graph(source: CodedVectors, spec: HnswSpec, progress: Progress, base: 
         link_orphans(graph.links, points, members, graph.entry)
         return graph._replace(links=frozen(graph.links), next_copy=frozen(next_copy), unit=unit, on_codes=on_codes)
 
-    if not can_calibrate:
-        builder.add(new, progress)
-        on_codes = bool(base and base.graph.on_codes)
-        return BuiltGraph(exported(nodes, on_codes), sketch, base.calibration if base else None)
-    builder.add(new[~np.isin(new, held_out)], lambda share: progress(0.95 * share))
-    trial = _calibrated(source, BuiltGraph(exported(nodes[~np.isin(nodes, held_out)], False), sketch), held_out)
+    missing = np.concatenate([held_before, new])
+    builder.add(missing[~np.isin(missing, held_out)], lambda share: progress(0.95 * share))
+    unfinished = BuiltGraph(exported(nodes[~np.isin(nodes, held_out)], False), sketch)
+    if not len(held_out):
+        return unfinished
+    trial = _calibrated(source, unfinished, held_out, first_copy)
     builder.add(held_out, lambda share: progress(0.95 + 0.05 * share))
-    return trial._replace(graph=exported(nodes, trial.graph.on_codes))
+    graph = exported(nodes, trial.graph.on_codes)
+    return trial._replace(graph=graph, draft=Draft.of(unfinished.graph, graph, held_out))

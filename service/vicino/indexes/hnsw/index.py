@@ -9,12 +9,14 @@ from vicino.indexes.approximate import ApproximateIndex
 from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, CodedVectors, Demand, Found, Plan, Progress, Saved
 from vicino.indexes.calibration import Calibration
 from vicino.indexes.hnsw.build import BuiltGraph, build_graph
+from vicino.indexes.hnsw.draft import Draft
 from vicino.indexes.hnsw.plan import plan_walk, walk_nanoseconds
 from vicino.kernels.hnsw_search import Graph, walk
 from vicino.kernels.sketches import Sketch
 from vicino.spec import HnswSpec
 
 _ARRAYS, _FACTS = Graph._fields[:4], Graph._fields[4:]
+_DRAFT = [f"draft_{name}" for name in Draft._fields]
 
 
 class HnswIndex(ApproximateIndex):
@@ -36,14 +38,16 @@ class HnswIndex(ApproximateIndex):
         graph = Graph._make([saved.arrays[name] for name in _ARRAYS] + [saved.facts[name] for name in _FACTS])
         sketch = Sketch._make(saved.arrays[f"sketch_{name}"] for name in Sketch._fields)
         calibration = saved.facts["calibration"] and Calibration.model_validate(saved.facts["calibration"])
-        return cls(source, BuiltGraph(graph, sketch, calibration))
+        draft = Draft._make(saved.arrays[name] for name in _DRAFT) if _DRAFT[0] in saved.arrays else None
+        return cls(source, BuiltGraph(graph, sketch, calibration, draft))
 
     def save(self) -> Saved:
         fields = self.graph._asdict()
         sketch = {f"sketch_{name}": array for name, array in self.sketch._asdict().items()}
         facts = {name: fields[name] for name in _FACTS}
         facts["calibration"] = self.calibration and self.calibration.model_dump()
-        return Saved(sketch | {name: fields[name] for name in _ARRAYS}, facts)
+        draft = dict(zip(_DRAFT, self.built.draft, strict=True)) if self.built.draft else {}
+        return Saved(sketch | draft | {name: fields[name] for name in _ARRAYS}, facts)
 
     def plan_effort(self, demand: Demand, effort: int) -> Plan:
         size, width = self.vectors.shape
@@ -60,6 +64,16 @@ class HnswIndex(ApproximateIndex):
         return walk(
             self.metric, self.vectors, self.codes, self.sketch, self.graph, mask, queries, k, plan.parameters, hidden
         )
+
+    @property
+    def is_outdated(self) -> bool:
+        # Without a draft, it may have been extended and then calibrated on its newest rows alone.
+        return self.calibration is not None and self.built.draft is None
+
+    @property
+    def resident_bytes(self) -> int:
+        # Only a build reads the draft.
+        return super().resident_bytes - sum(array.nbytes for array in self.built.draft or ())
 
     def details(self) -> dict[str, Any]:
         return {"walks_on": "sketch" if len(self.sketch.rows) else "codes" if self.graph.on_codes else "floats"}
