@@ -13,6 +13,8 @@ from loadtest.benchmark import (
     ingest,
     limits,
     rebuild,
+    recall_history,
+    refit,
     release,
     replicas,
     selectivity,
@@ -50,6 +52,8 @@ DEFAULT_SECTIONS = {
 # The rest run only when `--only` names them. Each measures one feature, and some need another program or checkout.
 SECTIONS = DEFAULT_SECTIONS | {
     "target-recall": Section(target_recall.run),
+    "recall-history": Section(recall_history.run),
+    "refit": Section(refit.run),
     "evaluate": Section(evaluate.run),
     "selectivity": Section(selectivity.run, rounds=9),
     "import": Section(file_import.run),

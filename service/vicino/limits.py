@@ -29,3 +29,5 @@ MAX_WAIT_SECONDS = 3_600
 MIN_INTEGER, MAX_INTEGER = -(2**63), 2**63 - 1
 # The largest float32. Sums of squares of such values still fit a float64, whatever the dataset's dtype.
 MAX_MAGNITUDE = 3.4028234663852886e38
+# The product of two such values is still a normal float64.
+MIN_DOT_MAGNITUDE = 1e-150

@@ -1,10 +1,16 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
 
+import vicino
 from tests import oracle
 from tests.files.files import npy, send
 from tests.servers import eventually, ok, refused
+from vicino.features.fit import fit
+from vicino.snapshot import fit_policy
 
 BRUTE = {"kind": "brute"}
 
@@ -67,3 +73,19 @@ def test_auto_stores_the_fit_of_a_large_dataset(create):
     assert_fitted_on(dataset, points, points)
     dataset.delete(range(1_500))
     assert_fitted_on(dataset, points[1_500:], points[1_500:])
+
+
+def test_queries_that_wait_for_a_fit_share_one(monkeypatch):
+    fits = []
+    monkeypatch.setattr(
+        fit_policy, "fit", lambda settings, raw: fits.append(len(raw)) or time.sleep(0.05) or fit(settings, raw)
+    )
+    points = oracle.clustered(2_001, 8)
+    with vicino.open() as engine, ThreadPoolExecutor(8) as callers:
+        engine.create("d", scaler="standard")
+        engine.upsert("d", points)
+        answers = list(callers.map(lambda _: engine.neighbors("d", points[0] + 1)["neighbors"], range(8)))
+    scale = points.std(axis=0)
+    expected = oracle.nearest((points[0] + 1) / scale, points / scale, 5)[0][0].tolist()
+    assert [[neighbor["id"] for neighbor in answer] for answer in answers] == [expected] * 8
+    assert fits.count(len(points)) == 1

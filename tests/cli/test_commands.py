@@ -41,7 +41,9 @@ def test_from_a_table_to_a_score_to_a_prediction(vicino, name, tmp_path):
     assert vicino("query", name, "side=north", "degrees=-7").startswith("[red]cold  ([red]cold 100%)")
     assert json.loads(vicino("query", name, "south,12", "--json"))["label"] == "warm"
     assert "did you mean 'degrees'" in vicino("query", name, "side=north", "degres=1", succeeds=False)
-    assert "no point has side='North'" in vicino("query", name, "side=North", "degrees=1", warns=True)
+    assert "never saw 'North', so it matches no point; did you mean 'north'?" in vicino(
+        "query", name, "side=North", "degrees=1", warns=True
+    )
     vicino("export", name, tmp_path / "back.jsonl")
     assert len((tmp_path / "back.jsonl").read_text().splitlines()) == 40
 

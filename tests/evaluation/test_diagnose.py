@@ -101,3 +101,21 @@ def test_a_tree_is_too_slow_only_in_many_dimensions(create, dim, slow):
     dataset = holding(create, np.random.default_rng(0).normal(size=(8_000, dim)), index={"kind": "kd_tree"})
     dataset.build()
     assert list(findings(dataset)) == ["tree_too_slow"] * slow
+
+
+def test_any_number_of_large_columns_can_drown_the_small_ones(create):
+    vectors = np.random.default_rng(0).normal(size=(300, 7)) * [900, 1000, 1100, 1200, 1, 1, 1]
+    found = holding(create, vectors).get("diagnose")["findings"]
+    assert {(each["code"], each["feature"]) for each in found} == {("dominant_feature", at) for at in range(4)}
+    assert found[0]["settings"] == {"scaler": "standard"}
+
+
+def test_one_unscaled_number_can_drown_the_categories(create):
+    dataset = create(features=[{"name": "price"}, *({"name": name, "type": "category"} for name in ("size", "sale"))])
+    prices = np.random.default_rng(0).uniform(0, 1000, 300).tolist()
+    points = [{"features": {"price": price, "size": at % 3, "sale": at < 3}} for at, price in enumerate(prices)]
+    dataset.call("points", points=points)
+    [finding] = dataset.get("diagnose")["findings"]
+    assert (finding["feature"], finding["settings"]) == ("price", {"scaler": "standard"})
+    dataset.change(**finding["settings"])
+    assert findings(dataset) == {}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests import oracle
+from tests.servers import refused
 from vicino import metrics
 from vicino.indexes.registry import KINDS
 from vicino.spec import INDEX_SPECS, Metric, Strategy
@@ -100,3 +101,43 @@ def test_the_scan_of_codes_stays_exact(create, metric, hazard):
     dataset.build()
     found = oracle.ids_of(dataset.batch("neighbors", queries, k=5))
     np.testing.assert_array_equal(found, oracle.nearest(queries, points, 5, **metric)[0])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "metric", [each for each in METRICS if each["metric"] != "dot"], ids=lambda each: each["metric"]
+)
+def test_values_whose_squares_underflow_get_their_true_neighbours(create, kind, metric):
+    points, queries = oracle.clustered(300, 6), oracle.clustered(10, 6, seed=1)
+    dataset = create(index={"kind": kind}, **metric)
+    dataset.add(points * 1e-170)
+    dataset.build()
+    results, (rows, distances) = (
+        dataset.batch("neighbors", queries * 1e-170, exact=True),
+        oracle.nearest(queries, points, 5, **metric),
+    )
+    np.testing.assert_array_equal(oracle.ids_of(results), rows)
+    unit = 1 if metrics.METRICS[metric["metric"]].unit_length else 1e-170
+    np.testing.assert_allclose(oracle.distances_of(results), distances * unit, rtol=1e-9)
+
+
+def test_a_query_whose_products_would_underflow_is_refused(create):
+    dataset = create(metric="dot")
+    dataset.add(np.eye(2) * 1e-170)
+    assert "at least 1e-150" in refused(dataset.post("neighbors", vector=[0, 1e-170]))
+    assert dataset.ids(np.array([0.0, 1.0])) == [1, 0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_cosine_tells_apart_vectors_that_share_a_large_offset(create, kind):
+    points, queries = oracle.clustered(600, 6) + 1e9, oracle.clustered(10, 6, seed=1) + 1e9
+    dataset = create(index={"kind": kind}, metric="cosine")
+    dataset.add(points)
+    dataset.build()
+    # So near the diagonal, the angle is the distance across it over the length along it.
+    across = [each - each.mean(axis=1, keepdims=True) for each in (queries, points)]
+    rows, gaps = oracle.nearest(*across, 5)
+    results = dataset.batch("neighbors", queries)
+    np.testing.assert_array_equal(oracle.ids_of(results), rows)
+    np.testing.assert_allclose(oracle.distances_of(results), gaps**2 / (2 * 6e18), rtol=1e-4)
+    assert dataset.neighbors(points[3] * 3, k=1)["neighbors"] == [{"id": 3, "distance": 0}]

@@ -1,6 +1,5 @@
 """`vicino query`."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -22,11 +21,11 @@ from vicino.cli.output import (
 from vicino.client import Client
 from vicino.errors import InvalidError, quoted
 from vicino.messages.datasets import DatasetInfo
+from vicino.messages.tables import MISSING_MARKS
 from vicino.spec import Weights
 
 # A value may start with a minus sign, which must not be taken for an option.
 commands, _NEGATIVE_NUMBERS = typer.Typer(), {"ignore_unknown_options": True}
-_NO_VALUE = ("", "NA")
 
 
 def _number(text: str, where: str) -> float:
@@ -52,20 +51,16 @@ def _query_of(values: list[str], info: DatasetInfo) -> list[float] | dict[str, A
                 f"got {len(texts)} values; expected {len(types)}, or name=value for {quoted(list(types))}"
             )
         cells = list(zip(types, texts, strict=True))
+    # A cell means what it would in an imported file, unless the dataset holds that very mark as a category.
+    known = (info.fitted and info.fitted.categories) or {}
     return {
-        name: None if text in _NO_VALUE else _number(text, name) if types.get(name) == "number" else text
+        name: None
+        if text in ("", *MISSING_MARKS) and text not in known.get(name, ())
+        else _number(text, name)
+        if types.get(name) == "number"
+        else text
         for name, text in cells
     }
-
-
-def _doubts(asked: dict[str, Any], info: DatasetInfo) -> Iterator[str]:
-    """What the server takes without a word, and is more often a slip than meant."""
-    if absent := [feature.name for feature in info.features or () if feature.name not in asked]:
-        yield f"no value was given for {quoted(absent)}, which counted as missing"
-    for name, values in ((info.fitted and info.fitted.categories) or {}).items():
-        known = [str(value).lower() if isinstance(value, bool) else str(value) for value in values if value is not None]
-        if asked.get(name) is not None and asked[name] not in known:
-            yield f"no point has {name}={quoted(asked[name])}, so it matched none; there are {quoted(known)}"
 
 
 def _show(answer: dict[str, Any]) -> None:
@@ -134,5 +129,4 @@ def query(
         if task is None and not info.classes and answer["value"] is None:
             answer = ask("neighbors")
     show_json(answer) if as_json else _show(answer)
-    if isinstance(asked, dict):
-        warn(_doubts(asked, info))
+    warn(answer.get("warnings", ()))

@@ -20,7 +20,8 @@ from vicino.steps import Checkpoint
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5_000, 4_000_000
 _FEWEST_FOR_SPREADS, _FEWEST_FOR_CONTRAST = 10, 50
 # A few features dominate when they make most of the distance, and each spreads five times as far as a usual one.
-_DOMINANT_SHARE, _DOMINANT_VARIANCE_RATIO, _MOST_DOMINANT = 0.8, 25, 3
+_DOMINANT_SHARE, _DOMINANT_RATIO, _FEW_FEATURES = 0.8, 25, 3
+_DROWNED_SHARE = 0.2
 _LOW_CONTRAST, _CONTRAST_QUERIES, _DIMENSION_NEIGHBORS = 0.35, 100, 20
 _DUPLICATE_SHARE = 0.01
 _IMBALANCE = 5
@@ -36,20 +37,29 @@ def _weights(settings: DatasetSettings) -> Floats:
     return np.array(settings.feature_weights or [1.0] * (settings.dim or 0))
 
 
+def _count_dominant(spreads: Floats) -> int:
+    """How many of the features drown the others out, or 0. `spreads` are their variances, falling, and above 0."""
+    # Any number of features can stand above a gap. A gap near the end is only a few nearly constant ones, such as the
+    # pixels in an image's corner.
+    gaps = np.flatnonzero(spreads[:-1] >= _DOMINANT_RATIO * spreads[1:]) + 1
+    if len(gaps) and gaps[0] <= (1 - _DROWNED_SHARE) * len(spreads):
+        return int(gaps[0])
+    few = int((spreads.cumsum() < _DOMINANT_SHARE * spreads.sum()).sum()) + 1
+    if few > _FEW_FEATURES or few >= len(spreads):
+        return 0
+    return few if spreads[few - 1] >= _DOMINANT_RATIO * np.median(spreads[few:]) else 0
+
+
 def _dominant_features(snapshot: Snapshot, raw: Floats) -> Iterator[Finding]:
     space = snapshot.searched().space
-    settings = space.settings
-    numbers = np.delete(np.arange(raw.shape[1]), settings.category_columns)
-    values = space.transform.expand(raw)
+    settings, values = space.settings, space.transform.expand(raw)
     # Measured from the first row, so that rounding leaves a constant feature no variance at all.
-    variances = (values - values[0]).var(axis=0)
-    # The numbers come first. One-hot columns count toward the total, but have no scale to be wrong.
-    total, variances = variances.sum(), variances[: len(numbers)]
-    order = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]
-    count = int((variances[order].cumsum() < _DOMINANT_SHARE * total).sum()) + 1
-    if count > _MOST_DOMINANT or count >= len(order):
-        return
-    if variances[order[count - 1]] < _DOMINANT_VARIANCE_RATIO * np.median(variances[order[count:]]):
+    variances = np.bincount(space.transform.sources, (values - values[0]).var(axis=0), raw.shape[1])
+    # A category has no scale to be wrong, so one that varies at all counts as much as its weight says.
+    is_category = np.isin(np.arange(len(variances)), settings.category_columns)
+    spreads = np.where(is_category & (variances > 0), _weights(settings), variances)
+    order = np.argsort(-spreads, kind="stable")[: np.count_nonzero(spreads)]
+    if not (count := _count_dominant(spreads[order])):
         return
     if settings.scaler != "standard":
         remedy = "Set scaler to standard, so that every feature counts alike."
@@ -58,8 +68,8 @@ def _dominant_features(snapshot: Snapshot, raw: Floats) -> Iterator[Finding]:
         remedy, change = "Even out feature_weights, unless this is what you meant.", {"feature_weights": None}
     else:
         remedy, change = "The scaler was fitted on other points; set refit to auto, and build.", {"refit": "auto"}
-    for at in order[:count]:
-        feature, share = _name(settings, int(numbers[at])), float(variances[at] / total)
+    for at in order[: min(count, _LISTED)].tolist():
+        feature, share = _name(settings, at), float(variances[at] / variances.sum())
         message = f"Feature {quoted(feature)} makes {share:.1%} of the squared distance between points."
         yield Finding.of("dominant_feature", message, remedy, change, feature=feature, share=share)
 

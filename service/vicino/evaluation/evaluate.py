@@ -1,6 +1,7 @@
 """Choosing k, weights, metric and scaler by how well they predict points that they were not fitted on."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,12 +26,14 @@ from vicino.messages.quality import (
     Task,
 )
 from vicino.metrics import METRICS
+from vicino.search.doubts import doubts_about
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Defaults
-from vicino.steps import Checkpoint
+from vicino.steps import Checkpoint, finish
 
 _MAX_CONFUSION_CLASSES = 200
 _STANDARD_ERRORS_OF_NOISE = 2
+_MOST_TEST_WARNINGS = 10
 
 
 class _Outcome(NamedTuple):
@@ -137,6 +140,24 @@ def _trial_warnings(trial: Trial, grid: Grid, available: int, outcomes: list[_Ou
             )
 
 
+def _test_warnings(trial: Trial, request: EvaluateRequest) -> Iterator[str]:
+    """What the test points hold that the stored points do not, which lowers the score."""
+    if trial.test is None or not request.test:
+        return
+    if trial.classes:
+        stored, tested = np.unique(trial.truth[: len(trial.rows)]), trial.truth[len(trial.rows) :]
+        if len(unknown := tested[~np.isin(tested, stored)]):
+            yield (
+                f"{len(unknown)} of the {len(tested)} test points have a label that no training point has, so they "
+                f"cannot be right: {quoted([trial.classes[code] for code in np.unique(unknown)])}. "
+                f"The training points have {quoted([trial.classes[code] for code in stored])}."
+            )
+    named = [point.get("features") for point in request.test]
+    doubts = Counter(text for _, text in finish(doubts_about(trial.snapshot, named, trial.test)))
+    for text, count in doubts.most_common(_MOST_TEST_WARNINGS):
+        yield f"In {count} of the {len(named)} test points, {text}"
+
+
 def _noise_warnings(within_noise: Bools) -> Iterator[str]:
     if rivals := int(within_noise[:-1].sum()) - 1:
         yield f"The best is within noise of {rivals} of the {len(within_noise) - 2} other combinations."
@@ -177,7 +198,11 @@ def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoin
         results=results,
         best=_detailed(results[at], trial, truth, np.concatenate([outcome.predicted[at] for outcome in outcomes])),
         baseline=scores[-1],
-        warnings=[*_trial_warnings(trial, grid, len(rows), outcomes), *_noise_warnings(within_noise)],
+        warnings=[
+            *_test_warnings(trial, request),
+            *_trial_warnings(trial, grid, len(rows), outcomes),
+            *_noise_warnings(within_noise),
+        ],
     )
 
 

@@ -25,17 +25,26 @@ Categories = dict[str, list[Category]]
 """Every value that each category feature has held, which is what turns a hash back into text."""
 
 
+def category_text(value: Category) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def category_code(value: Category) -> float:
     """52 bits, which a float64 holds exactly. `7` and `"7"` agree, since a table cannot tell them apart."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    return float(xxhash.xxh3_64_intdigest(text.encode()) >> 12)
+    return float(xxhash.xxh3_64_intdigest(category_text(value).encode()) >> 12)
+
+
+def nearest_name(name: str, known: Sequence[str]) -> str | None:
+    """The known name that is most like this one, whatever their letter case. None when none is much like it."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name[: limits.MAX_TEXT].lower(), by_lower_case, n=1, cutoff=0.5)
+    return by_lower_case[nearest[0]] if nearest else None
 
 
 def unknown_name(name: str, known: Sequence[str], what: str) -> str:
     """A message for a name that is not among the known ones, with the nearest that is."""
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name[: limits.MAX_TEXT].lower(), by_lower_case, n=1, cutoff=0.5)
-    hint = f"did you mean {quoted(by_lower_case[nearest[0]])}?" if nearest else f"there are {quoted(list(known))}"
+    nearest = nearest_name(name, known)
+    hint = f"there are {quoted(list(known))}" if nearest is None else f"did you mean {quoted(nearest)}?"
     return f"no {what} is named {quoted(name)}; {hint}"
 
 

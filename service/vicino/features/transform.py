@@ -41,7 +41,8 @@ class Transform:
         sources = np.concatenate([self._numbers, *(np.full(len(codes), at) for at, codes in self._categories)])
         weights = settings.feature_weights
         self._weights = np.sqrt(weights)[sources] if weights and settings.dim else None
-        self._expanded_width = len(sources)
+        # The feature that each column comes from, before PCA.
+        self.sources = sources
         self.width = len(sources) if self._components is None else len(self._components)
         self.nanoseconds = len(sources) * (5 if self._components is None else 5 + self.width / 8)
         steps = (self._medians, self._center, self._weights, self._components)
@@ -52,7 +53,7 @@ class Transform:
         if self.is_identity:
             return raw
         vectors = np.empty((len(raw), self.width), self._dtype)
-        for rows in row_slices(len(raw), self._expanded_width):
+        for rows in row_slices(len(raw), len(self.sources)):
             values = self.expand(raw[rows])
             if self._components is not None and self._pca_mean is not None:
                 values = _bounded(project(values - self._pca_mean, self._components))

@@ -116,7 +116,9 @@ def _between(x: int, xs: list[int], ys: list[float]) -> float:
     return ys[-1]
 
 
-def calibrate(search: Callable[[Ints, int, int], Floats], truth: Floats, weights: Floats, scan_seconds: float) -> Calibration:
+def calibrate(
+    search: Callable[[Ints, int, int], Floats], truth: Floats, weights: Floats, scan_seconds: float
+) -> Calibration:
     """`search(chosen, k, effort)` gives the distances found for the chosen queries, and `truth` the exact ones.
 
     `weights` says how many stored points each query stands for.
@@ -140,7 +142,9 @@ def calibrate(search: Callable[[Ints, int, int], Floats], truth: Floats, weights
         for curve in unfinished:
             if curve.k <= effort:
                 judged = len(truth) if curve.k <= shallow and few_miss else count
-                curve.add(effort, hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k, weights[:judged])
+                curve.add(
+                    effort, hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k, weights[:judged]
+                )
     return Calibration(
         queries=len(truth),
         curves=curves,

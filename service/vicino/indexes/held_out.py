@@ -50,7 +50,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, source: CodedVectors, held_out: Ints, first_copy: Ints, depth: int) -> "HeldOut":
-        """`first_copy[row]` is the first row equal to it. A row's copies are held out with it, or it would find them."""
+        """`first_copy[row]` is the first row equal to it. A row's copies are held out too, or it would find them."""
         flat, queries = FlatIndex(source), source.vectors[held_out].astype(np.float64)
         indexed = _Listed(np.flatnonzero(~np.isin(first_copy, held_out)).astype(np.int32))
         depth = min(depth, len(indexed.rows) // 4)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicino import limits
 from vicino.arrays import Bools, Floats, Ints, row_slices
+from vicino.errors import InvalidError
 from vicino.indexes.base import NO_ROWS, SCAN, Allowed, Demand, Found, Index, Plan
 from vicino.settings import usable_cores
 from vicino.steps import Steps
@@ -57,6 +59,16 @@ def _in_steps(search: Callable[[Floats], Found], queries: Floats, each: float, t
     return _joined(parts)
 
 
+def _check_products(queries: Floats) -> None:
+    """A distance between tiny vectors can be scaled into range, but their product is too small for a float64."""
+    largest = np.abs(queries).max(axis=1)
+    if (tiny := (largest > 0) & (largest < limits.MIN_DOT_MAGNITUDE)).any():
+        raise InvalidError(
+            f"a query's largest value is {largest[tiny][0]:.3g}; under dot it must be 0 or at least "
+            f"{limits.MIN_DOT_MAGNITUDE:g}, or its products would round to 0; scale the vectors up"
+        )
+
+
 def search_index(
     index: Index,
     queries: Floats,
@@ -69,6 +81,8 @@ def search_index(
 
     With `hidden` (see `Index.search`) there is room for one more, since a kind may return the hidden row itself.
     """
+    if not index.metric.is_distance:
+        _check_products(queries)
     plan, k = index.plan(demand), min(demand.k + 1, demand.allowed) if len(hidden) else demand.k
     search: Callable[[Floats], Found]
     if plan.strategy == SCAN:

@@ -120,6 +120,9 @@ class Neighbor(TypedDict):
 class Answer(TypedDict):
     search: SearchReport
     truncated: NotRequired[bool]
+    warnings: NotRequired[
+        Annotated[list[str], Field(description="Of a category that the fit never saw, or a missing value")]
+    ]
 
 
 class NeighborsAnswer(Answer):

@@ -15,6 +15,7 @@ ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "
 Role = Literal["id", "label", "target", "vector", "feature", "category", "metadata", "ignored"]
 ColumnNames = Annotated[list[str], Field(max_length=limits.MAX_DIM)]
 
+MISSING_MARKS = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"]
 MEDIA_TYPES: dict[ImportFormat, str] = {
     "csv": "text/csv",
     "tsv": "text/tab-separated-values",

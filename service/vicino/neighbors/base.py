@@ -28,7 +28,7 @@ from vicino.spec import INDEX_SPECS, DatasetSettings, index_from_scikit_learn
 
 
 @contextmanager
-def _as_value_errors() -> Iterator[None]:
+def as_value_errors() -> Iterator[None]:
     """scikit-learn's tools expect a ValueError for bad arguments."""
     try:
         yield
@@ -106,7 +106,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         vectors: Floats = frozen(
             np.array(points, np.float32 if np.can_cast(points.dtype, np.float32) else np.float64, order="C")
         )
-        with _as_value_errors():
+        with as_value_errors():
             settings = self._settings()
             check_range(vectors, lambda row: f"X[{row}]")
         self._default_target = SearchTarget(*settings.index.default_target())
@@ -125,7 +125,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         if self.ef_search is None and self.target_recall is None:
             return self._default_target
         target = SearchTarget(_plain(self.ef_search), _plain(self.target_recall))
-        with _as_value_errors():
+        with as_value_errors():
             parse_value(SearchOptions, {"ef_search": target.effort, "target_recall": target.target_recall})
         return target
 
@@ -144,7 +144,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         if is_plain and not hasattr(self, "feature_names_in_") and np.abs(X).max() <= limits.MAX_MAGNITUDE:
             return cast(Floats, X)
         queries: Floats = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        with _as_value_errors():
+        with as_value_errors():
             check_range(queries, lambda row: f"X[{row}]")
         return queries
 
@@ -155,7 +155,8 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but n_neighbors = {k}, "
                 f"n_samples_fit = {self.n_samples_fit_}, n_samples = {self.n_samples_fit_ if X is None else len(X)}"
             )
-        return self._searcher.nearest(queries, k, self._target(), self._threads())
+        with as_value_errors():
+            return self._searcher.nearest(queries, k, self._target(), self._threads())
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

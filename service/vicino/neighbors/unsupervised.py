@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from vicino.arrays import Array, Floats, Ints, objects
-from vicino.neighbors.base import NeighborsBase, check_choice, graph_of
+from vicino.neighbors.base import NeighborsBase, as_value_errors, check_choice, graph_of
 
 
 class NearestNeighbors(NeighborsBase):
@@ -39,7 +39,8 @@ class NearestNeighbors(NeighborsBase):
         if np.isnan(radii).any() or (self._searcher.index.metric.is_distance and (radii < 0).any()):
             raise ValueError(f"radius: got {radii.min()}; expected at least 0")
         radii = np.broadcast_to(radii, self.n_samples_fit_ if queries is None else len(queries))
-        return self._searcher.within(queries, radii, self._target(), self._threads())
+        with as_value_errors():
+            return self._searcher.within(queries, radii, self._target(), self._threads())
 
     def radius_neighbors(
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False

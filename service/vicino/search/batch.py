@@ -12,6 +12,7 @@ from vicino.catalog.catalog import State
 from vicino.errors import InvalidError, NotFoundError
 from vicino.features.parse import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
+from vicino.search.doubts import doubts_about
 from vicino.search.neighbors import check_total
 from vicino.search.query_vectors import QueryVectors, count_of, queries_of, query_of, vectors_nanoseconds
 from vicino.snapshot.points import Rendered, check_returned_values
@@ -34,9 +35,18 @@ def stamped(answers: list[Rendered], state: State, started: float) -> list[Rende
     return answers
 
 
+def _add_warnings(snapshot: Snapshot, named: list[Any], queries: QueryVectors, answers: list[Rendered]) -> Steps[None]:
+    for item, warning in (yield from doubts_about(snapshot, named, queries.raw)):
+        answers[item].setdefault("warnings", []).append(warning)
+
+
 def _answer_alone(answerer: Answerer, snapshot: Snapshot, request: OneQuery) -> Steps[Rendered]:
     yield vectors_nanoseconds(snapshot, 1)
-    return (yield from answerer(snapshot, query_of(snapshot, request), request))[0]
+    query = query_of(snapshot, request)
+    answers = yield from answerer(snapshot, query, request)
+    if request.features is not None:
+        yield from _add_warnings(snapshot, [request.features], query, answers)
+    return answers[0]
 
 
 def answer_one(answerer: Answerer, state: State, name: str, request: OneQuery) -> Steps[Rendered]:
@@ -89,7 +99,10 @@ def answer_many(answerer: Answerer, state: State, name: str, request: ManyQuerie
     queries: list[OneQuery] | None = getattr(request, "queries", None)
     if queries is None:
         yield vectors_nanoseconds(snapshot, count_of(request))
-        answers = yield from answerer(snapshot, queries_of(snapshot, request), request)
+        vectors = queries_of(snapshot, request)
+        answers = yield from answerer(snapshot, vectors, request)
+        if request.features:
+            yield from _add_warnings(snapshot, request.features, vectors, answers)
     else:
         answers = yield from each_of(snapshot, request, queries, partial(_answer_alone, answerer, snapshot))
     return {"results": stamped(answers, state, started)}

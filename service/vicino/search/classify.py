@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from vicino.errors import InvalidError, quoted
+from vicino.features.named import category_text
 from vicino.kernels.votes import TIE_ROUNDING
 from vicino.messages.queries import ClassifyOptions
 from vicino.search.neighbors import find, list_neighbors, voters_of
@@ -13,10 +14,6 @@ from vicino.snapshot.points import Rendered
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Label
 from vicino.steps import Steps
-
-
-def _key(label: Label) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def _is_among(label: Label, classes: list[Label]) -> bool:
@@ -62,9 +59,9 @@ def classify(snapshot: Snapshot, queries: QueryVectors, options: ClassifyOptions
     outcomes = zip(vote.winners[0].tolist(), vote.tied.tolist(), pairwise(found.bounds.tolist()), strict=True)
     for answer, (winner, tied, (start, stop)) in zip(found.answers, outcomes, strict=True):
         places = sorted(range(start, stop), key=shares.__getitem__, reverse=True)
-        probabilities = {_key(labels[at]): shares[at] for at in places if shares[at]}
+        probabilities = {category_text(labels[at]): shares[at] for at in places if shares[at]}
         label = classes[winner] if winner >= 0 else None
-        if positive is not None and probabilities and probabilities.get(_key(positive), 0) >= threshold:
+        if positive is not None and probabilities and probabilities.get(category_text(positive), 0) >= threshold:
             label, tied = positive, False
         answers.append({"label": label, "probabilities": probabilities, "tied": tied} | answer)
     return answers

@@ -11,7 +11,6 @@ from vicino import limits
 from vicino.arrays import Ints
 from vicino.messages.tables import ColumnType
 
-MISSING_MARKS = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"]
 _NUMBER = r"^[-+]?([0-9]+(MARK[0-9]*)?|MARK[0-9]+)([eE][-+]?[0-9]+)?$"
 _GROUPED = r"^[-+]?[1-9][0-9]{0,2}(SEPARATOR[0-9]{3})+(MARK[0-9]+)?$"
 _THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"

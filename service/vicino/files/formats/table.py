@@ -13,10 +13,11 @@ from pydantic_core import from_json
 
 from vicino.arrays import Floats
 from vicino.errors import InvalidError, quoted
-from vicino.files.formats.cells import MISSING_MARKS, Notation, Survey, to_integers, without_marks
+from vicino.files.formats.cells import Notation, Survey, to_integers, without_marks
 from vicino.files.formats.header import Heading, Record
 from vicino.files.formats.records import type_of
 from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source, Upload, batched, json_value
+from vicino.messages.tables import MISSING_MARKS
 
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 

@@ -10,6 +10,7 @@ from vicino.errors import NotFoundError, quoted
 from vicino.features.named import decode_named
 from vicino.indexes.base import NO_ROWS
 from vicino.messages.recommend import RecommendRequest, WrittenExample
+from vicino.search.doubts import doubts_about
 from vicino.search.query_vectors import QueryVectors, vectors_nanoseconds
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import PointId
@@ -24,6 +25,7 @@ class Examples(NamedTuple):
     positive: Floats
     negative: Floats
     own_rows: Ints
+    warnings: list[str]
 
 
 def _as_queries(snapshot: Snapshot, source: Snapshot, rows: Ints) -> Sequence[Any]:
@@ -63,9 +65,15 @@ def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest)
     def written_place(at: int) -> str:
         return place(items[at]) + (f" (from {quoted(source.head.name)})" if items[at] in ids else "")
 
-    parts = [QueryVectors.written(snapshot, list(written.values()), written_place).vectors] if written else []
+    parts, warnings = [], []
+    if inputs := list(written.values()):
+        queries = QueryVectors.written(snapshot, inputs, written_place)
+        parts.append(queries.vectors)
+        warnings = [
+            f"{written_place(at)}: {text}" for at, text in (yield from doubts_about(snapshot, inputs, queries.raw))
+        ]
     if len(rows):
         parts.append(QueryVectors.stored(snapshot, rows).vectors)
         items += ids
     vectors = np.concatenate(parts)[np.argsort(items)]
-    return Examples(vectors[:liked], vectors[liked:], rows)
+    return Examples(vectors[:liked], vectors[liked:], rows, warnings)

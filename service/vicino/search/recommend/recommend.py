@@ -94,6 +94,8 @@ def _recommend(state: State, snapshot: Snapshot, request: RecommendRequest) -> S
         snapshot, CandidateSearch(examples, target, request.radius), request, size, wanted
     )
     answer: Rendered = {"search": report} | ({"truncated": len(picks.rows) > page.stop} if unbounded else {})
+    if examples.warnings:
+        answer["warnings"] = examples.warnings
     rows = np.array(picks.rows[page], np.int32)
     yield len(picks.rows) * _PICK_NANOSECONDS + answer_nanoseconds(snapshot, len(rows), request)
     found = Neighborhoods(rows, np.array(picks.distances[page]), even_bounds(1, len(rows)), [answer])

@@ -1,0 +1,60 @@
+"""What in a query is taken without an error, but is more often a slip than meant."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vicino.arrays import Floats
+from vicino.errors import quoted
+from vicino.features.named import category_code, category_text, nearest_name
+from vicino.features.transform import MISSING_CATEGORY
+from vicino.snapshot.snapshot import Snapshot
+from vicino.steps import Steps
+
+# Finding the nearest known value is slow, so a batch gets that hint for its first few distinct values only.
+_MOST_HINTS, _COMPARISON_NANOSECONDS = 20, 20_000
+
+
+def _unseen(snapshot: Snapshot, name: str, seen: list[float], value: Any, with_hint: bool) -> str:
+    warning = f"{quoted(name)}: the fit never saw {quoted(value)}, so it matches no point"
+    if not with_hint:
+        return warning
+    codes = set(seen)
+    known = [
+        category_text(each) for each in snapshot.definition.categories.get(name, ()) if category_code(each) in codes
+    ]
+    nearest = nearest_name(category_text(value), known)
+    return f"{warning}; {f'it saw {quoted(known)}' if nearest is None else f'did you mean {quoted(nearest)}?'}"
+
+
+def _missing(name: str, median: float | None, seen: list[float]) -> str:
+    if median is not None:
+        return f"{quoted(name)} has no value, so the median, {median:.6g}, was filled in"
+    matched = "the points without one" if MISSING_CATEGORY in seen else "no point"
+    return f"{quoted(name)} has no value, so it matches {matched}"
+
+
+def doubts_about(snapshot: Snapshot, inputs: Sequence[Any], raw: Floats) -> Steps[list[tuple[int, str]]]:
+    """A query's position and a warning, for each missing value that is filled in and each category not in the fit."""
+    features, fit = snapshot.settings.features, snapshot.searched().space.fit
+    if not features or fit is None:
+        return []
+    seen_in = dict(zip(snapshot.settings.category_columns, fit.category_codes, strict=True))
+    medians = dict(zip((at for at in range(len(features)) if at not in seen_in), fit.medians or (), strict=False))
+    doubts = [
+        (item, _missing(features[column].name, medians.get(column), seen_in.get(column, [])))
+        for item, column in np.argwhere(np.isnan(raw)).tolist()
+    ]
+    said: dict[tuple[int, float], str] = {}
+    for column, seen in seen_in.items():
+        name, known = features[column].name, set(seen)
+        for item, code in enumerate(raw[:, column].tolist()):
+            if code not in known and not math.isnan(code):
+                if (column, code) not in said:
+                    with_hint = len(said) < _MOST_HINTS
+                    yield with_hint * len(seen) * _COMPARISON_NANOSECONDS
+                    said[column, code] = _unseen(snapshot, name, seen, inputs[item][name], with_hint)
+                doubts.append((item, said[column, code]))
+    return doubts
