@@ -36,7 +36,7 @@ def _targets(whole: VectorSet) -> Iterator[Target]:
     points, queries = whole.points[held:], whole.points[:held]
     clusters = KMeans(_CLUSTERS, random_state=0).fit(points[:_CLUSTERED_ROWS])
     of_points, of_queries = clusters.predict(points), clusters.predict(queries)
-    measured = []
+    measured: list[tuple[Search, float | None, float]] = []
     # Live recall would correct the very calibration that is being judged.
     with vicino.open(live_recall_share=0) as engine:
         engine.create(whole.name, index={"kind": "hnsw"})

@@ -24,7 +24,7 @@ def run(bench: Bench) -> Checks:
         upload.upload(server.http, "scaled", random.normal(size=(bench.scaled(_ROWS, 500), _DIM)))
         server.move_to(bench.one_core)
         bodies = [{"vector": upload.base64_of(query), "k": K} for query in random.normal(size=(_QUERIES, _DIM))]
-        rate = bench.throughput(server, Traffic.of("neighbors", f"{path}/neighbors", bodies))
+        rate = bench.throughput(server, Traffic("neighbors", f"{path}/neighbors", bodies))
 
         def write_until(stopped: threading.Event) -> None:
             while not stopped.wait(1 / _WRITES_A_SECOND):

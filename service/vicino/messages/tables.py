@@ -59,7 +59,10 @@ class ImportOptions(BaseModel):
         None, description="Required when the dataset has points and the file has no ids"
     )
     if_count: int | None = Field(
-        None, ge=0, description="Refuse unless the dataset has this many points; a missing one has 0"
+        None,
+        ge=0,
+        le=limits.MAX_INTEGER,
+        description="Refuse unless the dataset has this many points; a missing one has 0",
     )
     metric: Metric | None = None
     p: Exponent | None = None
