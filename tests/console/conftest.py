@@ -1,9 +1,11 @@
+import os
 import re
 import shutil
 
 import pytest
 
 from tests.conftest import needs
+from tests.console.proxy import Proxy
 
 FLAGS = [
     "--disable-gpu",
@@ -16,30 +18,49 @@ FLAGS = [
 PATIENCE_MS = 90_000
 
 
+def start_browser(playwright):
+    if os.environ.get("VICINO_BROWSER") == "firefox":
+        firefox = needs(shutil.which("firefox-esr") or shutil.which("firefox"), "Firefox")
+        # This channel drives an ordinary Firefox, by WebDriver BiDi, and not Playwright's own build. It cannot
+        # emulate a page's colour scheme, so the whole browser gets the dark one, which a test asks for.
+        dark = {"ui.systemUsesDarkTheme": 1}
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=firefox, firefox_user_prefs=dark)
+    chromium = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    return playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
 @pytest.fixture(scope="package")
 def browser():
-    chromium = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        launched = start_browser(playwright)
         yield launched
         launched.close()
+
+
+@pytest.fixture
+def proxy(server):
+    started = Proxy(server)
+    yield started
+    started.close()
 
 
 @pytest.fixture
 def visit(browser, server):
     """Opens a page. An error in the browser's log, a policy violation or a request elsewhere fails the test.
 
-    Chromium logs every refused request as an error, so `refusals` lists the statuses that a test provokes.
+    Chromium logs every refused request as an error, so `refusals` lists the statuses that a test provokes, and
+    "lost" stands for a request that gets no reply.
     """
     contexts, faults = [], []
 
     def open_page(path, on=server, refusals=(), **options):
         def check_message(message):
             status = re.search(r"responded with a status of (\d+)", message.text)
-            if message.type == "error" and not (status and int(status[1]) in refusals):
+            refusal = int(status[1]) if status else "lost" if "net::ERR_" in message.text else None
+            if message.type == "error" and refusal not in refusals:
                 faults.append(message.text)
 
         def check_request(route):

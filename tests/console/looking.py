@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 
+from playwright.sync_api import expect
+
 _CHART = "const chart = Chart.getChart(canvas);"
 
 
@@ -38,3 +40,32 @@ def run_curl(place, **variables):
     command = place.locator(".curl pre").first.text_content()
     environment = {"PATH": os.environ["PATH"], **variables}
     return json.loads(subprocess.run(["sh", "-c", command], capture_output=True, check=True, env=environment).stdout)
+
+
+def messages(page):
+    return page.get_by_role("region", name="Messages")
+
+
+def press(place, name):
+    place.get_by_role("button", name=name, exact=True).click()
+
+
+def agree(page, action, *sayings):
+    """Confirm the dialog, which must say all of this."""
+    dialog = page.get_by_role("dialog")
+    for saying in sayings:
+        expect(dialog).to_contain_text(saying)
+    press(dialog, action)
+
+
+def cut_off(page):
+    """The text of whatever sticks out of its table's box, or of its own cell."""
+    return page.evaluate("""() => [...document.querySelectorAll(".scroll :is(td, th)")].filter((cell) =>
+        cell.checkVisibility() && !cell.querySelector(".unseen") && (cell.scrollWidth > cell.clientWidth
+            || cell.getBoundingClientRect().right > cell.closest(".scroll").getBoundingClientRect().right + 1)
+    ).map((cell) => cell.textContent)""")
+
+
+def choose_file(page, name, content):
+    buffer = content.encode() if isinstance(content, str) else content
+    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": buffer})

@@ -5,7 +5,7 @@ from sklearn.datasets import load_diabetes, load_iris
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
-from tests.console.looking import card, click_at, column, figure, pixel_of, plotted, run_curl
+from tests.console.looking import card, click_at, column, figure, pixel_of, plotted, press, run_curl
 from tests.servers import eventually
 
 MARKUP = "<img src=x onerror=alert(1)>'\"$(echo a)`echo b`"
@@ -101,3 +101,62 @@ def test_any_id_can_be_followed(visit, create, point_id):
     page.get_by_role("button", name=str(point_id)).click()
     expect(card(page, "Answer")).to_contain_text(f"For point {point_id},")
     expect(column(card(page, "Answer"), "Neighbours", 0)).to_have_text(["1"])
+
+
+def test_the_datasets_own_k_is_used_and_followed_and_the_whole_vote_is_shown(visit, create):
+    dataset = create(defaults={"k": 301})
+    dataset.add(
+        [[row, 0.0, 0] for row in range(400)], label=["near"] * 40 + ["far"] * 161 + list("abcdefghij") * 19 + ["z"] * 9
+    )
+    page = visit(f"/#/explore/{dataset.name}")
+    answer = card(page, "Answer")
+    page.get_by_label("Vector of 3 numbers").fill("0 0 0")
+    press(page, "Find neighbours")
+    expect(figure(answer, "Predicted label")).to_have_text("far")
+    expect(answer.get_by_role("group", name="Vote")).to_contain_text(f"and 4 more{40 / 301:.1%}")
+    expect(card(page, "Map")).to_contain_text("The nearest 199 neighbours are drawn")
+
+    dataset.change(defaults={"k": 3})
+    expect(figure(answer, "Predicted label")).to_have_text("near")
+    expect(page.get_by_role("slider")).to_have_value("3")
+
+
+def test_a_long_form_shows_every_field_and_brings_the_answer_into_view(visit, create):
+    names = [f"f{position}" for position in range(30)]
+    dataset = create(features=[{"name": name} for name in names], missing="median", defaults={"k": 2})
+    targets = [47.361, 47.374, 47.389]
+    dataset.call(
+        "points", points=[{"features": dict.fromkeys(names, at), "target": each} for at, each in enumerate(targets)]
+    )
+    page = visit(f"/#/explore/{dataset.name}", viewport={"width": 1280, "height": 600})
+    answer = card(page, "Answer")
+    expect(page.get_by_role("list", name="Legend")).to_have_text("Target47.36147.389")
+    assert page.locator(".fields").evaluate("box => box.scrollHeight <= box.clientHeight")
+    page.get_by_label("f0", exact=True).fill("0")
+    press(page, "Find neighbours")
+    expect(figure(answer, "Predicted value")).to_contain_text("47.3675")
+    expect(figure(answer, "Predicted value")).to_be_in_viewport()
+    expect(answer).to_contain_text("median")
+
+
+def test_a_question_after_a_failed_map_gets_an_error_and_then_its_answer(visit, proxy):
+    proxy.refuses = lambda path: path.endswith("/map")
+    page = visit("/#/explore/iris", on=proxy, refusals=[502])
+    expect(card(page, "Map").get_by_role("alert")).to_contain_text("502")
+    press(page, "Try a random point")
+    expect(card(page, "Answer").get_by_role("alert")).to_contain_text("until the map has loaded")
+    proxy.refuses = lambda _path: False
+    press(card(page, "Answer"), "Try again")
+    expect(card(page, "Answer")).to_contain_text("Predicted label")
+
+
+def test_the_shading_does_not_count_for_live_recall(visit, create):
+    dataset = create(index={"kind": "hnsw"})
+    dataset.add(points := np.random.default_rng(0).normal(size=(3000, 2)), label=points[:, 0] > 0)
+    dataset.build()
+    # Once these are replayed, the server is known to be sampling.
+    asked = []
+    eventually(lambda: asked.append(dataset.call("classify", id=0)) or dataset.get("stats")["live_recall"])
+    page = visit(f"/#/explore/{dataset.name}")
+    expect(card(page, "Map")).to_contain_text("The shading is the prediction")
+    assert dataset.call("recall")["source"] == "stored"

@@ -1,4 +1,4 @@
-// The roles that someone gave to a file's columns, as options of `import`.
+// The roles that someone gives to a file's columns. A choice is [column, role], and a later one wins.
 
 export const ROLE_NAMES = {
   feature: "Feature",
@@ -10,40 +10,60 @@ export const ROLE_NAMES = {
   metadata: "Metadata",
   ignored: "Ignore",
 };
+/** The option of `import` that gives each role. */
+export const ROLE_OPTIONS = {
+  feature: "features",
+  category: "categories",
+  label: "label",
+  target: "target",
+  id: "id",
+  vector: "vector",
+  metadata: "metadata",
+  ignored: "ignore",
+};
 const SINGLE_ROLES = ["label", "target", "id", "vector"];
-const LIST_OPTIONS = { category: "categories", metadata: "metadata", ignored: "ignore" };
 
 const isFeature = (role) => role === "feature" || role === "category";
+const storedAs = (dataset) => `vicino.roles.${dataset}`;
 
-export class RoleChoices {
-  #chosen = new Map();
+/** How a choice or an option names each column: by name, or by number from 1 where the name will not do. */
+export function referencesOf(columns) {
+  const byName = Map.groupBy(columns, ({ name }) => name);
+  return columns.map(({ name }, at) => (name && byName.get(name).length === 1 ? name : at + 1));
+}
 
-  /** `columns` are those of a preview without options, with the roles that the server gives by itself. */
-  constructor(columns) {
-    this.columns = columns;
+export const remember = (dataset, choices) => localStorage.setItem(storedAs(dataset), JSON.stringify(choices));
+
+/** The one column that is no feature of the dataset, and holds only its classes. */
+function labelByValues({ classes, features }, { columns, rows }) {
+  const [known, taken] = [new Set(classes), new Set(features?.map(({ name }) => name))];
+  const fitting = referencesOf(columns).filter((_, at) =>
+    (features ? !taken.has(columns[at].name) : columns[at].type === "text") && rows.every((cells) => known.has(cells[at])));
+  return fitting.length === 1 && !columns.some(({ role }) => role === "label") ? [[fitting[0], "label"]] : [];
+}
+
+/** The choices of this browser's last import into the dataset. Without one, the label may still be told by its values. */
+export const recalled = (dataset, preview) =>
+  JSON.parse(localStorage.getItem(storedAs(dataset.name))) ?? labelByValues(dataset, preview);
+
+/** The choices that apply to these columns, and that no later one has overruled. */
+export function inEffect(choices, columns) {
+  const [references, chosen] = [new Set(referencesOf(columns)), new Map()];
+  for (const [column, role] of choices.filter(([each]) => references.has(each))) {
+    for (const [other, held] of chosen) if (held === role && SINGLE_ROLES.includes(role)) chosen.delete(other);
+    chosen.set(column, role);
   }
+  return chosen;
+}
 
-  choose(position, role) {
-    if (SINGLE_ROLES.includes(role)) {
-      for (const [other, held] of this.#chosen) if (held === role) this.#chosen.delete(other);
-    }
-    this.#chosen.set(position, role);
-  }
-
-  #reference(position) {
-    const { name } = this.columns[position];
-    return name && this.columns.filter((column) => column.name === name).length === 1 ? name : position + 1;
-  }
-
-  get options() {
-    const having = (wanted) => [...this.#chosen].flatMap(([at, role]) => (role === wanted ? [this.#reference(at)] : []));
-    const options = Object.fromEntries([...SINGLE_ROLES, ...Object.keys(LIST_OPTIONS)].map((role) =>
-      [LIST_OPTIONS[role] ?? role, having(role)]));
-    // A column that the server would take for something else becomes a feature only in a list of them all.
-    if ([...this.#chosen].some(([at, role]) => role === "feature" && !isFeature(this.columns[at].role))) {
-      options.features = this.columns.flatMap(({ role }, at) =>
-        (isFeature(this.#chosen.get(at) ?? role) ? [this.#reference(at)] : []));
-    }
-    return options;
-  }
+/** Options of `import`. `columns` have the roles that the server gives by itself. `newIds` makes the ids metadata. */
+export function roleOptions(choices, columns, newIds) {
+  const [references, chosen] = [referencesOf(columns), inEffect(choices, columns)];
+  const roleAt = (at) => chosen.get(references[at]) ?? columns[at].role;
+  if (newIds) references.forEach((column, at) => roleAt(at) === "id" && chosen.set(column, "metadata"));
+  const having = (role) => references.filter((column) => chosen.get(column) === role);
+  const options = Object.fromEntries(Object.entries(ROLE_OPTIONS).map(([role, option]) => [option, having(role)]));
+  // A column that the server would take for something else becomes a feature only in a list of them all.
+  const isOverruled = references.some((column, at) => chosen.get(column) === "feature" && !isFeature(columns[at].role));
+  return { ...options, features: isOverruled ? references.filter((_, at) => isFeature(roleAt(at))) : [] };
 }

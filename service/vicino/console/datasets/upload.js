@@ -1,87 +1,151 @@
 // Making a dataset from a file: drop it, look at it, give the columns their roles, import.
 
 import { onDataset } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { curlBox } from "../lib/curl.js";
+import { fill } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
+import { mayWrite } from "../lib/key.js";
 import { Panel } from "../lib/panel.js";
-import { card, field, form, notice, select, submitButton } from "../lib/widgets.js";
+import { refresh } from "../lib/poll.js";
+import { datasetNamed, follow, same, state } from "../lib/state.js";
+import { button, card, failure, form, notice, row, stack, submitButton } from "../lib/widgets.js";
+import { Attempt, countIn } from "./attempt.js";
+import { destinationControls } from "./destination.js";
 import { dropzone } from "./dropzone.js";
-import { previewOf } from "./preview.js";
-import { RoleChoices } from "./roles.js";
+import { PreviewTable } from "./preview.js";
+import { readingControls } from "./reading.js";
+import { inEffect, recalled, remember, roleOptions } from "./roles.js";
+import { inPageWords } from "./wording.js";
 
-const NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9_.\\-]{0,63}";
+/** There is one for the page's whole life, so that a file and its choices outlast a look at another view. */
+export class Upload {
+  file = null;
+  /** A preview without roles, which shows those that the server gives by itself. */
+  bare = null;
+  choices = [];
+  /** The preview on show, with the request and the count that it was made for. */
+  seen = null;
+  attempt = null;
 
-const nameFor = (file) =>
-  file.name.replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-").replace(/^[_.-]+/, "").slice(0, 64) || "dataset";
-
-const outcomeOf = ({ imported, warnings }, name) => [
-  h("div", { role: "status" },
-    notice("good", `Imported ${counted(imported, "point")}. `, h("a", { href: `#/explore/${name}` }, `Explore ${name}`))),
-  warnings.map((warning) => notice("caution", warning)),
-];
-
-/** `exists(name)` says whether a dataset has that name. `imported` is called after each import. */
-export function uploadCard(signal, exists, imported) {
-  const preview = new Panel(signal);
-  // An import goes on when the view is left.
-  const outcome = new Panel(new AbortController().signal);
-  const zone = dropzone(start);
-  const name = h("input", {
-    type: "text",
-    required: true,
-    pattern: NAME_PATTERN,
-    title: "1 to 64 letters, digits, _, . or -, from a letter or digit on",
-  });
-  const mode = select([["append", "Add to its points"], ["replace", "Replace its points"]]);
-  const modeField = field("That dataset exists", mode);
-  const submit = submitButton("Import");
-  const controls = form("row", importFile, field("Dataset name", name), modeField, submit);
-  let file, roles;
-
-  function request(more) {
-    const query = { ...roles?.options, mode: exists(name.value) ? mode.value : null, ...more };
-    return onDataset("POST", name.value, "import", { query, file });
+  constructor() {
+    this.zone = dropzone((file) => this.take(file));
+    this.reading = readingControls(() => this.reread());
+    this.destination = destinationControls(() => this.look());
+    this.panel = new Panel(new AbortController().signal);
+    this.notices = stack();
+    this.curl = curlBox();
+    this.submit = submitButton("Import");
+    this.draft = stack(
+      this.reading.element, this.panel.parts, form("row", () => this.importFile(), this.destination.fields, this.submit));
+    this.draft.hidden = true;
+    const locked = notice("info", "The key is read-only, and importing needs the full one.", row(button("Enter the full key", mayWrite, "small")));
+    this.element = card("Import a file", "Nothing is stored until you press Import.", locked, this.zone.element, this.draft, this.curl.element);
+    follow(() => state.readOnly, (readOnly) => ([locked.hidden, this.zone.element.hidden] = [!readOnly, readOnly]));
   }
 
-  function choose(position, role) {
-    roles.choose(position, role);
-    look();
+  get allChoices() {
+    const dataset = this.destination.dataset();
+    return [...(dataset ? recalled(dataset, this.bare) : []), ...this.choices];
   }
 
-  function look() {
-    modeField.hidden = !exists(name.value);
-    if (!name.reportValidity()) return;
-    if (!submit.disabled) outcome.clear();
-    preview.load(request({ preview: true }), (reply) => {
-      roles ??= new RoleChoices(reply.columns);
-      return previewOf(reply, choose);
-    }, { waiting: "Reading the file…" });
+  request(more) {
+    const { destination, bare, file } = this;
+    const roles = bare && roleOptions(this.allChoices, bare.columns, destination.wantsNewIds());
+    const given = Object.entries({ ...this.reading.options(), ...roles, ...destination.options(), ...more });
+    const query = Object.fromEntries(given.filter(([, value]) => value != null && value.length !== 0));
+    return onDataset("POST", destination.name.value, "import", { query, file });
   }
 
-  function start(chosen) {
-    [file, roles, name.value, mode.value] = [chosen, null, nameFor(chosen), "append"];
-    controls.hidden = false;
-    preview.clear();
-    look();
+  /** A file of the same name is most likely the same one corrected, so it keeps what was chosen. */
+  take(file) {
+    if (file.name !== this.file?.name) {
+      this.choices = [];
+      this.table = new PreviewTable((...choice) => this.choose(choice));
+      this.reading.reset();
+      this.destination.reset(file);
+    }
+    this.file = file;
+    [this.draft.hidden, this.curl.element.hidden] = [false, true];
+    this.panel.clear();
+    this.reread();
   }
 
-  async function importFile() {
-    const [target, sent] = [name.value, file];
-    submit.disabled = true;
-    await outcome.load(request(), (reply) => {
-      if (file === sent) {
-        controls.hidden = true;
-        preview.clear();
-        zone.reset();
-      }
-      imported();
-      return outcomeOf(reply, target);
-    }, { waiting: "Importing…" });
-    submit.disabled = false;
+  choose(choice) {
+    this.choices.push(choice);
+    this.look();
   }
 
-  controls.hidden = true;
-  name.addEventListener("input", () => (modeField.hidden = !exists(name.value)));
-  controls.addEventListener("change", look);
-  return card("Import a file", "Nothing is stored until you press Import.", zone.element, preview.parts, controls, outcome.parts);
+  reread() {
+    this.bare = null;
+    this.look();
+  }
+
+  reworded(message) {
+    const text = inPageWords(message);
+    this.reading.revealFor(text);
+    return text;
+  }
+
+  noticesOf({ problem, warnings, replaced, columns }) {
+    const { mode, dataset } = this.destination;
+    const giveNewIds = () => {
+      mode.value = "new ids";
+      this.look();
+    };
+    const lacksLabel = !problem && dataset()?.classes.length > 0 && !columns.some(({ role }) => role === "label");
+    return [
+      problem && notice("bad", this.reworded(problem)),
+      replaced > 0 && mode.value === "append" && notice("caution",
+        `${counted(replaced, "stored point")} will be replaced, since the file has the same ids.`,
+        row(button("Give the rows new ids", giveNewIds, "small"))),
+      lacksLabel && notice("caution", "This dataset has labels, but no column is the label, so these rows will have none."),
+      warnings.map((warning) => notice("caution", this.reworded(warning))),
+    ];
+  }
+
+  /** Preview the import as it is now set. The first look at a file also finds its columns, for the roles to name. */
+  async look() {
+    // A running import may make its own dataset appear, which is no reason to send the file again.
+    if (!this.file || this.attempt?.isRunningFor(this.file) || !this.destination.name.checkValidity()) return;
+    const [asked, before] = [this.request({ preview: true }), countIn(this.destination.name.value)];
+    this.seen = null;
+    const render = (preview, { fresh }) => {
+      this.bare ??= preview;
+      if (same(asked.query, this.request({ preview: true }).query)) this.seen = { asked, before, preview };
+      this.table.show(preview);
+      fill(this.notices, this.seen && this.noticesOf(preview));
+      return fresh && [this.table.element, this.notices];
+    };
+    const failed = ({ message, isFinal }) => failure({ message: this.reworded(message), isFinal }, () => this.look());
+    if ((await this.panel.load(asked, render, { waiting: "Reading the file…", failed })) && !this.seen) await this.look();
+  }
+
+  /** An attempt that the user has agreed to, on a preview of the dataset as it is now. */
+  async newAttempt() {
+    const name = this.destination.name.value;
+    if (!same([this.seen?.asked, this.seen?.before], [this.request({ preview: true }), countIn(name)])) await this.look();
+    if (!this.seen || this.seen.preview.problem) return void this.panel.body.lastChild.scrollIntoView({ block: "nearest" });
+    const [request, roles] = [this.request(), [...inEffect(this.allChoices, this.bare.columns)]];
+    const attempt = new Attempt({ ...this.seen, name, request }, () => this.finish(name, request, roles));
+    return (await attempt.isAgreed()) && attempt;
+  }
+
+  async importFile() {
+    this.submit.disabled = true;
+    await refresh();
+    // If the dataset has changed since a reply was lost, a new attempt could store the rows a second time.
+    const isRetry = this.attempt?.mayHaveStored(this.file, this.destination.name.value);
+    const attempt = isRetry ? this.attempt : (await mayWrite()) && (await this.newAttempt());
+    if (attempt) await (this.attempt = attempt).run();
+    this.submit.disabled = false;
+  }
+
+  finish(name, request, roles) {
+    remember(datasetNamed(name)?.name ?? name, roles);
+    if (this.file !== request.file) return;
+    [this.file, this.attempt, this.draft.hidden] = [null, null, true];
+    this.panel.clear();
+    this.zone.reset();
+    this.curl.show(request);
+  }
 }

@@ -1,67 +1,91 @@
 // The Datasets view: what the server holds, and a way to add to it.
 
-import { listDatasets, onDataset, send } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { count, INDEX_NAMES } from "../lib/format.js";
-import { Panel } from "../lib/panel.js";
+import { onDataset, send } from "../lib/api.js";
+import { curlBox } from "../lib/curl.js";
+import { confirmed } from "../lib/dialog.js";
+import { h, refill } from "../lib/dom.js";
+import { count, counted, indexName, listed } from "../lib/format.js";
+import { mayWrite } from "../lib/key.js";
+import { announce, withdraw } from "../lib/messages.js";
+import { LIST_ALIASES, LIST_DATASETS, refresh } from "../lib/poll.js";
+import { datasetNamed, follow, state } from "../lib/state.js";
 import { buildStatus } from "../lib/status.js";
-import { button, card, empty, failure, heading, stack, table } from "../lib/widgets.js";
-import { uploadCard } from "./upload.js";
+import { button, card, empty, heading, link, stack, table, unseen } from "../lib/widgets.js";
+import { Upload } from "./upload.js";
 
-const REFRESH_MS = 1500;
+let upload;
 
-function listing(datasets, drop) {
-  if (!datasets.length) {
+async function remove(name, request, { title, effect, action }) {
+  if (!(await mayWrite()) || !(await confirmed(title, h("p", {}, effect), { action, kind: "danger" }))) return;
+  withdraw("removal");
+  await send(request).catch((error) =>
+    announce("removal", "bad", `“${name}” ${error.isUnanswered ? "may not have been" : "was not"} removed: ${error.message}`));
+  await refresh();
+}
+
+function dropDataset(name) {
+  const aliases = Object.keys(state.aliases).filter((alias) => state.aliases[alias] === name);
+  if (aliases.length) {
+    const names = listed(aliases.map((alias) => `“${alias}”`));
+    return announce("removal", "bad", `“${name}” cannot be deleted while programs may know it as ${names}. Remove that under Aliases first.`);
+  }
+  const effect = `Its ${counted(datasetNamed(name).count, "point")} will be deleted. This cannot be undone.`;
+  remove(name, onDataset("DELETE", name), { title: `Delete “${name}”?`, effect, action: "Delete" });
+}
+
+function removeAlias(alias, name) {
+  const effect = `Programs that use this name will no longer find “${name}”. The dataset itself stays.`;
+  const request = { method: "DELETE", path: `${LIST_ALIASES.path}/${encodeURIComponent(alias)}` };
+  remove(alias, request, { title: `Remove the alias “${alias}”?`, effect, action: "Remove" });
+}
+
+const rowOf = ({ name, count, dim, classes, metric, scaler, index, index_in_use, status, progress, error }) =>
+  ({ name, count, dim, classes: classes.length, metric, scaler, asked: index.kind, used: index_in_use.kind, status, progress, error });
+
+function datasetTable(rows) {
+  if (!rows.length) {
     return empty("No datasets yet", "Import a file below, or start the server with ", h("code", {}, "--demo"), ".");
   }
-  const link = (view, name, text) => h("a", { href: `#/${view}/${name}` }, text);
-  const index = ({ index, index_in_use }) =>
-    [INDEX_NAMES[index_in_use.kind], index.kind === "auto" && h("span", { class: "muted minor" }, " · automatic")];
+  const index = ({ asked, used }) => [indexName(used), asked === "auto" && h("span", { class: "muted" }, " · automatic")];
   const actions = ({ name }) =>
     h("div", { class: "actions" },
-      link("tune", name, "Tune"), link("health", name, "Health"), button("Delete", () => drop(name), "small quiet"));
+      link("Tune", "tune", name), link("Health", "health", name), button("Delete", () => dropDataset(name), "small quiet"));
   const list = table("Datasets", [
-    { title: "Name", cell: ({ name }) => h("strong", {}, link("explore", name, name)) },
+    { title: "Name", wraps: true, cell: ({ name }) => h("strong", {}, link(name, "explore", name)) },
     { title: "Points", numeric: true, cell: (dataset) => count(dataset.count) },
     { title: "Features", minor: true, numeric: true, cell: ({ dim }) => (dim ? count(dim) : "–") },
-    { title: "Classes", minor: true, numeric: true, cell: ({ classes }) => (classes.length ? count(classes.length) : "–") },
+    { title: "Classes", minor: true, numeric: true, cell: ({ classes }) => (classes ? count(classes) : "–") },
     { title: "Metric", minor: true, cell: ({ metric }) => metric },
     { title: "Scaler", minor: true, cell: ({ scaler }) => scaler },
-    { title: "Index", cell: index },
-    { title: "Status", cell: buildStatus },
-    { title: h("span", { class: "unseen" }, "Actions"), cell: actions },
-  ], datasets);
+    { title: "Index", minor: true, wraps: true, cell: index },
+    { title: "Status", wraps: true, cell: buildStatus },
+    { title: unseen("Actions"), cell: actions },
+  ], rows);
   list.classList.add("whole");
   return list;
 }
 
+const aliasTable = (pairs) =>
+  table("Aliases", [
+    { title: "Alias", wraps: true, cell: ([alias]) => h("strong", {}, alias) },
+    { title: "Dataset", wraps: true, cell: ([, name]) => link(name, "explore", name) },
+    { title: unseen("Actions"), numeric: true, cell: (pair) => button("Remove", () => removeAlias(...pair), "small quiet") },
+  ], pairs);
+
+function listCard(title, subtitle, request) {
+  const [body, curl] = [stack(), curlBox()];
+  curl.show(request);
+  return [card(title, subtitle, body, curl.element), body];
+}
+
 export function datasetsView(signal) {
-  const panel = new Panel(signal);
-  const trouble = stack();
-  let shown = [];
-
-  // Redrawing an unchanged list would disturb whoever is selecting or scrolling in it.
-  function render({ datasets }, { fresh }) {
-    if (!fresh && JSON.stringify(datasets) === JSON.stringify(shown)) return null;
-    shown = datasets;
-    return listing(datasets, drop);
-  }
-
-  async function drop(name) {
-    if (!confirm(`Delete “${name}” and all its points? This cannot be undone.`)) return;
-    try {
-      await send(onDataset("DELETE", name));
-      fill(trouble);
-      panel.load(listDatasets(), render);
-    } catch (error) {
-      fill(trouble, failure(error));
-    }
-  }
-
-  panel.watch(listDatasets(), render, REFRESH_MS);
-  return [
-    heading("Datasets", "Open one to see its map and ask it questions."),
-    card("On this server", null, trouble, panel.parts),
-    uploadCard(signal, (name) => shown.some((dataset) => dataset.name === name), () => panel.load(listDatasets(), render)),
-  ];
+  const [datasetsCard, datasets] = listCard("On this server", null, LIST_DATASETS);
+  const [aliasesCard, aliases] = listCard("Aliases", "Second names, by which programs may know a dataset.", LIST_ALIASES);
+  follow(() => state.datasets.map(rowOf), (rows) => refill(datasets, datasetTable(rows)), signal);
+  follow(() => Object.entries(state.aliases), (pairs) => {
+    aliasesCard.hidden = !pairs.length;
+    refill(aliases, aliasTable(pairs));
+  }, signal);
+  upload ??= new Upload();
+  return [heading("Datasets", "Open one to see its map and ask it questions."), datasetsCard, aliasesCard, upload.element];
 }

@@ -2,26 +2,29 @@
 
 import { fill, h } from "../lib/dom.js";
 import { percent } from "../lib/format.js";
+import { same } from "../lib/state.js";
 import { field, row, select } from "../lib/widgets.js";
 import { featuresOf, isPlanar } from "./features.js";
 
-const LARGEST_K = 50;
+const SLIDER_REACH = 50;
 
-/** `changed` is called after any of them. */
+/** `changed` is called after any of them. `takeDefaults` must be called before they are used. */
 export function mapControls(dataset, changed) {
   const features = featuresOf(dataset);
   const numbers = features.flatMap(({ name, type }, position) => (type === "number" ? [[position, name]] : []));
   const layout = select([["pca", "PCA"], ["features", "Two features"]], isPlanar(dataset) ? "features" : "pca");
   const [x, y] = [select(numbers, numbers[0]?.[0]), select(numbers, numbers[1]?.[0])];
   const task = select([]);
-  const weights = select(dataset.metric === "dot" ? ["uniform"] : ["uniform", "distance"], dataset.defaults.weights);
-  const k = h("input", { type: "range", min: 1, max: LARGEST_K, value: Math.min(dataset.defaults.k, LARGEST_K) });
+  const weights = select(["uniform", "distance"]);
+  const classes = select([["", "as they are"], "balanced"]);
+  const k = h("input", { type: "range", min: 1 });
   const fields = {
     layout: field("Layout", layout),
     x: field("Across", x),
     y: field("Up", y),
     task: field("Colour by", task),
     weights: field("Weights", weights),
+    classes: field("Classes", classes),
     k: field("k", k),
   };
   const element = row(Object.values(fields));
@@ -31,14 +34,30 @@ export function mapControls(dataset, changed) {
     fields.layout.hidden = numbers.length < 2;
     fields.x.hidden = fields.y.hidden = !axes();
     fields.task.hidden = task.length < 2;
-    fields.weights.hidden = task.length < 2 || task.selectedIndex === task.length - 1;
+    fields.weights.hidden = ["", "Nothing"].includes(task.value);
+    fields.classes.hidden = task.value !== "Label";
     k.labels?.[0]?.replaceChildren(`Neighbours: k = ${k.value}`);
   }
 
   function offerTasks(names) {
-    if (!task.length) fill(task, names.map((name) => h("option", {}, name)));
+    const offered = [...task.options].map(({ value }) => value);
+    if (!same(names, offered)) fill(task, names.map((name) => h("option", {}, name)));
     tidy();
   }
+
+  function takeDefaults({ defaults, metric }) {
+    k.max = Math.max(SLIDER_REACH, defaults.k);
+    [k.value, weights.value] = [defaults.k, defaults.weights];
+    // The dot product is no distance, so it cannot weight.
+    weights.disabled = metric === "dot";
+    tidy();
+  }
+
+  const options = ({ route }) => ({
+    k: k.valueAsNumber,
+    ...(route !== "neighbors" && { weights: weights.value }),
+    ...(route === "classify" && classes.value && { class_weight: classes.value }),
+  });
 
   function titles(shares) {
     const component = (position) => `Component ${position + 1} (${percent(shares[position])} of variance)`;
@@ -47,13 +66,5 @@ export function mapControls(dataset, changed) {
 
   element.addEventListener("input", tidy);
   element.addEventListener("change", changed);
-  tidy();
-  return {
-    element,
-    axes,
-    titles,
-    offerTasks,
-    taskName: () => task.value,
-    options: ({ route }) => ({ k: k.valueAsNumber, ...(route !== "neighbors" && { weights: weights.value }) }),
-  };
+  return { element, axes, titles, offerTasks, takeDefaults, options, taskName: () => task.value };
 }

@@ -1,7 +1,6 @@
 // Drawing the map: the sample, the decision regions under it, and a query joined to its neighbours.
 
 import { axis, Plot, themed } from "../lib/charts.js";
-import { number } from "../lib/format.js";
 
 const MARGIN = 0.05;
 const REGION_OPACITY = 0.22;
@@ -61,9 +60,9 @@ function layer(points, task, radius, style) {
   };
 }
 
-function described({ raw: { id, label, target } }) {
+function described({ id, label, target }, { formatTarget }) {
   const facts = [id == null ? "Your query" : `Point ${id}`, label != null && `Label: ${label}`];
-  return [...facts, target != null && `Target: ${number(target)}`].filter(Boolean);
+  return [...facts, target != null && `Target: ${formatTarget(target)}`].filter(Boolean);
 }
 
 export class MapChart extends Plot {
@@ -81,6 +80,7 @@ export class MapChart extends Plot {
       const isInside = event.x >= chartArea.left && event.y <= chartArea.bottom;
       if (isInside) onPick(point ?? { x: scales.x.getValueForPixel(event.x), y: scales.y.getValueForPixel(event.y) });
     };
+    const label = ({ raw }) => described(raw, task);
     const centerStyle = { pointStyle: "circle", pointBackgroundColor: themed("surface"), pointBorderWidth: 3.5 };
     this.canvas.ariaLabel = `Map of the sample: ${titles.y} against ${titles.x}`;
     this.draw(
@@ -92,7 +92,7 @@ export class MapChart extends Plot {
       {
         scales: { x: scale("x"), y: scale("y") },
         interaction: { mode: "nearest", intersect: true },
-        plugins: { tooltip: { filter: (_item, position) => position === 0, callbacks: { label: described } } },
+        plugins: { tooltip: { filter: (_item, position) => position === 0, callbacks: { label } } },
         onClick,
       },
       [underlay(scene)],

@@ -1,7 +1,7 @@
 // A form for one query: an input for each named feature, or a box for a vector.
 
-import { h } from "../lib/dom.js";
-import { button, field, form, row, select, submitButton } from "../lib/widgets.js";
+import { fill, h } from "../lib/dom.js";
+import { button, field, form, row, select, stack, submitButton } from "../lib/widgets.js";
 import { queryOf, valuesOf } from "./features.js";
 
 function numberInput({ missing }) {
@@ -53,13 +53,23 @@ function vectorInput({ dim }) {
   return { element: field(`Vector of ${dim} numbers`, box), read, write };
 }
 
-/** `ask` is given the query's part of a request. `write` takes a point or a query. */
-export function queryForm(dataset, ask, askAtRandom) {
-  const inputs = dataset.features ? namedInputs(dataset) : vectorInput(dataset);
+/** `ask` is given the query's part of a request. `renew` makes the inputs, and `write` takes a point or a query. */
+export function queryForm(current, ask, askAtRandom) {
+  const place = stack();
+  let inputs;
+
+  function renew() {
+    const typed = inputs?.read();
+    inputs = current().features ? namedInputs(current()) : vectorInput(current());
+    if (typed) inputs.write(typed);
+    fill(place, inputs.element);
+  }
+
   return {
-    element: form("stack", () => ask(queryOf(dataset, inputs.read())),
-      inputs.element,
+    element: form("stack", () => ask(queryOf(current(), inputs.read())),
+      place,
       row(submitButton("Find neighbours"), button("Try a random point", askAtRandom))),
-    write: (point) => inputs.write(valuesOf(dataset, point)),
+    renew,
+    write: (point) => inputs.write(valuesOf(current(), point)),
   };
 }

@@ -11,7 +11,8 @@ export async function regionsOf(dataset, task, { x, y }, valuesAt, options, sign
   const along = ({ min, max }, share) => min + (max - min) * share;
   const vectors = Array.from({ length: COLUMNS * ROWS }, (_, cell) =>
     valuesAt(along(x, ((cell % COLUMNS) + 0.5) / COLUMNS), along(y, 1 - (Math.floor(cell / COLUMNS) + 0.5) / ROWS)));
-  const request = onDataset("POST", dataset.name, `${task.route}/batch`, { body: { vectors, ...options } });
+  // Exact queries are left out of live recall, which should speak of real ones and not of a grid.
+  const request = onDataset("POST", dataset.name, `${task.route}/batch`, { body: { vectors, ...options, exact: true } });
   const { results } = await send(request, signal);
   const image = h("canvas", { width: COLUMNS, height: ROWS });
   const pen = image.getContext("2d");

@@ -1,10 +1,12 @@
 // What a dataset can be asked, and how its points are coloured for each question.
 
 import { h } from "../lib/dom.js";
-import { count, number } from "../lib/format.js";
+import { count, suitedTo } from "../lib/format.js";
 import { legend, markAt, named, NEUTRAL, RAMP_GRADIENT, rampAt, swatch } from "../lib/palette.js";
 
 const LEGEND_LENGTH = 32;
+
+const targetsOf = (points) => points.flatMap(({ target }) => target ?? []);
 
 function byLabel({ classes }, sample) {
   // By text, as the keys of `probabilities` are.
@@ -23,7 +25,8 @@ function byLabel({ classes }, sample) {
 }
 
 function byTarget(_dataset, sample) {
-  const targets = sample.flatMap(({ target }) => target ?? []);
+  const targets = targetsOf(sample);
+  const number = suitedTo(targets);
   const [low, high] = [Math.min(...targets), Math.max(...targets)];
   const markOf = ({ target }) =>
     target == null ? NEUTRAL : { color: rampAt((target - low) / (high - low || 1)), shape: "circle" };
@@ -40,12 +43,13 @@ function byTarget(_dataset, sample) {
 
 const plain = () => ({ route: "neighbors", markOf: () => markAt(0) });
 
-/** The tasks that fit, the most telling first. Each has the `route` that answers it and a `markOf(point)`. */
+/** The tasks that fit, the most telling first. Each has the `route` that answers it, `markOf(point)` and `formatTarget`. */
 export function tasksOf(dataset, sample) {
   const fitting = [
     dataset.classes.length && ["Label", byLabel],
     sample.some(({ target }) => target != null) && ["Target", byTarget],
     ["Nothing", plain],
   ];
-  return new Map(fitting.filter(Boolean).map(([name, make]) => [name, make(dataset, sample)]));
+  const formatTarget = suitedTo(targetsOf(sample));
+  return new Map(fitting.filter(Boolean).map(([name, make]) => [name, { formatTarget, ...make(dataset, sample) }]));
 }

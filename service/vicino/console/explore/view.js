@@ -4,16 +4,19 @@ import { onDataset, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { Panel } from "../lib/panel.js";
-import { card, empty, muted, stack } from "../lib/widgets.js";
+import { follow, followBasis, roughSize, spaceOf } from "../lib/state.js";
+import { card, empty, failure, muted, stack } from "../lib/widgets.js";
 import { answerOf } from "./answer.js";
 import { mapControls } from "./controls.js";
-import { isPlanar, queryOf } from "./features.js";
+import { filledIn, isPlanar, queryOf } from "./features.js";
 import { boundsOf, MapChart } from "./map-chart.js";
 import { queryForm } from "./query-form.js";
 import { regionsOf } from "./regions.js";
 import { tasksOf } from "./tasks.js";
 
 const SAMPLE_SIZE = 1500;
+// The map places at most 200 further points, and the one that was asked about is among them.
+const NEIGHBORS_DRAWN = 199;
 
 class Explorer {
   /** A request's `id`, `vector` or `features`; null until something is asked. */
@@ -23,16 +26,20 @@ class Explorer {
   tasks = null;
   regions = {};
 
-  constructor(dataset, signal) {
-    this.dataset = dataset;
+  constructor(current, signal) {
+    this.current = current;
     this.mapPanel = new Panel(signal);
     this.answerPanel = new Panel(signal);
     this.chart = new MapChart(signal);
     this.caption = stack();
-    this.controls = mapControls(dataset, () => (this.question ? this.ask(this.question) : this.drawMap()));
-    this.form = queryForm(dataset, (query) => this.ask(query), () => this.askAtRandom());
-    const where = isPlanar(dataset) ? "anywhere on the map" : "a point on the map";
+    this.controls = mapControls(this.dataset, () => this.redo());
+    this.form = queryForm(current, (query) => this.ask(query), () => this.askAtRandom());
+    const where = isPlanar(this.dataset) ? "anywhere on the map" : "a point on the map";
     this.answerPanel.show(empty("Nothing asked yet", `Click ${where}, or fill in the form.`));
+  }
+
+  get dataset() {
+    return this.current();
   }
 
   get task() {
@@ -50,24 +57,47 @@ class Explorer {
     return onDataset("POST", this.dataset.name, route, { body });
   }
 
+  redo() {
+    if (this.question) this.ask(this.question);
+    else this.drawMap();
+  }
+
+  /** The map's sample shows what can be predicted, so a question waits for it. */
+  async hasSample(retry) {
+    if (!this.tasks) await this.drawMap();
+    if (this.tasks) return true;
+    this.answerPanel.show(failure(new Error("Nothing can be asked until the map has loaded."), retry));
+    this.revealAnswer();
+    return false;
+  }
+
+  /** The form may be long, and the answer is above it. */
+  revealAnswer() {
+    const { top } = this.answerPanel.body.getBoundingClientRect();
+    if (top < 0 || top > (innerHeight * 2) / 3) this.answerPanel.body.scrollIntoView();
+  }
+
   async ask(question) {
-    if (!this.tasks) return;
+    if (!(await this.hasSample(() => this.ask(question)))) return;
     const { task } = this;
+    const isNew = question !== this.question;
     const include = task.route === "neighbors" ? ["metadata"] : ["neighbors", "metadata"];
     const request = this.post(task.route, { ...question, ...this.controls.options(task), include });
     await this.answerPanel.load(request, async (answer, { signal }) => {
       const stored = "id" in question && (await send(this.post("points/get", { ids: [question.id] }), signal)).points[0];
       // A question that was only repeated leaves the form alone, since someone may be editing it.
-      if (question !== this.question) this.form.write(stored || question);
+      if (isNew) this.form.write(stored || question);
       this.question = question;
-      this.neighborIds = answer.neighbors.map(({ id }) => id);
+      this.neighborIds = answer.neighbors.slice(0, NEIGHBORS_DRAWN).map(({ id }) => id);
       this.drawMap();
-      return answerOf(answer, task, stored, (id) => this.ask({ id }));
+      return answerOf({ warnings: filledIn(this.dataset, question), ...answer }, task, stored, (id) => this.ask({ id }));
     }, { waiting: "Searching…" });
+    if (isNew) this.revealAnswer();
   }
 
-  askAtRandom() {
-    if (this.sample.length) this.ask({ id: this.sample[Math.floor(Math.random() * this.sample.length)].id });
+  async askAtRandom() {
+    if (!(await this.hasSample(() => this.askAtRandom()))) return;
+    this.ask({ id: this.sample[Math.floor(Math.random() * this.sample.length)].id });
   }
 
   pick({ id, x, y }) {
@@ -80,7 +110,7 @@ class Explorer {
     const ids = this.question ? [...this.neighborIds, ...(id == null ? [] : [id])] : undefined;
     const queries = vector || features ? [vector ?? features] : undefined;
     const request = this.post("map", { size: SAMPLE_SIZE, axes: this.controls.axes(), ids, queries });
-    this.mapPanel.load(request, (map, progress) => this.showMap(map, progress), { waiting: "Drawing the map…" });
+    return this.mapPanel.load(request, (map, progress) => this.showMap(map, progress), { waiting: "Drawing the map…" });
   }
 
   async regionsFor(bounds, signal) {
@@ -109,14 +139,23 @@ class Explorer {
     fill(this.caption, task.legend, muted(
       sample.length < total ? `A random ${count(sample.length)} of ${count(total)} points.` : "Every point is shown.",
       regions && " The shading is the prediction at each place.",
+      points.length === NEIGHBORS_DRAWN && ` The nearest ${NEIGHBORS_DRAWN} neighbours are drawn.`,
       !this.valuesAt && " Neighbours are found in the full space, so they may not look nearest here."));
     return fresh && [this.chart.element, this.caption];
   }
 }
 
-export function exploreView(dataset, signal) {
-  const explorer = new Explorer(dataset, signal);
-  explorer.drawMap();
+/** All of a dataset that a map or an answer depends on. */
+const basisOf = (dataset) => [spaceOf(dataset), dataset.defaults, dataset.classes, dataset.index_in_use.kind, roughSize(dataset)];
+
+export function exploreView(current, signal) {
+  const explorer = new Explorer(current, signal);
+  follow(() => ({ defaults: current().defaults, metric: current().metric }), explorer.controls.takeDefaults, signal);
+  follow(() => [current().missing, current().fitted?.categories], explorer.form.renew, signal);
+  followBasis(current, basisOf, () => {
+    explorer.regions = {};
+    explorer.redo();
+  }, signal);
   explorer.answerPanel.body.ariaLive = "polite";
   return h("div", { class: "columns with-sidebar" },
     card("Map", null, explorer.controls.element, explorer.mapPanel.parts),

@@ -1,44 +1,78 @@
-// The diagnosis, with each finding's remedy.
+// The diagnosis, with each finding's remedy. The server words remedies for the API, so the page has its own.
 
 import { onDataset } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, counted } from "../lib/format.js";
+import { count, counted, indexName } from "../lib/format.js";
 import { Panel } from "../lib/panel.js";
-import { settingsChanger } from "../lib/settings.js";
-import { button, card, muted, notice } from "../lib/widgets.js";
+import { changeSettings, flattened } from "../lib/settings.js";
+import { followBasis, roughSize, spaceOf } from "../lib/state.js";
+import { button, card, link, muted, notice } from "../lib/widgets.js";
 
-const TITLES = {
-  dominant_feature: "One feature dominates",
-  constant_feature: "A feature never varies",
-  low_contrast: "Distances barely differ",
-  duplicates: "Duplicate points",
-  conflicting_labels: "Equal points with different labels",
-  imbalance: "Unbalanced classes",
-  tree_too_slow: "The tree is slower than a scan",
+const AGAINST_DOMINANCE = {
+  scaler: "Scale the features, so that each counts alike.",
+  feature_weights: "Even out the features' weights, unless this is what you meant.",
+  refit: "The scaler was fitted on other points. Let it follow the data.",
 };
 
-const findingOf = ({ code, message, remedy, settings }, apply) =>
-  notice("caution",
-    h("h3", {}, TITLES[code] ?? code),
+/** For each code, a `title` and a `remedy` that can be carried out in the page. */
+const ADVICE = {
+  dominant_feature: ({ settings }) => ({ title: "One feature dominates", remedy: AGAINST_DOMINANCE[Object.keys(settings)[0]] }),
+  constant_feature: () => ({ title: "A feature never varies", remedy: "Leave such features out of the distance." }),
+  low_contrast: ({ settings }) => ({
+    title: "Distances barely differ",
+    remedy: `Search in the first ${counted(settings.pca, "principal component")}.`,
+  }),
+  duplicates: ({ largest_group }, { name, defaults }) => ({
+    title: "Duplicate points",
+    remedy: [
+      "Replace the points by ", link("importing a file", "datasets"), " without the copies",
+      defaults.k <= largest_group && [", or try a k above ", largest_group, " in ", link("Tune", "tune", name)], ".",
+    ],
+  }),
+  conflicting_labels: ({ ids }, { name }) => ({
+    title: "Equal points with different labels",
+    remedy: [
+      link("Import", "datasets"), ` corrected rows under the same ids, such as ${ids.slice(0, 4).join(", ")}. `,
+      "Or let more neighbours settle it, with a larger k and uniform weights in ", link("Tune", "tune", name), ".",
+    ],
+  }),
+  imbalance: (_finding, { name }) => ({
+    title: "Unbalanced classes",
+    remedy: [
+      "Choose k by the score “Balanced accuracy” in ", link("Tune", "tune", name), ". In ", link("Explore", "explore", name),
+      ", set “Classes” to “balanced” to give a rare class an equal say.",
+    ],
+  }),
+  tree_too_slow: ({ message }, { index_in_use: { kind } }) => ({
+    title: "The tree is slower than a scan",
+    message: message.replace(kind, indexName(kind)),
+    remedy: "Let the server choose the index by measuring.",
+  }),
+};
+
+function findingOf(finding, dataset) {
+  const { title = finding.code, message, remedy, settings } = { ...finding, ...ADVICE[finding.code]?.(finding, dataset) };
+  return notice("caution",
+    h("h3", {}, title),
     h("p", {}, message),
     h("p", {}, h("strong", {}, "Remedy: "), remedy),
-    settings && button("Apply the remedy", () => apply(settings, `a new ${Object.keys(settings).join(" and ")}`), "small"));
+    settings && button("Apply the remedy", () => changeSettings(dataset.name, flattened(settings)), "small"));
+}
 
-export function diagnosisCard({ name }, signal) {
+/** All of a dataset that its diagnosis depends on. */
+const basisOf = (dataset) => [spaceOf(dataset), dataset.refit, dataset.index_in_use.kind, roughSize(dataset)];
+
+export function diagnosisCard(current, signal) {
   const panel = new Panel(signal);
-  const changer = settingsChanger(name, signal, diagnose);
   const render = ({ findings, points, sampled }) => [
-    findings.map((finding) => findingOf(finding, changer.apply)),
+    findings.map((finding) => findingOf(finding, current())),
     !findings.length && notice("good",
       h("h3", {}, "Nothing found"),
       h("p", {}, "No dominant or constant features, duplicates, conflicting labels, imbalance or loss of contrast.")),
     muted(sampled < points ? `From a sample of ${count(sampled)} of ${count(points)} points.` : `From all ${counted(points, "point")}.`),
   ];
+  const diagnose = () => panel.load(onDataset("GET", current().name, "diagnose"), render, { waiting: "Examining the data…" });
 
-  function diagnose() {
-    panel.load(onDataset("GET", name, "diagnose"), render, { waiting: "Examining the data…" });
-  }
-
-  diagnose();
-  return card("Diagnosis", "What in the data could make neighbours misleading.", changer.parts, panel.parts);
+  followBasis(current, basisOf, diagnose, signal);
+  return card("Diagnosis", "What in the data could make neighbours misleading.", panel.parts);
 }

@@ -2,11 +2,11 @@
 
 import { onDataset } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
-import { fill, h } from "../lib/dom.js";
+import { fill } from "../lib/dom.js";
 import { bytes, count, finePercent, milliseconds, number, percent } from "../lib/format.js";
 import { legend, markAt, named } from "../lib/palette.js";
 import { Panel } from "../lib/panel.js";
-import { card, empty, muted, notice, stack, table, tiles } from "../lib/widgets.js";
+import { card, empty, link, muted, notice, stack, table, tiles } from "../lib/widgets.js";
 
 const REFRESH_MS = 2000;
 const PERCENTILES = ["p50", "p95", "p99"];
@@ -16,7 +16,7 @@ function recallFigure(live, dataset) {
     const interval = live.recall_ci.map(percent).join(" – ");
     return ["Live recall", finePercent(live.recall), `${interval}, from ${count(live.queries)} replayed`];
   }
-  const isExact = dataset.index_in_use.kind !== "hnsw";
+  const isExact = dataset.index_in_use.exact;
   return ["Live recall", isExact ? "Exact" : "–", isExact ? "The index misses nothing" : "No query replayed yet"];
 }
 
@@ -47,7 +47,7 @@ const operationsTable = (operations) =>
       ({ title, numeric: true, cell: ({ latency_ms }) => (latency_ms ? milliseconds(latency_ms[title]) : "–") })),
   ], operations);
 
-export function trafficCard(dataset, signal) {
+export function trafficCard(current, signal) {
   const panel = new Panel(signal);
   const plot = new Plot("Latency percentiles by operation; the table below has the figures", signal);
   const [figures, latencies] = [stack(), stack()];
@@ -57,7 +57,7 @@ export function trafficCard(dataset, signal) {
     const used = Object.entries(operations).map(([name, stats]) => ({ name, ...stats })).filter((each) => each.count || each.errors);
     const timed = used.filter(({ latency_ms }) => latency_ms);
     if (!used.length) {
-      const explore = h("a", { href: `#/explore/${dataset.name}` }, "Ask it something");
+      const explore = link("Ask it something", "explore", current().name);
       return fill(latencies, empty("No requests yet", explore, ", and its latencies will show here."));
     }
     fill(latencies,
@@ -68,13 +68,13 @@ export function trafficCard(dataset, signal) {
 
   function render({ operations, live_recall: live, memory_bytes, disk_bytes }, { fresh }) {
     fill(figures,
-      tiles(recallFigure(live, dataset), ["Memory", bytes(memory_bytes)], ["Disk", bytes(disk_bytes)]),
+      tiles(recallFigure(live, current()), ["Memory", bytes(memory_bytes)], ["Disk", bytes(disk_bytes)]),
       live?.effort_factor > 1 && notice("caution",
         `To hold ${percent(live.target_recall)} recall on real queries, the search effort was raised ${live.effort_factor} times.`));
     if (drawn !== (drawn = JSON.stringify(operations))) showLatencies(operations);
     return fresh && [figures, latencies];
   }
 
-  panel.watch(onDataset("GET", dataset.name, "stats"), render, REFRESH_MS);
+  panel.watch(onDataset("GET", current().name, "stats"), render, REFRESH_MS);
   return card("Live traffic", "Refreshed every two seconds.", panel.parts);
 }

@@ -4,5 +4,5 @@ import { h } from "../lib/dom.js";
 import { diagnosisCard } from "./diagnosis.js";
 import { trafficCard } from "./traffic.js";
 
-export const healthView = (dataset, signal) =>
-  h("div", { class: "columns" }, diagnosisCard(dataset, signal), trafficCard(dataset, signal));
+export const healthView = (current, signal) =>
+  h("div", { class: "columns" }, diagnosisCard(current, signal), trafficCard(current, signal));

@@ -2,7 +2,7 @@
 
 import { contentTypeOf, urlOf } from "./api.js";
 import { h } from "./dom.js";
-import { apiKey } from "./key.js";
+import { state } from "./state.js";
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -11,7 +11,7 @@ function commandFor(request) {
   const type = contentTypeOf(request);
   return [
     `curl ${method === "GET" ? "" : `-X ${method} `}${quoted(urlOf(request))}`,
-    apiKey() && '-H "Authorization: Bearer $VICINO_API_KEY"',
+    state.key && '-H "Authorization: Bearer $VICINO_API_KEY"',
     type && `-H ${quoted(`Content-Type: ${type}`)}`,
     body && `-d ${quoted(JSON.stringify(body))}`,
     file && `--data-binary ${quoted(`@${file.name}`)}`,

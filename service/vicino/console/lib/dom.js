@@ -18,3 +18,11 @@ export function fill(element, ...children) {
   element.replaceChildren(...present(children));
   return element;
 }
+
+/** As `fill`. Keyboard focus would fall back to the top of the page, so it moves to the same place in the new content. */
+export function refill(element, ...children) {
+  const focusable = () => [...element.querySelectorAll("a, button, select, [tabindex]")];
+  const place = focusable().indexOf(document.activeElement);
+  fill(element, children);
+  focusable()[place]?.focus({ preventScroll: true });
+}

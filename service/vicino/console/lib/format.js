@@ -10,8 +10,19 @@ export const finePercent = formatter({ style: "percent", maximumFractionDigits: 
 export const spread = formatter({ maximumSignificantDigits: 2 });
 export const number = (value) =>
   value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e9) ? value.toExponential(2) : rounded(value);
+
+/** A format with enough digits to tell these values apart, even if they all lie between 47.36 and 47.39. */
+export function suitedTo(values) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const magnitude = (value) => Math.floor(Math.log10(Math.abs(value)));
+  const further = high > low ? magnitude(Math.max(high, -low)) - magnitude(high - low) : 0;
+  return further > 0 ? formatter({ maximumSignificantDigits: Math.min(3 + further, 15) }) : number;
+}
+
 export const milliseconds = (value) => `${number(value)} ms`;
 export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+
+export const listed = (items, type = "conjunction") => new Intl.ListFormat("en-GB", { type }).format(items);
 
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log10(size || 1) / 3));
@@ -25,3 +36,4 @@ export const INDEX_NAMES = {
   ball_tree: "Ball tree",
   hnsw: "HNSW",
 };
+export const indexName = (kind) => INDEX_NAMES[kind] ?? kind;

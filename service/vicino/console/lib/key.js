@@ -1,36 +1,66 @@
-// The API key: asking for it, and keeping it for as long as the tab is open.
+// The API key: asking for it, showing what it may do, and forgetting it.
 
-import { h } from "./dom.js";
-import { field, notice } from "./widgets.js";
+import { sendWith } from "./api.js";
+import { confirmed } from "./dialog.js";
+import { fill, h } from "./dom.js";
+import { announce, withdraw } from "./messages.js";
+import { refresh } from "./poll.js";
+import { follow, state, update } from "./state.js";
+import { badge, button, field, muted, notice, stack } from "./widgets.js";
 
-const STORED_AS = "vicino.key";
+// A write that changes nothing. Its status tells a wrong key, a read-only one and the full one apart.
+const EMPTY_WRITE = { method: "POST", path: "v1/aliases", body: {} };
 let asking = null;
 
-export const apiKey = () => sessionStorage.getItem(STORED_AS);
-
-function ask(complaint) {
+async function ask(title) {
   // A header can carry only such characters, and `fetch` throws on others.
   const input = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "off" });
-  const dialog = h("dialog", { "aria-label": "Enter the key" },
-    h("form", { method: "dialog", class: "stack" },
-      h("h2", {}, "This server needs a key"),
-      h("p", { class: "muted" }, "The full key or the read-only one. It is kept until you close this tab."),
-      complaint && notice("bad", complaint),
-      field("API key", input),
-      h("button", { class: "primary", value: "given" }, "Continue")));
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      if (dialog.returnValue) sessionStorage.setItem(STORED_AS, input.value.trim());
-      dialog.remove();
-      resolve(Boolean(dialog.returnValue));
-    });
-  });
+  const complaint = stack();
+
+  async function accepts() {
+    const key = input.value.trim();
+    const error = await sendWith(key, EMPTY_WRITE).then(() => null, (refusal) => refusal);
+    if (error?.status === 401 || error?.isUnanswered) {
+      fill(complaint, notice("bad", error.status === 401 ? "That key was refused." : error.message));
+      return false;
+    }
+    update({ key, readOnly: error?.status === 403, locked: false, trouble: null });
+    refresh();
+    return true;
+  }
+
+  const hint = muted("The full key or the read-only one. It is kept until you sign out or close this tab.");
+  await confirmed(title, [hint, complaint, field("API key", input)], { action: "Continue", accepts });
 }
 
-/** Resolves to whether a key was given. Requests that are refused together share one dialog. */
-export function askForKey(complaint) {
-  asking ??= ask(complaint).finally(() => (asking = null));
-  return asking;
+const askForKey = (title) => (asking ??= ask(title).finally(() => (asking = null)));
+
+/** Resolves to whether changes are allowed, after asking for the full key if need be. */
+export async function mayWrite() {
+  if (state.readOnly) await askForKey("This needs the full key");
+  return !state.readOnly;
+}
+
+function signOut() {
+  update({ key: null, readOnly: false, lastChange: null });
+  // Nothing that the key showed should stay on the screen.
+  location.reload();
+}
+
+/** The dialog opens by itself only when the lock falls. After that, the message offers it. */
+function showLock(isLocked) {
+  if (!isLocked) return withdraw("key");
+  const title = state.key ? "The key no longer works" : "This server needs a key";
+  announce("key", "caution", [`${title}.`, button("Enter a key", () => askForKey(title), "small")], null);
+  askForKey(title);
+}
+
+export function offerKey(place) {
+  follow(() => state.locked, showLock);
+  follow(() => [Boolean(state.key), state.readOnly], ([hasKey, readOnly]) =>
+    fill(place, hasKey && [
+      readOnly && badge("caution", "Read-only key"),
+      button("Change key", () => askForKey("Change the key"), "quiet"),
+      button("Sign out", signOut, "quiet"),
+    ]));
 }

@@ -2,7 +2,7 @@
 
 import { send } from "./api.js";
 import { curlBox } from "./curl.js";
-import { fill } from "./dom.js";
+import { fill, refill } from "./dom.js";
 import { failure, loading, stack } from "./widgets.js";
 
 export class Panel {
@@ -31,17 +31,12 @@ export class Panel {
     this.#curl.element.hidden = true;
   }
 
-  /** Show progress while a reply is being rendered. */
-  meanwhile(content) {
-    this.body.ariaBusy = null;
-    fill(this.body, content);
-  }
-
   /**
    * Send the request and show what `render` makes of the reply, or keep what is shown if it returns nothing.
    * A later request supersedes this one. Resolves to the reply, or to undefined if none was shown.
+   * `failed` makes what is shown in place of a reply, from the error and a function that tries again.
    */
-  async load(request, render, { waiting = "Loading…", quietly = false } = {}) {
+  async load(request, render, { waiting = "Loading…", quietly = false, failed = failure } = {}) {
     this.#latest.abort();
     this.#latest = new AbortController();
     const signal = AbortSignal.any([this.#viewSignal, this.#latest.signal]);
@@ -54,13 +49,13 @@ export class Panel {
       const reply = await send(request, signal);
       const content = await render(reply, { signal, fresh: !this.#showsReply });
       signal.throwIfAborted();
-      if (content) this.#replace(content);
+      if (content) refill(this.body, content);
       this.#curl.show(request);
       this.#showsReply = true;
       this.body.ariaBusy = null;
       return reply;
     } catch (error) {
-      if (!signal.aborted) this.show(failure(error, () => this.load(request, render, { waiting })));
+      if (!signal.aborted) this.show(failed(error, () => this.load(request, render, { waiting, failed })));
     }
   }
 
@@ -72,13 +67,5 @@ export class Panel {
       if (this.#viewSignal.aborted) return;
       if (!document.hidden && !this.body.ariaBusy) await this.load(request, render, { quietly: true });
     }
-  }
-
-  // Keyboard focus would fall back to the top of the page, so it moves to the same place in the new content.
-  #replace(content) {
-    const focusable = () => [...this.body.querySelectorAll("a, button, select, [tabindex]")];
-    const place = focusable().indexOf(document.activeElement);
-    fill(this.body, content);
-    focusable()[place]?.focus({ preventScroll: true });
   }
 }

@@ -9,6 +9,8 @@ export const row = (...children) => h("div", { class: "row" }, children);
 export const muted = (...text) => h("p", { class: "muted" }, text);
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);
 export const button = (text, onclick, kind) => h("button", { type: "button", class: kind, onclick }, text);
+export const link = (text, ...place) => h("a", { href: `#/${place.join("/")}` }, text);
+export const unseen = (text) => h("span", { class: "unseen" }, text);
 export const loading = (text) => h("div", { class: "state loading", role: "status" }, text);
 export const empty = (title, ...hint) => h("div", { class: "state" }, h("strong", {}, title), h("p", {}, hint));
 
@@ -16,8 +18,8 @@ export const empty = (title, ...hint) => h("div", { class: "state" }, h("strong"
 export const notice = (tone, ...children) =>
   h("div", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : null }, children);
 
-export const failure = (error, retry) =>
-  notice("bad", error.message, retry && h("div", {}, button("Try again", retry, "small")));
+export const failure = ({ message, isFinal }, retry) =>
+  notice("bad", message, !isFinal && h("div", {}, button("Try again", retry, "small")));
 
 export const heading = (title, subtitle, ...controls) =>
   h("div", { class: "heading" }, h("div", {}, h("h1", {}, title), muted(subtitle)), controls);
@@ -58,13 +60,20 @@ export const tiles = (...figures) =>
 export const scrolling = (label, content) =>
   h("div", { class: "scroll", role: "group", "aria-label": label, tabindex: 0 }, content);
 
-/** Each column is {title, cell(item), numeric, minor}. A narrow screen leaves the minor ones out. */
-export function table(label, columns, items) {
+/**
+ * Each column is {title, cell(item), numeric, minor, wraps}. A narrow card leaves the minor ones out.
+ * What `noteOf(item)` gives goes on a line of its own, under the item's.
+ */
+export function table(label, columns, items, noteOf = () => null) {
   const shown = columns.filter(Boolean);
-  const aligned = (column) => ({ class: [column.numeric && "number", column.minor && "minor"].filter(Boolean).join(" ") });
+  const aligned = ({ numeric, minor, wraps }) =>
+    ({ class: [numeric && "number", minor && "minor", wraps && "wraps"].filter(Boolean).join(" ") });
+  const noteRow = (note) => note && h("tr", { class: "note" }, h("td", { class: "wraps muted", colspan: shown.length }, note));
   return scrolling(label,
     h("table", {},
       h("thead", {}, h("tr", {}, shown.map((column) => h("th", { scope: "col", ...aligned(column) }, column.title)))),
-      h("tbody", {}, items.map((item) =>
-        h("tr", {}, shown.map((column) => h("td", aligned(column), column.cell(item))))))));
+      h("tbody", {}, items.map((item) => [
+        h("tr", {}, shown.map((column) => h("td", aligned(column), column.cell(item)))),
+        noteRow(noteOf(item)),
+      ]))));
 }

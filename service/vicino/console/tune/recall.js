@@ -3,20 +3,26 @@
 import { onDataset } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
 import { h } from "../lib/dom.js";
-import { count, finePercent, INDEX_NAMES, milliseconds, number, percent } from "../lib/format.js";
+import { count, finePercent, indexName, milliseconds, number, percent } from "../lib/format.js";
 import { legend, markAt, named } from "../lib/palette.js";
 import { Panel } from "../lib/panel.js";
-import { badge, button, card, empty, field, form, muted, notice, submitButton, table } from "../lib/widgets.js";
+import { changeSettings } from "../lib/settings.js";
+import { follow, roughSize, same, spaceOf } from "../lib/state.js";
+import { buildStatus } from "../lib/status.js";
+import { badge, button, card, empty, field, form, muted, notice, submitButton, table, unseen } from "../lib/widgets.js";
 
 const EFFORTS = [10, 16, 32, 64, 128, 256];
 const SOURCES = { stored: "stored points", live: "recent real queries" };
 const INDEX_MARK = markAt(0);
 const EXACT_MARK = { ...markAt(1), shape: "rectRot" };
 
-const isGraph = (dataset) => dataset.index_in_use.kind === "hnsw";
+const isApproximate = (dataset) => !dataset.index_in_use.exact;
 
-/** The index's settings with this effort. A given `index` replaces the old one whole, so its shape is repeated. */
-const withEffort = ({ m, ef_construction }, ef_search) => ({ kind: "hnsw", m, ef_construction, ef_search });
+/** All of a dataset that its recall depends on. */
+const basisOf = (dataset) => [spaceOf(dataset), dataset.index, dataset.index_in_use.kind, roughSize(dataset)];
+
+/** The index in use, with this effort. A given `index` replaces the old one whole, so its shape is repeated. */
+const withEffort = ({ index, index_in_use }, ef_search) => ({ ...index, kind: index_in_use.kind, target_recall: null, ef_search });
 
 function effortsFor(dataset, k) {
   // The server raises an effort below k to k, which would only repeat a point.
@@ -48,7 +54,7 @@ function chartOf(plot, { results, exact, k }) {
     });
 }
 
-function tableOf({ results, exact }, dataset, apply) {
+function tableOf({ results, exact }, dataset) {
   const choice = ({ ef_search }) =>
     ef_search === dataset.index.ef_search
       ? badge("good", "In use")
@@ -56,50 +62,60 @@ function tableOf({ results, exact }, dataset, apply) {
         type: "button",
         class: "small",
         "aria-label": `Use ef_search ${ef_search}`,
-        onclick: () => apply({ index: withEffort(dataset.index, ef_search) }, `HNSW with ef_search ${ef_search}`),
+        onclick: () => changeSettings(dataset.name, { index: withEffort(dataset, ef_search) }),
       }, "Use");
   const interval = ({ recall_ci }) => recall_ci && recall_ci[0] < 1 && recall_ci.map(percent).join(" – ");
   return table("Recall and latency", [
-    { title: "Search", cell: (run) => run.name ?? (run.ef_search ? `ef_search ${run.ef_search}` : INDEX_NAMES[run.strategy]) },
+    { title: "Search", cell: (run) => run.name ?? (run.ef_search ? `ef_search ${run.ef_search}` : indexName(run.strategy)) },
     { title: "Recall", numeric: true, cell: ({ recall }) => finePercent(recall) },
-    isGraph(dataset) && { title: "95% interval", minor: true, numeric: true, cell: interval },
+    isApproximate(dataset) && { title: "95% interval", minor: true, numeric: true, cell: interval },
     { title: "Median", numeric: true, cell: ({ latency_ms }) => milliseconds(latency_ms.p50) },
     { title: "Mean speed-up", minor: true, numeric: true, cell: ({ speedup }) => `${number(speedup)}×` },
-    isGraph(dataset) && { title: h("span", { class: "unseen" }, "Choice"), numeric: true, cell: (run) => run.ef_search && choice(run) },
+    isApproximate(dataset) && { title: unseen("Choice"), numeric: true, cell: (run) => run.ef_search && choice(run) },
   ], [...results, { ...exact, name: "Exact search", recall: 1, speedup: 1 }]);
 }
 
-export function recallCard({ current, apply, signal }) {
+function reportOf(report, dataset, plot) {
+  return [
+    !isApproximate(dataset) && report.results.every(({ exact }) => exact) && notice("info",
+      "This index is exact, so there is no recall to trade for speed.",
+      h("div", {}, button("Try HNSW", () => changeSettings(dataset.name, { index: { kind: "hnsw" } }), "small"))),
+    chartOf(plot, report),
+    legend([named(INDEX_MARK, `Index: ${indexName(dataset.index_in_use.kind)}`), named(EXACT_MARK, "Exact search")]),
+    tableOf(report, dataset),
+    muted(`Measured on ${count(report.queries)} ${SOURCES[report.source]}, inside the server.`,
+      report.note && " A stored point is hidden from its own search, so the recall reads somewhat low."),
+  ];
+}
+
+/** Once `isWanted`, or asked for, it measures again whenever the dataset changes. `measured` waits for the present run. */
+export function recallCard(current, signal, isWanted) {
   const panel = new Panel(signal);
   const plot = new Plot("Recall against latency; the table below has the figures", signal);
   const k = h("input", { type: "number", min: 1, max: 1000, value: 10, required: true });
-  let started = false;
+  let measuredOn, measuring;
 
-  function render(report) {
+  function measure() {
     const dataset = current();
-    return [
-      !isGraph(dataset) && notice("info",
-        "This index is exact, so there is no recall to trade for speed.",
-        h("div", {}, button("Try HNSW", () => apply({ index: { kind: "hnsw" } }, "the index is now “HNSW”"), "small"))),
-      chartOf(plot, report),
-      legend([named(INDEX_MARK, `Index: ${INDEX_NAMES[dataset.index_in_use.kind]}`), named(EXACT_MARK, "Exact search")]),
-      tableOf(report, dataset, apply),
-      muted(`Measured on ${count(report.queries)} ${SOURCES[report.source]}, inside the server. `, report.note),
-    ];
+    const wanted = k.checkValidity() ? k.valueAsNumber : Number(k.defaultValue);
+    const body = { k: wanted, ...(isApproximate(dataset) && { ef_search: effortsFor(dataset, wanted) }) };
+    const request = onDataset("POST", dataset.name, "recall", { body });
+    [isWanted, measuredOn] = [true, basisOf(dataset)];
+    measuring = panel.load(request, (report) => reportOf(report, dataset, plot), { waiting: "Measuring…" });
   }
 
-  function start() {
-    const dataset = current();
-    const body = { k: k.valueAsNumber, ...(isGraph(dataset) && { ef_search: effortsFor(dataset, k.valueAsNumber) }) };
-    started = true;
-    return panel.load(onDataset("POST", dataset.name, "recall", { body }), render, { waiting: "Measuring…" });
+  function keepUp([basis, status]) {
+    if (same(basis, measuredOn)) return;
+    measuredOn = null;
+    if (status === "building") panel.show(empty("The index is being built", buildStatus(current())));
+    else if (isWanted) measure();
+    else panel.show(empty("Not measured yet", "Measuring runs a few hundred searches on the server."));
   }
 
-  panel.show(empty("Not measured yet", "Measuring runs a few hundred searches on the server."));
+  follow(() => [basisOf(current()), current().status, current().progress], keepUp, signal);
   return {
     element: card("Recall against latency", "How many of the true neighbours the index finds, and how fast.",
-      form("row", start, field("k", k), submitButton("Measure")), panel.parts),
-    start,
-    repeat: () => started && start(),
+      form("row", measure, field("k", k), submitButton("Measure")), panel.parts),
+    measured: async () => measuring,
   };
 }
