@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.api.operations import document_of, operations_in
-from tests.api.wire import connect, raw_request, replies_until_closed
+from tests.api.wire import begun, connect, raw_request, replies_until_closed
 from tests.servers import eventually, ok, refused
 from vicino.store.disk.folder import DataFolder
 
@@ -113,3 +113,12 @@ def test_a_request_that_has_its_reply_gets_no_second_one_for_a_bad_body(server):
 def test_a_caller_may_leave_in_the_middle_of_a_pipeline(server):
     connect(server, raw_request("GET", "/v1/datasets/digits/export?format=csv") * 5).close()
     assert sizes(exchange(server, query(1))) == [1]
+
+
+@pytest.mark.parametrize("route", ["classify", "evaluate"])
+def test_a_caller_who_left_is_no_error_of_the_dataset(server, create, route):
+    dataset = create()
+    with begun(server, f"{dataset.path}/{route}", 100, b"{"):
+        pass
+    eventually(lambda: f'"path": "{dataset.path}/{route}", "status": 499' in server.log.read_text())
+    assert {(each["count"], each["errors"]) for each in dataset.get("stats")["operations"].values()} == {(0, 0)}

@@ -93,6 +93,7 @@ class FastPath:
     async def _serve(self, found: Match, scope: Scope, headers: Headers, receive: Receive, started: float) -> bytes:
         (operation, arguments), runtime, seconds = found, self._runtime, None
         assert operation.body
+        counter = operation.counter
         try:
             request = await self._bodies.read(operation.body, scope, headers, receive)
             if operation.query:
@@ -102,9 +103,12 @@ class FastPath:
                 reply = to_json(vars(await self._endpoints[operation.name](runtime, body=request, **arguments)))
             seconds = time.perf_counter() - started
             return reply
+        except ClientDisconnect:
+            counter = None
+            raise
         finally:
-            if operation.counter:
-                runtime.engine.counters.record(arguments["name"], operation.counter, seconds)
+            if counter:
+                runtime.engine.counters.record(arguments["name"], counter, seconds)
 
     async def _pass_on(
         self, scope: Scope, receive: Receive, send: Send, no_writes: str | None, writes: bool, started: float

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
 
 from vicino import limits
 from vicino.api.auth import NO_WRITES
@@ -66,12 +67,17 @@ class StrictRoute(APIRoute):
 
         async def counted(request: Request) -> Response:
             runtime, started, seconds = await _runtime(request), time.perf_counter(), None
+            counter = OPERATIONS[self.name].counter
             try:
                 response = await checked(request)
                 seconds = time.perf_counter() - started
                 return response
+            except ClientDisconnect:
+                # A request whose caller left neither failed nor was answered.
+                counter = None
+                raise
             finally:
-                if counter := OPERATIONS[self.name].counter:
+                if counter:
                     runtime.engine.counters.record(request.path_params["name"], counter, seconds)
 
         return counted
