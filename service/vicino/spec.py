@@ -68,6 +68,10 @@ class _IndexSettings(Model):
         """The effort or else the recall that a request gets when it names neither. Both are None for exact search."""
         return None, None
 
+    def bytes_per_point(self, width: int) -> int:
+        """About what the kind's own structure takes, beside vectors of this width."""
+        return 0
+
 
 class AutoSpec(_IndexSettings):
     query_time_fields: ClassVar[set[str]] = {"target_recall"}
@@ -77,6 +81,9 @@ class AutoSpec(_IndexSettings):
 
     def default_target(self) -> tuple[int | None, float | None]:
         return None, self.target_recall
+
+    def bytes_per_point(self, width: int) -> int:
+        return HnswSpec(kind="hnsw").bytes_per_point(width)
 
 
 class BruteSpec(_IndexSettings):
@@ -88,6 +95,11 @@ class TreeSpec(_IndexSettings):
 
     kind: Literal["kd_tree", "ball_tree"]
     leaf_size: int = Field(30, ge=1, le=10_000)
+
+    def bytes_per_point(self, width: int) -> int:
+        # There are up to two nodes for each `leaf_size` points, with two corners or a centre each.
+        node_bytes = 32 + 8 * width * (2 if self.kind == "kd_tree" else 1)
+        return 8 + 2 * node_bytes // self.leaf_size
 
 
 class HnswSpec(_IndexSettings):
@@ -109,6 +121,9 @@ class HnswSpec(_IndexSettings):
 
     def default_target(self) -> tuple[int | None, float | None]:
         return self.ef_search, self.target_recall
+
+    def bytes_per_point(self, width: int) -> int:
+        return 8 + 8 * self.m
 
 
 IndexSpec = Annotated[AutoSpec | BruteSpec | TreeSpec | HnswSpec, Field(discriminator="kind")]

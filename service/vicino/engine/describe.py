@@ -3,6 +3,7 @@
 from vicino.builds import merge_policy
 from vicino.builds.status import build_status
 from vicino.features.named import category_code
+from vicino.features.transform import MISSING_CATEGORY
 from vicino.indexes.base import SCAN
 from vicino.messages.datasets import DatasetInfo, Fitted, IndexInUse, SegmentSummary
 from vicino.snapshot.segment import Segment
@@ -18,7 +19,9 @@ def _fitted(snapshot: Snapshot) -> Fitted | None:
     names = [feature.name for feature in snapshot.settings.features or () if feature.type == "category"]
     for name, codes in zip(names, fit.category_codes, strict=True):
         by_code = {category_code(value): value for value in snapshot.definition.categories.get(name, ())}
-        categories[name] = sorted((by_code.get(code) for code in codes), key=lambda value: (value is None, str(value)))
+        # A stored fit can outlive a value that was pruned, whose text is then no longer known.
+        values = (by_code.get(code) for code in codes if code in by_code or code == MISSING_CATEGORY)
+        categories[name] = sorted(values, key=lambda value: (value is None, str(value)))
     return Fitted(
         count=snapshot.fit_policy.fitted_count(space, snapshot.table.count),
         center=fit.center,

@@ -22,7 +22,7 @@ Category = str | int | bool
 NamedValues = Mapping[str, float | Category | None]
 Inputs = Sequence[WrittenVector | NamedValues] | Floats
 Categories = dict[str, list[Category]]
-"""Every value that each category feature has held, which is what turns a hash back into text."""
+"""The values of each category feature, which turn a hash back into text. Dead ones linger until room is needed."""
 
 
 def category_text(value: Category) -> str:
@@ -97,14 +97,24 @@ def categories_in(inputs: Sequence[WrittenVector | NamedValues], settings: Datas
     return {name: [values[name] for values in named if values.get(name) is not None] for name in names}
 
 
-def merge_categories(known: Categories, more: Categories) -> Categories:
+def one_hot_width(categories: Categories) -> int:
+    return sum(map(len, categories.values()))
+
+
+def united_categories(known: Categories, more: Categories) -> Categories:
     merged = dict(known)
     for name, values in more.items():
         by_code: dict[float, Category] = {}
         for _, value in dict.fromkeys((type(value), value) for value in [*known.get(name, ()), *values]):
             by_code.setdefault(category_code(value), value)
         merged[name] = list(by_code.values())
-    if (width := sum(map(len, merged.values()))) > limits.MAX_ONE_HOT_WIDTH:
+    return merged
+
+
+def merge_categories(known: Categories, more: Categories) -> Categories:
+    """As `united_categories`, within the limit."""
+    merged = united_categories(known, more)
+    if (width := one_hot_width(merged)) > limits.MAX_ONE_HOT_WIDTH:
         widest = max(merged, key=lambda name: len(merged[name]))
         raise InvalidError(
             f"the categories would make {width} one-hot columns, and the limit is {limits.MAX_ONE_HOT_WIDTH}; "

@@ -4,11 +4,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vicino.arrays import Array
+from vicino import limits
+from vicino.arrays import Array, Ints
 from vicino.catalog import refit
 from vicino.catalog.catalog import Catalog
 from vicino.errors import ConflictError, quoted
-from vicino.features.named import Categories, merge_categories
+from vicino.features.named import Categories, category_code, merge_categories, one_hot_width, united_categories
 from vicino.features.parse import Place
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
@@ -34,6 +35,19 @@ class NewPoints(NamedTuple):
     """None when the points are in the store already, and their memory is accounted for, as an import's are."""
 
 
+def _categories_after(snapshot: Snapshot, replaced: Ints, added: Categories) -> Categories:
+    """Finding the values that no point holds any longer takes a scan, so it waits until they are in the way."""
+    known, table, settings = snapshot.definition.categories, snapshot.table, snapshot.settings
+    if one_hot_width(united := united_categories(known, added)) <= limits.MAX_ONE_HOT_WIDTH:
+        return united
+    staying, held = np.setdiff1d(table.rows_in(table.live), replaced, assume_unique=True), {}
+    for column, feature in enumerate(settings.features or ()):
+        if feature.name in known:
+            codes = set(np.unique(snapshot.segment_set.raw(staying, slice(column, column + 1))).tolist())
+            held[feature.name] = [value for value in known[feature.name] if category_code(value) in codes]
+    return merge_categories(held, added)
+
+
 def append(catalog: Catalog, writer: Transaction, snapshot: Snapshot, new: NewPoints, mode: Mode) -> int:
     """Record the points in the transaction, and return how many the dataset then has."""
     head, table, block = snapshot.head, snapshot.table, new.block
@@ -49,7 +63,7 @@ def append(catalog: Catalog, writer: Transaction, snapshot: Snapshot, new: NewPo
         changed_rows=head.changed_rows + new.size,
     )
     definition, count = snapshot.definition, table.count + new.size - len(replaced)
-    categories = merge_categories(definition.categories, new.categories)
+    categories = _categories_after(snapshot, replaced, new.categories)
     if new.settings != definition.settings or categories != definition.categories:
         definition = definition.replaced(settings=new.settings, categories=categories)
     if block:

@@ -17,6 +17,7 @@ from vicino.store.disk.manifest import Cache, RequestedBuild
 from vicino.store.records import Definition
 from vicino.store.sql.vacuum import sweep
 from vicino.store.sql.writer import Transaction
+from vicino.writes import memory_limit
 from vicino.writes.points import Batch, store_batch
 
 _log = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
     """Store the new settings, and ask for the build that they need."""
     catalog.refresh()
     seen = catalog.state.snapshot(name)
+    memory_limit.check_settings(catalog, seen, changes.applied_to(seen.settings))
     # Fitting can take seconds, so it is done before the write lock is taken, and again only after a rival change.
     definition = refit.redefined(seen, changes.applied_to(seen.settings))
     with catalog.writing() as writer:

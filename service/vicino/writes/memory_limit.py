@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from vicino.arrays import Ints
 from vicino.catalog.catalog import Catalog
 from vicino.errors import MemoryFullError
-from vicino.features.named import Categories
+from vicino.features.named import Categories, one_hot_width
 from vicino.snapshot.memory import memory_bytes
 from vicino.snapshot.points import text_bytes
 from vicino.snapshot.rows import RowTable
@@ -13,8 +13,8 @@ from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.store.records import Attributes
 
-# A point's id, attributes and graph links.
-_BYTES_PER_POINT = 256
+# A point's id and attributes.
+_BYTES_PER_POINT = 120
 # Measuring is too slow for every small write, so it is repeated each time this share of the limit has been written.
 _UNMEASURED_SHARE = 0.01
 
@@ -23,11 +23,12 @@ _measured: WeakKeyDictionary[Snapshot, int] = WeakKeyDictionary()
 
 
 def bytes_per_point(settings: DatasetSettings, categories: Categories) -> int:
-    """As written, as searched where that differs, and as one-byte codes."""
+    """As written, as searched where that differs, as one-byte codes, and in the index."""
     dim = settings.dim or 0
-    width = settings.pca or dim + sum(map(len, categories.values()))
+    width = settings.pca or dim + one_hot_width(categories)
     transformed = settings.needs_fit or settings.feature_weights is not None
-    return _BYTES_PER_POINT + (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed) + width
+    vector_bytes = (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed)
+    return _BYTES_PER_POINT + vector_bytes + width + settings.index.bytes_per_point(width)
 
 
 def growth(
@@ -39,6 +40,13 @@ def growth(
     return points + text_bytes(added.metadata.tolist()) - freed
 
 
+def check_settings(catalog: Catalog, snapshot: Snapshot, settings: DatasetSettings) -> None:
+    """Refuse settings under which the dataset's points would no longer fit."""
+    categories = snapshot.definition.categories
+    more = bytes_per_point(settings, categories) - bytes_per_point(snapshot.settings, categories)
+    check_room(catalog, more * snapshot.table.count, "these settings need")
+
+
 def _live_bytes(snapshot: Snapshot) -> int:
     """Deleted points are left out, since the next build frees them and a delete must make room at once."""
     if snapshot not in _measured:
@@ -46,7 +54,7 @@ def _live_bytes(snapshot: Snapshot) -> int:
     return _measured[snapshot]
 
 
-def check_room(catalog: Catalog, growth: int) -> None:
+def check_room(catalog: Catalog, growth: int, cause: str = "this write needs") -> None:
     """Refuse a write that would add `growth` bytes beyond the limit. One that adds nothing always passes."""
     allowance = _allowances.get(catalog, 0)
     if growth <= allowance:
@@ -56,7 +64,7 @@ def check_room(catalog: Catalog, growth: int) -> None:
     used = sum(map(_live_bytes, catalog.state.snapshots.values()))
     if used + growth > limit:
         raise MemoryFullError(
-            f"the datasets take {used / 2**20:.1f} MB of memory, and this write needs {growth / 2**20:.1f} MB more; "
+            f"the datasets take {used / 2**20:.1f} MB of memory, and {cause} {growth / 2**20:.1f} MB more; "
             f"the limit is {limit >> 20} MB; delete points, drop a dataset, or raise VICINO_MAX_MEMORY_MB"
         )
     _allowances[catalog] = min(limit - used - growth, limit * _UNMEASURED_SHARE)
