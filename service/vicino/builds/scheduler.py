@@ -11,6 +11,7 @@ from vicino.builds.job import build_segment
 from vicino.builds.merge_policy import Job
 from vicino.builds.process import BuildProcess, Order, Report, reason_of
 from vicino.catalog import refit
+from vicino.catalog.agenda import Agenda
 from vicino.catalog.catalog import Catalog
 from vicino.errors import VicinoError
 from vicino.indexes.registry import only_scans
@@ -26,14 +27,10 @@ _THREAD_ROWS, _THREAD_VALUES = 5_000, 500_000
 
 @dataclass
 class _Tracker:
-    """What the builder remembers of a dataset between looks.
-
-    `checked_state` is the last state that needed no build; the dataset is skipped until that changes.
-    """
+    """What the builder remembers of a dataset between looks."""
 
     pace: WritePace
     failures: Failures = field(default_factory=Failures)
-    checked_state: tuple[object, ...] = ()
 
 
 def _fits_a_thread(job: Job) -> bool:
@@ -48,22 +45,19 @@ def _remove_unlisted_segments(snapshot: Snapshot) -> None:
 class BuildScheduler:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._trackers: dict[str, _Tracker] = {}
+        self._agenda = Agenda[_Tracker](catalog)
+        self._trackers = self._agenda.notes
         self._process: BuildProcess | None = None
         self._running: Job | None = None
         self._process_needed_at = 0.0
 
     def step(self) -> None:
-        snapshots = list(self._catalog.state.snapshots.values())
-        self._trackers = {
-            snapshot.head.uid: self._trackers.get(snapshot.head.uid) or self._track(snapshot) for snapshot in snapshots
-        }
+        due = self._agenda.due()
+        self._trackers |= {seen.head.uid: self._track(seen) for seen in due if seen.head.uid not in self._trackers}
         if self._running and self._process:
             self._attend(self._running, self._process)
         # The dataset that has waited longest gets the process first.
-        for seen in sorted(
-            snapshots, key=lambda snapshot: self._trackers[snapshot.head.uid].pace.due_since or math.inf
-        ):
+        for seen in sorted(due, key=lambda snapshot: self._trackers[snapshot.head.uid].pace.due_since or math.inf):
             if snapshot := self._latest(seen.head.name, seen.head.uid):
                 self._consider(snapshot, self._trackers[snapshot.head.uid])
         if not self._running and time.monotonic() - self._process_needed_at > _IDLE_PROCESS_SECONDS:
@@ -85,13 +79,9 @@ class BuildScheduler:
         return _Tracker(WritePace(snapshot.head.changed_rows, time.monotonic()))
 
     def _consider(self, snapshot: Snapshot, tracker: _Tracker) -> None:
-        now, pace, state = (
-            time.monotonic(),
-            tracker.pace,
-            (snapshot.head.version, snapshot.requested_build, snapshot.segment_set.manifest),
-        )
+        now, pace = time.monotonic(), tracker.pace
         pace.observe(snapshot.head.changed_rows, now)
-        if tracker.checked_state == state or (self._running and self._running.dataset == snapshot.head.uid):
+        if self._running and self._running.dataset == snapshot.head.uid:
             return
         refit_due, requested = refit.is_due(snapshot), merge_policy.build_requested(snapshot)
         if snapshot.fit_policy.writes_move_space and not (refit_due or requested or pace.is_quiet(now)):
@@ -100,7 +90,7 @@ class BuildScheduler:
         job = None if refit_due else merge_policy.next_job(snapshot)
         if job is None and not refit_due:
             self._settle(snapshot, tracker)
-            tracker.checked_state = state
+            self._agenda.settle(snapshot)
             return
         if tracker.failures.key != (key := merge_policy.attempt_key(snapshot)):
             tracker.failures = Failures(key)

@@ -27,9 +27,10 @@ from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, Reca
 from vicino.messages.queries import SearchOptions
 from vicino.messages.tables import ExportFormat, Imported, ImportOptions, ImportPreview
 from vicino.monitoring.counters import Refusals, RequestCounters, clear_counters
+from vicino.monitoring.exposition import metrics_text
 from vicino.monitoring.recall import measure_recall
 from vicino.monitoring.replayer import Replayer
-from vicino.monitoring.stats import Metrics, stats_of
+from vicino.monitoring.stats import stats_of
 from vicino.search.maps import map_of
 from vicino.search.neighbors import find
 from vicino.search.query_vectors import QueryVectors
@@ -197,5 +198,6 @@ class Engine:
         always = [operation.name for operation in OPERATIONS.values() if operation.answerer]
         return stats_of(self.state.snapshot(name), self.counters, always)
 
-    def metrics(self) -> Metrics:
-        return Metrics(self.state, self.counters, self.refusals, self.store_is_up)
+    def metrics(self) -> bytes:
+        """In Prometheus's text format."""
+        return metrics_text(self.state, self.counters, self.refusals, self.store_is_up)

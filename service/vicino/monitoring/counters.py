@@ -16,10 +16,9 @@ from vicino.store.disk.folder import DataFolder, shared_memory
 
 BUCKET_SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
 _RECENT = 1_024
-# An operation's numbers: its errors, its timed requests, their seconds, each bucket and one beyond, the recent times.
+# An operation's sums: its errors, its timed requests, their seconds, each bucket and one beyond.
 _ERRORS, _TIMED, _SECONDS, _BUCKETS = range(4)
-_RING = _BUCKETS + len(BUCKET_SECONDS) + 1
-_STRIDE = _RING + _RECENT
+_SUMS = _BUCKETS + len(BUCKET_SECONDS) + 1
 _STATUSES = 600
 
 
@@ -38,9 +37,13 @@ def own_numbers(folder: Path, kind: str, count: int) -> "memoryview[float]":
 
 
 def everyones_numbers(folder: Path, kind: str, count: int) -> Iterator[Floats]:
-    for path in sorted(folder.glob(f"tally-{kind}-*")):
-        with suppress(OSError):
-            if len(content := path.read_bytes()) == 8 * count:
+    """The first `count` numbers of each process. It avoids pathlib, which slows a scrape of many datasets."""
+    prefix, names = f"tally-{kind}-", []
+    with suppress(OSError):
+        names = os.listdir(folder)  # noqa: PTH208
+    for name in sorted(name for name in names if name.startswith(prefix)):
+        with suppress(OSError), open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            if len(content := file.read(8 * count)) == 8 * count:
                 yield np.frombuffer(content)
 
 
@@ -55,16 +58,19 @@ class Totals(NamedTuple):
     errors: int
     timed: int
     seconds: float
-    buckets: Floats
-    recent: Floats
+    buckets: list[float]
 
 
 class RequestCounters:
-    """Each dataset's requests under each of the `names`. Only one thread at a time may record."""
+    """Each dataset's requests under each of the `names`. Only one thread at a time may record.
+
+    A file holds every counter's sums and then every counter's recent times, so that a scrape reads only its start.
+    """
 
     def __init__(self, catalog: Catalog, names: Sequence[str]) -> None:
-        self._catalog, self._size = catalog, len(names) * _STRIDE
-        self._offsets = {name: at * _STRIDE for at, name in enumerate(names)}
+        self._catalog, self._names = catalog, names
+        self._all_sums, self._size = len(names) * _SUMS, len(names) * (_SUMS + _RECENT)
+        self._offsets = {name: (at * _SUMS, self._all_sums + at * _RECENT) for at, name in enumerate(names)}
         self._own: dict[str, memoryview[float]] = {}
 
     def record(self, dataset: str, counter: str, seconds: float | None) -> None:
@@ -72,7 +78,7 @@ class RequestCounters:
         snapshot = self._catalog.state.get(dataset)
         if snapshot is None:
             return
-        numbers, at = self._own.get(snapshot.head.uid), self._offsets[counter]
+        numbers, (at, ring) = self._own.get(snapshot.head.uid), self._offsets[counter]
         if numbers is None:
             living = {other.head.uid for other in self._catalog.state.snapshots.values()}
             self._own = {uid: kept for uid, kept in self._own.items() if uid in living}
@@ -81,21 +87,27 @@ class RequestCounters:
             numbers[at + _ERRORS] += 1
             return
         timed = numbers[at + _TIMED]
-        numbers[at + _RING + int(timed) % _RECENT] = seconds
+        numbers[ring + int(timed) % _RECENT] = seconds
         numbers[at + _TIMED] = timed + 1
         numbers[at + _SECONDS] += seconds
         numbers[at + _BUCKETS + bisect_left(BUCKET_SECONDS, seconds)] += 1
 
     def totals(self, cache: Path) -> dict[str, Totals]:
-        """Of the dataset with this cache folder."""
-        workers = list(everyones_numbers(cache, "requests", self._size)) or [np.zeros(self._size)]
-        result = {}
-        for counter, at in self._offsets.items():
-            sums = np.sum([numbers[at : at + _RING] for numbers in workers], axis=0)
-            recent = [numbers[at + _RING :][: min(_RECENT, int(numbers[at + _TIMED]))] for numbers in workers]
-            result[counter] = Totals(
-                int(sums[_ERRORS]), int(sums[_TIMED]), float(sums[_SECONDS]), sums[_BUCKETS:], np.concatenate(recent)
-            )
+        """Of the counters that have had a request, for the dataset with this cache folder."""
+        sums = sum(everyones_numbers(cache, "requests", self._all_sums), np.zeros(self._all_sums)).reshape(-1, _SUMS)
+        used = (sums[:, _ERRORS] + sums[:, _TIMED]).nonzero()[0]
+        return {
+            self._names[at]: Totals(int(row[_ERRORS]), int(row[_TIMED]), row[_SECONDS], row[_BUCKETS:])
+            for at, row in zip(used.tolist(), sums[used].tolist(), strict=True)
+        }
+
+    def latencies(self, cache: Path) -> dict[str, Latency]:
+        """Of each worker's most recent requests that succeeded, for the counters that have had one."""
+        workers, result = list(everyones_numbers(cache, "requests", self._size)), {}
+        for counter, (at, ring) in self._offsets.items():
+            recent = [numbers[ring:][: min(_RECENT, int(numbers[at + _TIMED]))] for numbers in workers]
+            if any(map(len, recent)):
+                result[counter] = percentiles(np.concatenate(recent))
         return result
 
 

@@ -70,8 +70,11 @@ class Ledger:
         self._rows[self._rows[:, _TIME].argmin()] = (*replayed, time.time())
 
 
-def _recent(snapshot: Snapshot, effort: EffortFactor) -> Floats:
-    ledgers = everyones_numbers(snapshot.cache.path, "replays", _WINDOW * _WIDTH)
+def _replays(snapshot: Snapshot) -> list[Floats]:
+    return list(everyones_numbers(snapshot.cache.path, "replays", _WINDOW * _WIDTH))
+
+
+def _recent(ledgers: list[Floats], effort: EffortFactor) -> Floats:
     rows: Floats = np.concatenate([np.empty(0), *ledgers]).reshape(-1, _WIDTH)
     rows = rows[(rows[:, _KEY] == effort.key) & (rows[:, _TIME] > 0)]
     newest: Floats = rows[rows[:, _TIME].argsort(kind="stable")[-_WINDOW:]]
@@ -86,8 +89,10 @@ def _summary(rows: Floats) -> SampledRecall:
 
 
 def live_recall(snapshot: Snapshot) -> LiveRecall | None:
+    if not (ledgers := _replays(snapshot)):
+        return None
     effort = effort_of(snapshot)
-    rows = _recent(snapshot, effort)
+    rows = _recent(ledgers, effort)
     if not len(rows):
         return None
     aimed = rows[rows[:, _ERA] == effort.era]
@@ -106,7 +111,7 @@ def steer(snapshot: Snapshot, folder: DataFolder) -> tuple[EffortFactor, float |
     """
     with folder.lock("effort"):
         effort, target, name = effort_of(snapshot), target_of(snapshot), snapshot.head.name
-        rows = _recent(snapshot, effort)
+        rows = _recent(_replays(snapshot), effort)
         rows = rows[rows[:, _ERA] == effort.era]
         if target is None or len(rows) < _QUERIES_TO_RAISE:
             return effort, None

@@ -3,7 +3,10 @@
 import logging
 import threading
 import time
+from dataclasses import dataclass
+from functools import partial
 
+from vicino.catalog.agenda import Agenda
 from vicino.catalog.catalog import Catalog
 from vicino.indexes.base import EXACT, Drift, SearchTarget
 from vicino.monitoring.live_recall import EffortFactor, Ledger, Replayed, effort_of, steer, target_of
@@ -41,14 +44,23 @@ def _replay(snapshot: Snapshot, sample: SampledQuery, effort: EffortFactor) -> R
     return replayed
 
 
+@dataclass
+class _Watched:
+    """A dataset that an approximate index serves. `effort` is dropped whenever there is a new replay to steer by."""
+
+    name: str
+    live: LiveQueries
+    ledger: Ledger | None = None
+    effort: EffortFactor | None = None
+
+
 class Replayer:
     def __init__(self, catalog: Catalog, share: float) -> None:
         self._catalog, self._share = catalog, share
         self._stopped, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
-        self._watched: dict[str, tuple[str, LiveQueries]] = {}
-        self._ledgers: dict[str, Ledger] = {}
-        # Dropped whenever there is a new replay to steer by.
-        self._efforts: dict[str, EffortFactor] = {}
+        self._agenda = Agenda[_Watched](catalog)
+        # The uids of the datasets that have changed or been queried since their last turn.
+        self._active: set[str] = set()
         self._paid_seconds = 0.0
 
     def start(self) -> None:
@@ -63,13 +75,17 @@ class Replayer:
     def _run(self) -> None:
         last_problem = None
         while not self._stopped.wait(_ROUND_SECONDS):
-            for uid, (name, live) in self._approximate_datasets().items():
-                try:
-                    self._serve(uid, name, live)
-                except Exception as error:
-                    if str(error) != last_problem:
-                        _log.warning("live recall of %s is held up: %s", name, error)
-                    last_problem = str(error)
+            self._watch_changed_datasets()
+            for uid in self._active.copy():
+                self._active.discard(uid)
+                if watched := self._agenda.notes.get(uid):
+                    try:
+                        self._serve(uid, watched)
+                    except Exception as error:
+                        if str(error) != last_problem:
+                            _log.warning("live recall of %s is held up: %s", watched.name, error)
+                        last_problem = str(error)
+                        self._active.add(uid)
             self._rest()
 
     def _rest(self) -> None:
@@ -78,41 +94,39 @@ class Replayer:
         self._paid_seconds += spent
         self._stopped.wait(min(spent * (1 / self._share - 1), threading.TIMEOUT_MAX))
 
-    def _approximate_datasets(self) -> dict[str, tuple[str, LiveQueries]]:
-        """By uid. A dataset that is no longer among them is forgotten, and its queries are no longer sampled."""
-        watched = {
-            snapshot.head.uid: (name, snapshot.live_queries)
-            for name, snapshot in self._catalog.state.snapshots.items()
-            if snapshot.segment_set.is_approximate
-        }
-        for uid in self._watched.keys() - watched:
-            self._watched[uid][1].reset()
-            self._ledgers.pop(uid, None)
-            self._efforts.pop(uid, None)
-        self._watched = watched
-        return watched
+    def _watch_changed_datasets(self) -> None:
+        """One that is no longer approximate is forgotten, and its queries are no longer sampled."""
+        notes = self._agenda.notes
+        for snapshot in self._agenda.due():
+            uid, live = snapshot.head.uid, snapshot.live_queries
+            if not snapshot.segment_set.is_approximate:
+                if notes.pop(uid, None):
+                    live.reset()
+            elif uid not in notes or notes[uid].live is not live:
+                notes[uid], live.on_sample = _Watched(snapshot.head.name, live), partial(self._active.add, uid)
+            self._active.add(uid)
+            self._agenda.settle(snapshot)
 
-    def _step(self, uid: str, name: str, sample: SampledQuery | None) -> None:
+    def _step(self, uid: str, watched: _Watched, sample: SampledQuery | None) -> None:
         """Replay one sample, or without one take up the shared effort. No snapshot outlives the call."""
-        snapshot = self._catalog.state.snapshots.get(name)
+        snapshot = self._catalog.state.snapshots.get(watched.name)
         if snapshot is None or snapshot.head.uid != uid:
             return
         effort = effort_of(snapshot)
         if sample is None:
-            if effort != self._efforts.get(uid) or effort.factor > 1:
+            if effort != watched.effort or effort.factor > 1:
                 effort, recall = steer(snapshot, self._catalog.folder)
-                self._efforts[uid] = effort
-                snapshot.live_queries.drift = Drift(effort.factor, recall) if effort.factor > 1 else None
+                watched.effort = effort
+                watched.live.drift = Drift(effort.factor, recall) if effort.factor > 1 else None
         elif replayed := _replay(snapshot, sample, effort):
-            if uid not in self._ledgers:
-                self._ledgers[uid] = Ledger(snapshot.cache.path)
-            self._ledgers[uid].add(replayed)
-            self._efforts.pop(uid, None)
+            watched.ledger, watched.effort = watched.ledger or Ledger(snapshot.cache.path), None
+            watched.ledger.add(replayed)
 
-    def _serve(self, uid: str, name: str, live: LiveQueries) -> None:
+    def _serve(self, uid: str, watched: _Watched) -> None:
+        live = watched.live
         live.room = 0
         while live.pending and not self._stopped.is_set():
-            self._step(uid, name, live.pending.popleft())
+            self._step(uid, watched, live.pending.popleft())
             self._rest()
         live.room = _SAMPLES_A_ROUND
-        self._step(uid, name, None)
+        self._step(uid, watched, None)

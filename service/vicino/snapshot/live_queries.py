@@ -1,6 +1,7 @@
 """Where a dataset's queries meet live recall: they leave a few samples here, and learn what effort to use."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from vicino.arrays import Floats
@@ -35,6 +36,7 @@ class LiveQueries:
 
     def reset(self) -> None:
         self.room = 0
+        self.on_sample: Callable[[], None] = lambda: None
         self.drift: Drift | None = None
         self.pending: deque[SampledQuery] = deque()
         self._recent: deque[Floats] = deque(maxlen=_KEPT_QUERIES)
@@ -42,6 +44,7 @@ class LiveQueries:
     def add(self, sample: SampledQuery) -> None:
         self.room -= 1
         self.pending.append(sample)
+        self.on_sample()
         if sample.own_id is None:
             self._recent.append(sample.raw)
 

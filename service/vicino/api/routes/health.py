@@ -5,11 +5,11 @@ from typing import Literal
 
 from fastapi import Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from vicino.api.routing import Routes, Server, StartingServer
 from vicino.errors import UnavailableError
+from vicino.monitoring.exposition import CONTENT_TYPE
 
 routes = Routes("health")
 
@@ -43,4 +43,4 @@ async def metrics(server: Server) -> Response:
     """Totals over all workers, in Prometheus's text format."""
     await server.catch_up()
     # Not on a bounded pool: an overloaded server is just when its metrics are wanted.
-    return Response(await asyncio.to_thread(generate_latest, server.engine.metrics()), media_type=CONTENT_TYPE_LATEST)
+    return Response(await asyncio.to_thread(server.engine.metrics), media_type=CONTENT_TYPE)

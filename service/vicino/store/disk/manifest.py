@@ -1,5 +1,6 @@
 """A dataset's cache folder: which segments serve it, and which build was asked for."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -36,10 +37,10 @@ class RequestedBuild(BaseModel):
     token: str = ""
 
 
-def signature(path: Path) -> Signature:
+def signature(path: Path | str) -> Signature:
     """Changes when the file is replaced, cut or written to."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except FileNotFoundError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
@@ -50,9 +51,11 @@ class Cache:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # As strings, since each announced build has every dataset's files looked at, and joining paths is slow.
+        self._manifest, self._request = (str(path / name) for name in self._FILES.values())
 
     def signatures(self) -> tuple[Signature, Signature]:
-        return signature(self.path / self._FILES[Manifest]), signature(self.path / self._FILES[RequestedBuild])
+        return signature(self._manifest), signature(self._request)
 
     def read(self, kind: type[_ModelT]) -> _ModelT | None:
         """None when the file is missing or damaged, since everything here can be made again. Other failures raise."""
