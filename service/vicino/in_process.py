@@ -17,13 +17,13 @@ import orjson
 from pydantic import BaseModel
 
 from vicino.client.base import BlockingClient
-from vicino.client.inputs import matrix_of
+from vicino.client.datasets import rows_for
 from vicino.client.options import Search
 from vicino.client.transport import Call, Upload
 from vicino.engine.engine import Engine, Neighbors
 from vicino.engine.operations import OPERATIONS, Operation, match
 from vicino.engine.waits import version_wanted
-from vicino.errors import UnavailableError
+from vicino.errors import InvalidError, UnavailableError
 from vicino.files.scratch import scratch_file
 from vicino.messages.common import Read, Wait
 from vicino.messages.queries import SearchOptions
@@ -48,11 +48,18 @@ class InProcessClient(BlockingClient):
     """Its methods, answers and errors are those of `vicino.client.Client`. Threads may share it."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        if path == "" or "data_dir" in settings:
+            raise InvalidError("path: give the data folder as the first argument, or nothing to keep no data")
         temporary = Path(tempfile.mkdtemp(prefix="vicino-")) if path is None else None
         self._owner, self._counting, engine = os.getpid(), threading.Lock(), None
         try:
             # Variables that were set for a server must not lead this engine to that server's data.
-            chosen = {"database_url": None, "demo": False, **settings, "data_dir": temporary or path}
+            chosen = {
+                "database_url": None,
+                "demo": False,
+                **settings,
+                "data_dir": temporary or Path(path or "").expanduser(),
+            }
             self._engine = engine = Engine(parse_value(ServerSettings, chosen))
             engine.open()
         except BaseException:
@@ -65,10 +72,11 @@ class InProcessClient(BlockingClient):
 
     def kneighbors(self, name: str, queries: Any, **options: Unpack[Search]) -> Neighbors:
         """As `neighbors_batch`, but the answer is two arrays, `distances` and `ids`, each (queries, k)."""
+        rows = self.run(rows_for(name, queries))
         with self._serving(OPERATIONS["neighbors_batch"], name):
             request = parse_body(SearchOptions, Call("POST", "", options).json())
             self._engine.catch_up(version_wanted(request))
-            return self._engine.search(name, matrix_of(queries), request)
+            return self._engine.search(name, rows, request)
 
     @contextmanager
     def _serving(self, operation: Operation, dataset: str | None) -> Iterator[None]:

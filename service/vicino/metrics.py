@@ -1,5 +1,6 @@
 """Every metric, as one row of traits. Other code asks for a trait, and never for a metric's name."""
 
+import math
 from typing import Literal, NamedTuple
 
 MetricName = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot"]
@@ -17,6 +18,7 @@ class Metric(NamedTuple):
     norm: int
     """The formula that obeys the triangle inequality here. Trees and codes measure their bounds in it."""
     code_score: int
+    """A score between codes that is never more than their distance in the norm. The scan rules rows out by it."""
     unit_length: bool = False
     """Whether vectors are scaled to length 1 before the norm applies."""
     is_distance: bool = True
@@ -53,7 +55,7 @@ METRICS: dict[MetricName, Metric] = {
     "dot": Metric(DOT, EUCLIDEAN, PRODUCTS, is_distance=False),
 }
 # These exponents have formulas of their own, which are many times quicker.
-_BY_EXPONENT = {1.0: METRICS["manhattan"], 2.0: METRICS["euclidean"]}
+_NAMED_EXPONENTS: dict[float, MetricName] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _SCIKIT_LEARN_NAMES = {
     "l1": "manhattan",
     "cityblock": "manhattan",
@@ -68,7 +70,7 @@ def metric_named(name: MetricName, p: float | None = None) -> Metric:
     metric = METRICS[name]
     if not metric.takes_exponent or p is None:
         return metric
-    return _BY_EXPONENT.get(p) or metric._replace(p=float(p))
+    return METRICS[_NAMED_EXPONENTS[p]] if p in _NAMED_EXPONENTS else metric._replace(p=float(p))
 
 
 def from_scikit_learn(name: str, p: float) -> tuple[str, float | None]:
@@ -76,4 +78,4 @@ def from_scikit_learn(name: str, p: float) -> tuple[str, float | None]:
     name = _SCIKIT_LEARN_NAMES.get(name, name)
     if name != "minkowski":
         return name, None
-    return ("chebyshev", None) if p == float("inf") else (name, p)
+    return (_NAMED_EXPONENTS[p], None) if p in _NAMED_EXPONENTS else (name, p)

@@ -61,12 +61,10 @@ class _IndexSettings(Model):
 
     needs_distance: ClassVar[bool] = False
     """Whether the kind cannot search by a metric that is not a distance."""
-    query_time_fields: ClassVar[set[str]] = set()
-    """The settings that take effect without a build."""
 
     def default_target(self) -> tuple[int | None, float | None]:
-        """The effort or else the recall that a request gets when it names neither. Both are None for exact search."""
-        return None, None
+        """The effort or else the recall of a request that names neither. A kind without these fields is exact."""
+        return getattr(self, "ef_search", None), getattr(self, "target_recall", None)
 
     def bytes_per_point(self, width: int) -> int:
         """About what the kind's own structure takes, beside vectors of this width."""
@@ -74,13 +72,8 @@ class _IndexSettings(Model):
 
 
 class AutoSpec(_IndexSettings):
-    query_time_fields: ClassVar[set[str]] = {"target_recall"}
-
     kind: Literal["auto"]
     target_recall: Recall = 0.98
-
-    def default_target(self) -> tuple[int | None, float | None]:
-        return None, self.target_recall
 
     def bytes_per_point(self, width: int) -> int:
         return HnswSpec(kind="hnsw").bytes_per_point(width)
@@ -103,8 +96,6 @@ class TreeSpec(_IndexSettings):
 
 
 class HnswSpec(_IndexSettings):
-    query_time_fields: ClassVar[set[str]] = {"ef_search", "target_recall"}
-
     kind: Literal["hnsw"]
     m: int = Field(16, ge=2, le=128)
     ef_construction: int = Field(128, ge=1, le=4_096)
@@ -118,9 +109,6 @@ class HnswSpec(_IndexSettings):
         if self.ef_search is None and self.target_recall is None:
             self.ef_search = 64
         return self
-
-    def default_target(self) -> tuple[int | None, float | None]:
-        return self.ef_search, self.target_recall
 
     def bytes_per_point(self, width: int) -> int:
         return 8 + 8 * self.m
@@ -142,7 +130,7 @@ def index_from_scikit_learn(algorithm: str, leaf_size: int) -> dict[str, Any]:
 
 def recipe_of(index: IndexSpec) -> str:
     """The settings that shape an index's files. The others act at query time and need no build."""
-    return index.model_dump_json(exclude=index.query_time_fields)
+    return index.model_dump_json(exclude={"ef_search", "target_recall"})
 
 
 class Feature(Model):

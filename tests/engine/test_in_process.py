@@ -5,13 +5,14 @@ import tempfile
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import vicino
 from tests import oracle
 from tests.servers import eventually
 from vicino import errors
-from vicino.client import Client
+from vicino.client import Client, features_of
 
 POINTS = oracle.clustered(300, 5)
 
@@ -90,3 +91,21 @@ def test_parameters_are_checked_as_a_server_checks_them(tmp_path):
         ]:
             with pytest.raises(errors.InvalidError, match=cause):
                 attempt()
+
+
+def test_kneighbors_takes_a_frame_by_its_column_names():
+    frame = pd.DataFrame(POINTS[:, :3], columns=list("abc")).assign(kind=["x", "y"] * 150)
+    with vicino.open() as engine:
+        for name, columns in (("numbers", list("abc")), ("mixed", list(frame))):
+            engine.create(name, features=features_of(frame[columns]))
+            engine.upsert(name, frame[columns])
+            assert engine.kneighbors(name, frame[columns[::-1]][:3], k=1).ids.tolist() == [[0], [1], [2]]
+
+
+def test_a_folder_is_never_mistaken(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    vicino.open("~/kept").close()
+    assert (tmp_path / "kept" / "store.db").exists()
+    for arguments in ({"path": ""}, {"data_dir": tmp_path}):
+        with pytest.raises(errors.InvalidError, match="first argument"):
+            vicino.open(**arguments)

@@ -64,7 +64,9 @@ def test_index_agrees_with_the_oracle_through_its_whole_life(create, kind, metri
     dataset.delete(doomed)
     live = ~np.isin(np.arange(len(points)), doomed)
     assert check(dataset, points, queries, metric, live) == expected
-    check(dataset, points, queries, metric, live & (groups < 40), filter={"group": {"$lt": 40}}, ef_search=20)
+    # Each kind has its own scale of effort. The graph's is known, so it is held to a low one.
+    effort = {"ef_search": 20} if kind == "hnsw" else {"target_recall": 0.98}
+    check(dataset, points, queries, metric, live & (groups < 40), filter={"group": {"$lt": 40}}, **effort)
     check(dataset, points, queries, metric, live & (groups == 7), filter={"group": 7}, k=100)
     check(dataset, points, queries, metric, live & (groups != 3), exclude=np.flatnonzero(groups == 3).tolist())
 

@@ -10,6 +10,7 @@ import pytest
 from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs, make_swiss_roll
+from sklearn.exceptions import NotFittedError
 from sklearn.manifold import Isomap
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -47,6 +48,7 @@ def test_every_argument_of_scikit_learns_is_taken_with_its_default(name):
 @pytest.mark.parametrize("labels", [LABELS, np.column_stack([POINTS[:, 0] > 0, np.arange(600) % 4])], ids=["1", "2"])
 def test_the_classifier_agrees(options, labels):
     mine, reference = (module.KNeighborsClassifier(**options).fit(POINTS, labels) for module in (ours, theirs))
+    assert mine.effective_metric_ == reference.effective_metric_
     for queries in (QUERIES, None):
         np.testing.assert_array_equal(mine.predict(queries), reference.predict(queries))
         found, expected = (np.hstack(each.predict_proba(queries)) for each in (mine, reference))
@@ -162,3 +164,24 @@ print("sound")
 
 def test_an_estimator_leaves_nothing_behind_and_survives_a_fork(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", LIFE], cwd=tmp_path, text=True).strip() == "sound"
+
+
+def test_a_failed_fit_leaves_no_old_index_behind():
+    model = ours.KNeighborsClassifier().fit(POINTS, LABELS)
+    with pytest.raises(ValueError, match="continuous"):
+        model.fit(np.tile(POINTS, 9), POINTS[:, 0])
+    with pytest.raises(NotFittedError):
+        model.predict(np.tile(QUERIES, 9))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_a_query_that_is_not_finite_is_refused(dtype, value):
+    with pytest.raises(ValueError, match="Input X contains"):
+        ours.NearestNeighbors().fit(POINTS).kneighbors(np.full((1, 12), value, dtype))
+
+
+def test_infinite_weights_take_the_whole_vote():
+    model = ours.KNeighborsRegressor(weights=lambda distances: 1 / distances).fit(POINTS, POINTS[:, 0])
+    with np.errstate(divide="ignore"):
+        np.testing.assert_array_equal(model.predict(POINTS), POINTS[:, 0])

@@ -20,7 +20,8 @@ from vicino.steps import Steps, advance, finish
 # A query may hold the event loop for this long, by estimate. Handing a quicker one to a thread would cost more.
 INLINE_NANOSECONDS = 1_000_000
 _LARGEST_GROUP = 16
-# The last two cannot be compared by ==, which holds true equal to 1.
+# A query with any of these is answered alone. Equal filters or labels could share a batch, but Python's == cannot
+# tell which are equal: it takes true for 1.
 _ONLY_ALONE = ("features", "id", "exclude", "min_version", "filter", "positive_label")
 _NONE_GIVEN = [None] * len(_ONLY_ALONE)
 

@@ -35,7 +35,7 @@ class Runtime:
         # The pools are apart, so that neither a stalled store nor a long measurement can starve the queries.
         self.reads = Pool("reads", usable_cores() + 2, settings.max_queue)
         self.writes = Pool("writes", 4, settings.max_queue)
-        self.studies = Pool("measurements", 2, min(8, settings.max_queue))
+        self.measurements = Pool("measurements", 2, min(8, settings.max_queue))
         self.write_batcher = WriteBatcher(self._catalog, self.writes)
         self._query_batcher = QueryBatcher(self._catalog, self.reads)
         self.not_ready: str | None = "the datasets are being loaded"
@@ -69,7 +69,7 @@ class Runtime:
             yield
         finally:
             loading.cancel()
-            for pool in (self.writes, self.studies, self.reads):
+            for pool in (self.writes, self.measurements, self.reads):
                 pool.close()
             self.engine.close()
 

@@ -105,7 +105,7 @@ def with_builds(snapshot: Snapshot, manifest: Manifest | None, requested_build: 
     elif segment_set.manifest is None or manifest.segments != segment_set.manifest.segments:
         # A build that a change of settings has overtaken must not bring the old space back.
         space = manifest.space
-        usable = space.key == segment_set.space.key or snapshot.fit_policy.accepts(space, snapshot.table.count)
+        usable = space.key == segment_set.space.key or snapshot.fit_policy.wants_build(space, snapshot.table.count)
         if usable and (segments := _segments_of(snapshot.cache, manifest, segment_set.built, verify=False)):
             segment_set = segment_set.rearranged(snapshot.table, snapshot.table, manifest.space, manifest, segments)
     return replace(snapshot, segment_set=segment_set, requested_build=requested_build or RequestedBuild())

@@ -17,6 +17,7 @@ from vicino.engine.waits import pauses_until_version, pauses_within
 from vicino.errors import InvalidError
 from vicino.evaluation.diagnose import diagnose
 from vicino.evaluation.evaluate import evaluate, settings_of
+from vicino.features.named import Inputs
 from vicino.files.exporter import export
 from vicino.files.importer import import_file
 from vicino.messages.aliases import Aliases, ChangeAliases
@@ -89,8 +90,8 @@ class Engine:
         for pause in pauses_until_version(self.catalog, min_version):
             time.sleep(pause)
 
-    def search(self, name: str, vectors: Floats, options: SearchOptions) -> Neighbors:
-        """The `neighbors` query for the rows of a matrix, with no Python object made for each neighbour."""
+    def search(self, name: str, vectors: Inputs, options: SearchOptions) -> Neighbors:
+        """The `neighbors` query for a matrix or named features, with no dictionary made for each neighbour."""
         if options.radius is not None or options.include:
             raise InvalidError("radius and include give answers that fit no array; ask neighbors_batch for them")
         snapshot = self.state.snapshot(name)

@@ -24,9 +24,9 @@ class ApproximateIndex(Index):
         """An approximate plan at this effort, which is at least k, or `scan_plan` where that costs less."""
 
     def _live_share(self, demand: Demand) -> float:
-        """The calibration speaks for all the rows, dead ones too. At worst the dead were the easy ones.
+        """The share of the rows that are not deleted, by which the calibration's rate of misses is divided.
 
-        All its misses then fall on queries like the live rows, whose rate of misses is so much higher.
+        The calibration sampled all the rows. If only easy ones were deleted, all its misses fall on the rest.
         """
         return 1.0 if demand.narrowed else demand.allowed / len(self.vectors)
 

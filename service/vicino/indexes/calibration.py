@@ -20,7 +20,8 @@ _FULL_RECALL = 0.998
 _CAUTION = 1.5
 # Where a curve is flat, the last of that caution multiplies the effort by more than this, and then this much is waived.
 _DEAR_CAUTION, _WAIVED_RECALL = 1.25, 0.005
-# A claimed recall is at most this far above the truth, unless the sample was off by this many standard errors.
+# A claim may be 0.01 above the truth. So it is lowered until even a sample that was three standard errors too
+# lucky would keep it within that.
 _CLAIM_TOLERANCE, _CLAIM_CAUTION = 0.01, 3.0
 
 
@@ -86,7 +87,7 @@ class Calibration(_Stored):
     scan_seconds: float
 
     def _curve_for(self, k: int) -> Curve:
-        # At one effort recall falls as k grows, so the next measured k errs on the safe side.
+        # For a given effort, recall falls as k grows, so the next measured k errs on the safe side.
         return next((curve for curve in self.curves if curve.k >= k), self.curves[-1])
 
     def effort_for(self, target: float, k: int) -> int | None:
@@ -101,7 +102,7 @@ class Calibration(_Stored):
         if k > curve.k:
             return None
         if effort < curve.efforts[0]:
-            # Between measured values of k, the effort is as high for its k as a measured one.
+            # This k is smaller than the curve's, which has no effort so low. Read it at the same ratio of effort to k.
             effort = effort * curve.k // k
         return curve.claim_at(effort)
 

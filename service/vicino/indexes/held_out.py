@@ -30,8 +30,8 @@ class _Listed(NamedTuple):
 def choose_held_out(earlier: Ints, old_count: int, new: Ints) -> Ints:
     """A random sample of all the distinct rows, in random order; none where they are too few to measure by.
 
-    The `old_count` rows that are indexed already are stood for by `earlier`, the sample that was held out of those.
-    `new` is in random order.
+    `new` has the rows that are not indexed yet, in random order. An index that is being extended has `old_count` rows
+    already, and `earlier` is the sample that was held out of them; a new index gives none and 0.
     """
     wanted = min(_MOST_HELD_OUT, (old_count + len(new)) // _ROWS_PER_HELD_OUT)
     if wanted < _FEWEST_HELD_OUT:

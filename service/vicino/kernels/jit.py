@@ -10,7 +10,7 @@ import numba
 from numba import types
 from platformdirs import user_cache_path
 
-from vicino import metrics
+from vicino.metrics import METRICS
 
 _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 
@@ -18,7 +18,9 @@ _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 def _cache_folder() -> Path:
     # Numba keys a cached kernel by its own file alone, and would miss an edit to a helper or a change of checks.
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in [*sorted(Path(__file__).parent.glob("*.py")), Path(metrics.__file__)]:
+    # Kernels are compiled with the numbers that stand for formulas and scores in this table.
+    digest.update(repr(METRICS).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("vicino"), digest.hexdigest()[:16])
 

@@ -79,6 +79,10 @@ class Fitted(BaseModel):
 
 
 class SegmentSummary(BaseModel):
+    """A kind of index may add fields of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
     kind: Strategy
     rows: int
     dead_rows: int

@@ -96,8 +96,13 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         settings: DatasetSettings = parse_value(DatasetSettings, {"metric": metric, "p": p, "index": index})
         return settings
 
+    def _begin_fit(self, *data: Any, **checks: Any) -> Any:
+        """scikit-learn's checks of X and y. They note the new width, so the old index must not outlast them."""
+        self.__dict__.pop("_searcher", None)
+        return validate_data(self, *data, **checks)
+
     def _fit_index(self, points: Any) -> None:
-        """`points` has passed scikit-learn's checks."""
+        """The last step of a fit, since the index is what marks the estimator as fitted."""
         if self.n_neighbors is not None:
             check_k(self.n_neighbors)
         if points.shape[1] > limits.MAX_DIM:
@@ -124,6 +129,8 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         """Read at each search, so that the effort can be changed after `fit`."""
         if self.ef_search is None and self.target_recall is None:
             return self._default_target
+        if self.ef_search is not None and self.target_recall is not None:
+            raise ValueError("give at most one of ef_search and target_recall; set the other to None")
         target = SearchTarget(_plain(self.ef_search), _plain(self.target_recall))
         with as_value_errors():
             parse_value(SearchOptions, {"ef_search": target.effort, "target_recall": target.target_recall})
@@ -141,7 +148,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             return None
         # scikit-learn's checks take longer than a search for one row, so a plain array that needs none skips them.
         is_plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.shape[1:] == (self.n_features_in_,) and len(X)
-        if is_plain and not hasattr(self, "feature_names_in_") and np.abs(X).max() <= limits.MAX_MAGNITUDE:
+        if is_plain and not hasattr(self, "feature_names_in_") and float(np.abs(X).max()) <= limits.MAX_MAGNITUDE:
             return cast(Floats, X)
         queries: Floats = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         with as_value_errors():

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from vicino.arrays import Array, Floats, Ints
 from vicino.neighbors.base import NeighborsBase, check_choice
@@ -48,8 +47,11 @@ class _Predictor(MultiOutputMixin, NeighborsBase):  # type: ignore[misc]
         if not callable(self.weights):
             return rows.ravel(), Voters.weighted(distances.ravel(), bounds, self.weights or "uniform")
         weights = np.asarray(self.weights(distances), np.float64)
-        if weights.shape != rows.shape or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any(1).all():
-            raise ValueError("weights: expected a finite weight of at least 0 for each distance, and no row of only 0")
+        if weights.shape != rows.shape or not (weights >= 0).all() or not weights.any(axis=1).all():
+            raise ValueError("weights: expected a weight of at least 0 for each distance, and no row of only 0")
+        # 1 / distance is infinite at distance 0. Such neighbours take all the weight, as under "distance".
+        infinite = np.isinf(weights)
+        weights = np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
         return rows.ravel(), Voters(weights.ravel(), bounds)
 
 
@@ -57,17 +59,17 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     """As `sklearn.neighbors.KNeighborsClassifier`. Without X, it predicts each training point from the others."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        points, labels = validate_data(self, X, y, multi_output=True)
+        points, labels = self._begin_fit(X, y, multi_output=True)
         labels = labels.toarray() if hasattr(labels, "toarray") else labels
         if labels.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; use y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         check_classification_targets(labels)
-        self._fit_index(points)
-        self._check_weights()
         self._outputs = [np.unique(column, return_inverse=True) for column in labels.reshape(len(labels), -1).T]
         self.outputs_2d_ = len(self._outputs) > 1
         self.classes_ = self._per_output([classes for classes, _ in self._outputs])
+        self._fit_index(points)
+        self._check_weights()
         return self
 
     def _per_output(self, results: list[Array]) -> Any:
@@ -103,7 +105,7 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     """As `sklearn.neighbors.KNeighborsRegressor`. Without X, it predicts each training point from the others."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        points, targets = validate_data(self, X, y, multi_output=True, y_numeric=True)
+        points, targets = self._begin_fit(X, y, multi_output=True, y_numeric=True)
         self._targets = np.array(targets, np.float64)
         self._fit_index(points)
         self._check_weights()

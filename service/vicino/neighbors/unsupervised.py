@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import validate_data
 
 from vicino.arrays import Array, Floats, Ints, objects
 from vicino.neighbors.base import NeighborsBase, as_value_errors, check_choice, graph_of
@@ -31,7 +30,7 @@ class NearestNeighbors(NeighborsBase):
         self.radius = radius
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit_index(validate_data(self, X))
+        self._fit_index(self._begin_fit(X))
         return self
 
     def _within(self, X: Any, radius: Any) -> tuple[list[Ints], list[Floats]]:
@@ -79,7 +78,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_choice("mode", self.mode, ("connectivity", "distance"))
-        self._fit_index(validate_data(self, X))
+        self._fit_index(self._begin_fit(X))
         self._n_features_out = self.n_samples_fit_
         return self
 

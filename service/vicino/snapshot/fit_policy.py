@@ -52,11 +52,11 @@ class FitPolicy:
         """The segments that answer queries. They may be in an older space until a build replaces them."""
         return segment_set
 
-    def can_keep(self, segment_set: SegmentSet) -> bool:
-        """Whether these segments need not move to the definition's space."""
+    def needs_no_move(self, segment_set: SegmentSet) -> bool:
+        """Whether these segments can stay as they are, and need not be transformed into the definition's space."""
         return segment_set.space.key == self._definition.space.key
 
-    def accepts(self, built_in: Space, count: int) -> bool:
+    def wants_build(self, built_in: Space, count: int) -> bool:
         """Whether segments that were built in this space are of use to a dataset of `count` points."""
         return built_in.key == self._definition.space.key
 
@@ -100,13 +100,13 @@ class _FollowingFit(FitPolicy):
         self.nanoseconds = 0.0
         return self._transformed
 
-    def can_keep(self, segment_set: SegmentSet) -> bool:
-        # They only supply the points as written, so their space does not matter.
-        return bool(segment_set.segments) or super().can_keep(segment_set)
+    def needs_no_move(self, segment_set: SegmentSet) -> bool:
+        # `searched` transforms the raw points itself, so it does not matter which space these segments are in.
+        return bool(segment_set.segments) or super().needs_no_move(segment_set)
 
-    def accepts(self, built_in: Space, count: int) -> bool:
-        # A build is in the space of the points as they were, which is the right one again once writes pause.
-        return is_small(count, self._definition.settings) or super().accepts(built_in, count)
+    def wants_build(self, built_in: Space, count: int) -> bool:
+        # A build has the fit of the points that it read. Its index serves for as long as no write changes those.
+        return is_small(count, self._definition.settings) or super().wants_build(built_in, count)
 
     def fitted_count(self, space: Space, count: int) -> int:
         return count

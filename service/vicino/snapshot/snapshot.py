@@ -121,7 +121,7 @@ class Snapshot:
     def in_wanted_space(self, old_space_is_stale: bool = False) -> "Snapshot":
         """Moved to its settings' space now, unless it is large and has segments to serve until a build is done."""
         definition, segment_set = self.definition, self.segment_set
-        if self.fit_policy.can_keep(segment_set):
+        if self.fit_policy.needs_no_move(segment_set):
             return self
         # Requests may leave values out as soon as the settings allow it, and the old space has no medians for them.
         old_space_serves = not old_space_is_stale and (segment_set.space.settings.imputes or not self.settings.imputes)

@@ -70,7 +70,7 @@ async def import_file(
     with scratch_file(server.engine.catalog.folder.root, int(request.headers.get("content-length", 0))) as file:
         await _save(pieces, file)
         work = server.engine.import_file
-        return await server.studies.run_while_caller_waits(request.receive, work, name, file, media_type, options)
+        return await server.measurements.run_while_caller_waits(request.receive, work, name, file, media_type, options)
 
 
 @routes.serves(

@@ -21,7 +21,7 @@ async def recall(
 ) -> RecallReport:
     """Measure recall, latency and speed-up against exact search, for each `ef_search`."""
     await server.catch_up(version_wanted(body, min_version))
-    return await server.studies.run_while_caller_waits(request.receive, server.engine.recall, name, body)
+    return await server.measurements.run_while_caller_waits(request.receive, server.engine.recall, name, body)
 
 
 @routes.serves()
@@ -42,11 +42,11 @@ async def evaluate(
     if body.apply:
         require_write(request)
     await server.catch_up(version_wanted(body, min_version))
-    return await server.studies.run_while_caller_waits(request.receive, server.engine.evaluate, name, body)
+    return await server.measurements.run_while_caller_waits(request.receive, server.engine.evaluate, name, body)
 
 
 @routes.serves()
 async def diagnose(server: Server, name: DatasetName, request: Request, min_version: MinVersion = None) -> Diagnosis:
     """Look for what makes nearest neighbours mislead. A healthy dataset has no findings."""
     await server.catch_up(min_version)
-    return await server.studies.run_while_caller_waits(request.receive, server.engine.diagnose, name)
+    return await server.measurements.run_while_caller_waits(request.receive, server.engine.diagnose, name)
