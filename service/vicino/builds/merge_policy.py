@@ -19,7 +19,10 @@ _TAIL_VALUES = 1_500_000
 
 
 class Job(BaseModel):
-    """Make one segment of the live points from `first_seq` up to `next_seq`, on top of `base`, to follow `kept`."""
+    """Make one segment of the live points from `first_seq` up to `next_seq`.
+
+    `base` is a segment to extend, which the new one replaces. The `kept` segments hold the earlier points, and stay.
+    """
 
     dataset: str
     name: str
@@ -51,7 +54,7 @@ def live_rows(snapshot: Snapshot, segment: Segment) -> int:
 
 
 def is_current(snapshot: Snapshot) -> bool:
-    """Whether the segments are of the space and the kind that the settings ask for."""
+    """Whether the segments are in the space, and of the kind, that the settings ask for, and none is outdated."""
     manifest = snapshot.segment_set.manifest
     if manifest is None or manifest.recipe != recipe_of(snapshot.settings.index):
         return False

@@ -49,7 +49,7 @@ def reason_of(error: Exception) -> str:
 
 
 class BuildProcess:
-    """`report` is the latest word on the current order; `woken` is set when that is done."""
+    """`report` is the child's latest report on the current job. `woken` is set when the job ends."""
 
     def __init__(self, woken: threading.Event) -> None:
         self.report, self._woken = Report(done=True), woken

@@ -21,13 +21,13 @@ from vicino.store.disk.manifest import Manifest
 _log = logging.getLogger(__name__)
 
 _IDLE_PROCESS_SECONDS = 5.0
-# A smaller job is done before a process could start.
+# A job up to this size takes less time than starting a process would, so it runs on a thread.
 _THREAD_ROWS, _THREAD_VALUES = 5_000, 500_000
 
 
 @dataclass
 class _Tracker:
-    """What the builder remembers of a dataset between looks."""
+    """What the scheduler remembers of a dataset from one step to the next."""
 
     pace: WritePace
     failures: Failures = field(default_factory=Failures)
@@ -73,7 +73,7 @@ class BuildScheduler:
         return snapshot if snapshot and snapshot.head.uid == uid else None
 
     def _track(self, snapshot: Snapshot) -> _Tracker:
-        """Clears away what a killed builder left, and takes the room that the report of a failure will need."""
+        """Removes a killed build's files, and writes the status file now, which a full disk could not take later."""
         _remove_unlisted_segments(snapshot)
         status.show(snapshot.cache)
         return _Tracker(WritePace(snapshot.head.changed_rows, time.monotonic()))

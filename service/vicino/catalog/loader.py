@@ -36,10 +36,10 @@ def _segments_of(cache: Cache, manifest: Manifest, known: list[Segment], verify:
 
 
 def load(reader: Reader, head: Head, cache: Cache) -> Snapshot:
-    """The dataset from nothing. Vectors that sound segments hold are mapped instead of read."""
+    """The whole dataset, read anew. Vectors that an undamaged segment holds are mapped instead of read."""
     definition, manifest = reader.definition(head.uid), cache.read(Manifest)
     if manifest and manifest.segments[-1].read_at > reader.stamp.version:
-        # Built a moment after this snapshot: it is adopted once the snapshot has caught up.
+        # The build is newer than this reading of the store, so it is adopted once the catalog has caught up.
         manifest = None
     segments = manifest and _segments_of(cache, manifest, [], verify=True)
     space, indexed = (

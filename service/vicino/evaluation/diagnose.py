@@ -19,7 +19,7 @@ from vicino.steps import Checkpoint
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5_000, 4_000_000
 _FEWEST_FOR_SPREADS, _FEWEST_FOR_CONTRAST = 10, 50
-# A few features dominate when they make most of the distance, and each spreads five times as far as a usual one.
+# Features dominate when each spreads five times as far as the others, which is 25 times the variance.
 _DOMINANT_SHARE, _DOMINANT_RATIO, _FEW_FEATURES = 0.8, 25, 3
 _DROWNED_SHARE = 0.2
 _LOW_CONTRAST, _CONTRAST_QUERIES, _DIMENSION_NEIGHBORS = 0.35, 100, 20

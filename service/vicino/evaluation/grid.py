@@ -66,7 +66,7 @@ class Grid(NamedTuple):
         return map(Combination._make, product(self.scalers, self.metrics, self.weightings, self.ks))
 
     def for_training_on(self, points: int, request: EvaluateRequest) -> "Grid":
-        """Values of k that were not asked for give way to a small training set."""
+        """The grid without the default values of k that exceed the training set. One that was asked for is refused."""
         if request.k and self.ks[-1] > points:
             raise InvalidError(f"k: got {self.ks[-1]}, but there are only {points} points to train on")
         return self._replace(ks=[k for k in self.ks if k <= points])

@@ -8,7 +8,7 @@ from vicino.steps import Checkpoint
 
 
 def at_most(rows: Ints, count: int, seed: int = 0) -> Ints:
-    """A random choice, in its first order."""
+    """A random sample of the rows, in the order that they came in."""
     if len(rows) <= count:
         return rows
     return rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False))]

@@ -39,7 +39,7 @@ class Scorer(NamedTuple):
 
     @property
     def sign(self) -> int:
-        """Times this, a higher score is better."""
+        """1 where a higher score is better, and -1 where a lower one is."""
         return -1 if self.scoring in ("mae", "rmse") else 1
 
     def __call__(self, truth: Array, predicted: Array) -> float:

@@ -51,7 +51,7 @@ def target_of(snapshot: Snapshot) -> float | None:
 
 
 def effort_of(snapshot: Snapshot) -> EffortFactor:
-    """Other settings have another key, so that what was seen under them is forgotten."""
+    """The shared factor. Its key is a hash of the settings, so that a change of those forgets what was seen before."""
     key = xxhash.xxh32_intdigest(snapshot.settings.model_dump_json(exclude={"defaults", "features"}).encode())
     try:
         effort = EffortFactor.model_validate_json((snapshot.cache.path / _EFFORT_FILE).read_bytes())

@@ -69,7 +69,7 @@ def serve(settings: ServerSettings) -> None:
     _check_address(settings)
     logging.config.dictConfig(LOGGING)
     _check_store(settings)
-    # Every segment and tally that is mapped keeps a descriptor open.
+    # Every segment and counter file that is mapped keeps a descriptor open.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     # Imported only now, so that a refusal above does not wait for the kernels to load.

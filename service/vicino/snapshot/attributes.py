@@ -20,7 +20,7 @@ from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import NO_BITS, from_bools, with_bits
 from vicino.store.records import Attributes
 
-# One filter's columns must all fit, or each write would have it read them afresh.
+# The cache must hold all the columns of the largest filter, or that filter would read them anew after each write.
 _KEPT_COLUMNS = limits.MAX_FILTER_CONDITIONS + 64
 _KEPT_FILTERS, _FILTER_BYTES_PER_SLOT = 128, 1 << 16
 # Reading one field of a record, parsing one byte of metadata, and one comparison.
@@ -63,7 +63,10 @@ def _slots_of_filter(key: bytes) -> int:
 
 @dataclass
 class _KnownFilter:
-    """`masks` has the two newest (records seen, matching rows), so that a query just behind a write finds its own."""
+    """A parsed filter, with its two newest masks as (records covered, matching rows).
+
+    There are two, so that a query on the snapshot from just before a write still finds one that it can use.
+    """
 
     parsed: ParsedFilter
     masks: list[tuple[int, Bits]] = field(default_factory=list)
@@ -71,7 +74,11 @@ class _KnownFilter:
 
 @dataclass(frozen=True, slots=True)
 class AttributeLog:
-    """`newest[row]` is shared and changed in place; an older log follows `earlier` back to a record that it knows."""
+    """Record n belongs to table row `rows[n]`, and `earlier[n]` is that row's record before it.
+
+    `newest[row]` is the row's latest record. All versions of a log share it, and a write changes it in place. An older
+    log may find a record there that is beyond its own end, and then follows `earlier` back to one that it has.
+    """
 
     labels: Growing = field(default_factory=lambda: Growing.empty(object))
     targets: Growing = field(default_factory=lambda: Growing.empty(np.float64))
@@ -81,9 +88,9 @@ class AttributeLog:
     newest: Growing = field(default_factory=lambda: Growing.empty(np.int32))
     columns: _Recent[str, Column] = field(default_factory=lambda: _Recent(_KEPT_COLUMNS))
     filters: _Recent[bytes, _KnownFilter] = field(default_factory=lambda: _Recent(_KEPT_FILTERS, _slots_of_filter))
-    # One item, shared by the logs: how many records the last of them has.
+    # How many records the newest log has. It is a list of one number, so that all versions share it.
     latest_size: list[int] = field(default_factory=lambda: [0])
-    # Up to here, record n is row n's, so a filter's answers are its mask as they stand.
+    # This many records at the start belong to the rows of the same number, so their matches need no reordering.
     in_row_order: int = 0
 
     def __len__(self) -> int:
@@ -137,7 +144,7 @@ class AttributeLog:
         return log
 
     def column_as_it_is(self, path: str) -> Column:
-        """It may have yet to read some of the records."""
+        """The field's column, which may not have read the newest records yet."""
         return self.columns.get(path, lambda: Column(path))
 
     def _columns_of(self, paths: Iterable[str]) -> dict[str, Column]:
@@ -164,7 +171,7 @@ class AttributeLog:
         )
 
     def _assigned(self, bits: Bits, start: int, matches: Bools) -> Bits:
-        """`bits` with the answers of the records from `start` on."""
+        """`bits`, with each row that has a record from `start` on set to whether that record matches."""
         if start == 0:
             bits, matches, start = (
                 from_bools(matches[: self.in_row_order]),

@@ -15,7 +15,7 @@ _VALUE_NANOSECONDS = 10
 
 
 class _Extent(NamedTuple):
-    """The range of a segment's `live` rows, and the rows that set it. It holds for as long as those live."""
+    """The range of a segment's `live` rows, and the rows that set it. It stays right until one of those is deleted."""
 
     low: Floats
     high: Floats

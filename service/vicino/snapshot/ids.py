@@ -28,7 +28,7 @@ def _all_integers(ids: Sequence[PointId]) -> bool:
 
 
 def keys_of(ids: Sequence[PointId]) -> Array:
-    """Two words an id, equal just when the ids are the same: (n, 0) for `n` and for `"n"`, else a hash."""
+    """Two integers for each id, equal just when the ids are: (n, 0) for `n` and for `"n"`, and otherwise a hash."""
     if not _all_integers(ids):
         return np.array([_key(point_id) for point_id in ids], np.int64)
     keys = np.zeros((len(ids), 2), np.int64)
@@ -41,7 +41,7 @@ def highest_integer(keys: Array) -> int:
 
 
 def first_repeat(keys: Array) -> tuple[int, int] | None:
-    """The positions of the first id that stands twice."""
+    """Both positions of the first id that is repeated."""
     if len(keys) < 2:
         return None
     earlier = earlier_equal_rows(keys)
@@ -69,7 +69,8 @@ class IdMap:
             texts = texts.appended(np.empty(len(more_keys), object) if more_texts is None else more_texts)
         keys, earlier = self.keys.appended(more_keys), self.earlier.appended(np.empty(len(more_keys), np.int32))
         slots = self.slots
-        # An older map follows the shared slots into its own buffers, so these are shared only while those are.
+        # Older maps share the hash table, and look its rows up in their own key buffer. When the keys move to a new
+        # buffer, they could not find the newer rows there, so this map gets a table of its own.
         if 2 * len(keys.values) > len(slots) or keys.buffer is not self.keys.buffer:
             slots, start, earlier = empty_slots(len(keys.buffer)), 0, earlier.copied()
         insert_rows(slots, keys.values, earlier.values, start)

@@ -1,4 +1,4 @@
-"""A segment is one index over a run of a table's rows: a mapped segment, or a chunk of the tail."""
+"""A segment is one index over a run of a table's rows. It is either built and mapped, or a chunk of the tail."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,7 +31,7 @@ def _numbers(start: int, stop: int) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class SegmentData:
-    """A segment's own arrays, which outlive any numbering of the table. `memo` keeps what was derived from them."""
+    """A segment's own arrays, which stay the same when the table is renumbered. `memo` caches what is derived."""
 
     seqs: Ints
     raw: Floats
@@ -50,7 +50,11 @@ class SegmentData:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Segment:
-    """Covers table rows `start` up to `stop`. The two maps hold -1 for a dead row that the other side has dropped."""
+    """Covers the table's rows from `start` up to `stop`.
+
+    `table_rows[local]` and `local_rows[row - start]` translate between the two numberings. They hold -1 for a deleted
+    point that only one of the two still has.
+    """
 
     data: SegmentData
     start: int
@@ -75,7 +79,7 @@ class Segment:
 
 @dataclass(frozen=True, slots=True)
 class TailChunk:
-    """The growing arrays of a run of the tail. It borrows a segment's coding, so that scanning it is as quick."""
+    """The growing arrays of a run of the tail. It is coded like the first built segment, for a quick scan."""
 
     space: Space
     coding: Codes

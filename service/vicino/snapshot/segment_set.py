@@ -21,7 +21,10 @@ _CHUNK_VALUES = 1 << 23
 
 @dataclass(frozen=True, eq=False)
 class SegmentSet:
-    """The segments stand in write order. `manifest` lists the segments among them; `chunk` is the last, if it grows."""
+    """The segments stand in write order: first the built ones, which `manifest` lists, and then the tail's.
+
+    `chunk` has the growing arrays of the last segment, while points can still be appended to it.
+    """
 
     space: Space
     segments: tuple[Segment, ...] = ()
@@ -57,7 +60,7 @@ class SegmentSet:
         manifest: Manifest | None = None,
         built: Sequence[SegmentData] = (),
     ) -> "SegmentSet":
-        """This segment set of `old` as one of `table`: the given segments, then the newer live rows as a fresh tail."""
+        """The same points, numbered by `table` instead of `old`: the `built` segments, then a tail in `space`."""
         if not table.size:
             return SegmentSet(space)
         segments = [Segment.placed(data, table) for data in built]

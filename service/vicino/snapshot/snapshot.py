@@ -119,7 +119,7 @@ class Snapshot:
         return sum(int(np.isnan(self.segment_set.raw(rows[run])).any(axis=1).sum()) for run in runs)
 
     def in_wanted_space(self, old_space_is_stale: bool = False) -> "Snapshot":
-        """Moved to its settings' space now, unless it is large and has segments to serve until a build is done."""
+        """This snapshot in its settings' space. A large one with built segments waits for their rebuild."""
         definition, segment_set = self.definition, self.segment_set
         if self.fit_policy.needs_no_move(segment_set):
             return self

@@ -52,7 +52,7 @@ class Head(NamedTuple):
 
 
 class Definition(BaseModel):
-    """Settings that call for a fit, with none stored, mean the fit of the current points."""
+    """When the settings need a fit and none is stored, it follows the current points; see `snapshot.fit_policy`."""
 
     settings: DatasetSettings
     fit: Fit | None = None

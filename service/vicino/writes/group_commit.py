@@ -10,7 +10,7 @@ from vicino.writes.points import patch, upsert
 
 
 class Write(NamedTuple):
-    """Only equal ones can be joined."""
+    """A kind of write to one dataset. Only requests with equal `Write`s can share a transaction."""
 
     name: str
     kind: Literal["upsert", "insert", "patch"]
