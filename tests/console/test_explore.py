@@ -155,8 +155,7 @@ def test_the_shading_does_not_count_for_live_recall(visit, create):
     dataset.add(points := np.random.default_rng(0).normal(size=(3000, 2)), label=points[:, 0] > 0)
     dataset.build()
     # Once these are replayed, the server is known to be sampling.
-    asked = []
-    eventually(lambda: asked.append(dataset.call("classify", id=0)) or dataset.get("stats")["live_recall"])
+    eventually(lambda: dataset.call("classify", id=0) and dataset.get("stats")["live_recall"])
     page = visit(f"/#/explore/{dataset.name}")
     expect(card(page, "Map")).to_contain_text("The shading is the prediction")
-    assert dataset.call("recall")["source"] == "stored"
+    assert dataset.call("recall", sample=1)["source"] == "stored"

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { count, indexName, milliseconds, number, percent } from "../lib/format.js";
 import { named, NEUTRAL } from "../lib/palette.js";
-import { button, empty, muted, notice, table, tiles } from "../lib/widgets.js";
+import { button, empty, muted, notice, scrolling, table, tiles } from "../lib/widgets.js";
 
 const VOTES_SHOWN = 8;
 
@@ -43,14 +43,14 @@ function howFound({ strategy, exact, ef_search, expected_recall, took_ms }) {
 
 /** `stored` is the point that was asked about, if it was one. `pick` is given a neighbour's id. */
 export function answerOf(answer, task, stored, pick) {
-  const { neighbors, warnings } = answer;
+  const { neighbors, warnings = [] } = answer;
   if (!neighbors.length) return empty("No neighbours", "No other point qualifies.");
   const some = (name) => neighbors.some((neighbor) => neighbor[name] != null);
   return [
     muted(stored ? `For point ${stored.id}, left out of its own answer` : "For your query"),
-    warnings.map((warning) => notice("caution", warning)),
     task.route === "classify" && classification(answer, task, stored),
     task.route === "regress" && regression(answer, task, stored),
+    warnings.length > 0 && notice("caution", scrolling("Warnings", warnings.map((warning) => h("p", {}, warning)))),
     table("Neighbours", [
       { title: "Neighbour", wraps: true, cell: ({ id }) => button(String(id), () => pick(id), "link") },
       some("label") && { title: "Label", cell: (point) => point.label != null && named(task.markOf(point), String(point.label)) },

@@ -1,7 +1,5 @@
 // Datasets with named features and those with plain vectors, seen alike.
 
-import { listed } from "../lib/format.js";
-
 /** Each is {name, type}. A vector's are named by position. */
 export const featuresOf = ({ features, dim }) =>
   features ?? Array.from({ length: dim }, (_, position) => ({ name: `Feature ${position}`, type: "number" }));
@@ -11,12 +9,6 @@ export const queryOf = ({ features }, values) =>
   features ? { features: Object.fromEntries(features.map(({ name }, at) => [name, values[at]])) } : { vector: values };
 
 export const valuesOf = (dataset, { features, vector }) => vector ?? dataset.features.map(({ name }) => features[name]);
-
-/** A warning, if the query leaves any number for the server to fill in. */
-export function filledIn(dataset, { features }) {
-  const empty = featuresOf(dataset).filter(({ name, type }) => type === "number" && features?.[name] === null);
-  return empty.length ? [`Left empty, so the median was used: ${listed(empty.map(({ name }) => name))}.`] : [];
-}
 
 /** Whether a place on a map of two features is a whole query. */
 export const isPlanar = (dataset) => dataset.dim === 2 && featuresOf(dataset).every(({ type }) => type === "number");

@@ -8,7 +8,7 @@ import { follow, followBasis, roughSize, spaceOf } from "../lib/state.js";
 import { card, empty, failure, muted, stack } from "../lib/widgets.js";
 import { answerOf } from "./answer.js";
 import { mapControls } from "./controls.js";
-import { filledIn, isPlanar, queryOf } from "./features.js";
+import { isPlanar, queryOf } from "./features.js";
 import { boundsOf, MapChart } from "./map-chart.js";
 import { queryForm } from "./query-form.js";
 import { regionsOf } from "./regions.js";
@@ -90,7 +90,7 @@ class Explorer {
       this.question = question;
       this.neighborIds = answer.neighbors.slice(0, NEIGHBORS_DRAWN).map(({ id }) => id);
       this.drawMap();
-      return answerOf({ warnings: filledIn(this.dataset, question), ...answer }, task, stored, (id) => this.ask({ id }));
+      return answerOf(answer, task, stored, (id) => this.ask({ id }));
     }, { waiting: "Searching…" });
     if (isNew) this.revealAnswer();
   }
