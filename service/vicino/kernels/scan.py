@@ -1,5 +1,7 @@
 """Exact search by looking at every allowed row."""
 
+import math
+
 import numpy as np
 from numba import types
 
@@ -15,6 +17,9 @@ from vicino.metrics import SQUARES, Metric
 # Every query of a batch visits a tile of rows while that tile is in the first-level cache.
 _TILE_BYTES = 24_576
 _PREFETCH_ROWS = 24
+# Most runs of this many rows hold none that is near enough, and one vectorised minimum shows that.
+_RUN_ROWS = 64
+_BEYOND_SCORES = 2**32
 
 
 @inlined
@@ -57,15 +62,19 @@ def _score_tile(metric: Metric, coded: Array, query: int, rows: Array, chosen: I
 
 
 @inlined
-def _may_be_within(metric: Metric, score: int, base: float, slope: float, error: float) -> bool:
+def _highest_score(metric: Metric, base: float, slope: float, error: float) -> int:
+    """The highest code score that a row with this error can have, and still be among the nearest."""
     limit = base + slope * error
-    return not score > (limit * limit if metric.code_score == SQUARES else limit)
+    if metric.code_score == SQUARES:
+        limit *= limit
+    # Written so that NaN, which fails every comparison, rules nothing out.
+    return math.floor(max(limit, -_BEYOND_SCORES)) if limit < _BEYOND_SCORES else _BEYOND_SCORES
 
 
 @inlined
-def _lowest(scores: Array, member: int, count: int) -> int:
-    lowest: int = scores[member, 0]
-    for at in range(count):
+def _lowest(scores: Array, member: int, start: int, stop: int) -> int:
+    lowest: int = scores[member, start]
+    for at in range(np.uint64(start), np.uint64(stop)):
         lowest = min(lowest, scores[member, at])
     return lowest
 
@@ -96,19 +105,26 @@ def scan_codes(
         count = min(tile, total - start)
         for at in range(count):
             errors[at] = codes.errors[_row_at(chosen, start + at)]
-        worst_error = np.int32(_highest(error_bits, count)).view(np.float32)
+        worst_error = float(np.int32(_highest(error_bits, count)).view(np.float32))
         first = 0
         while first < len(queries):
             done = _score_tile(metric, coded, first, codes.rows, chosen, start, scores)
             for query in range(first, first + done):
-                base, slope = score_limit(metric, codes.step, terms, query, distances[query, 0])
-                if not _may_be_within(metric, _lowest(scores, query - first, count), base, slope, float(worst_error)):
-                    continue
-                for at in range(count):
-                    if _may_be_within(metric, scores[query - first, at], base, slope, errors[at]):
-                        row = _row_at(chosen, start + at)
-                        offer(rows, distances, query, row, distance(metric, queries, query, vectors, row))
-                        base, slope = score_limit(metric, codes.step, terms, query, distances[query, 0])
+                member, (base, slope) = (
+                    query - first,
+                    score_limit(metric, codes.step, terms, query, distances[query, 0]),
+                )
+                highest = _highest_score(metric, base, slope, worst_error)
+                for run in range(0, count, _RUN_ROWS):
+                    if _lowest(scores, member, run, min(run + _RUN_ROWS, count)) > highest:
+                        continue
+                    for at in range(run, min(run + _RUN_ROWS, count)):
+                        score = scores[member, at]
+                        if score <= highest and score <= _highest_score(metric, base, slope, errors[at]):
+                            row = _row_at(chosen, start + at)
+                            offer(rows, distances, query, row, distance(metric, queries, query, vectors, row))
+                            base, slope = score_limit(metric, codes.step, terms, query, distances[query, 0])
+                            highest = _highest_score(metric, base, slope, worst_error)
             first += done
     sort_heaps(rows, distances)
     return rows, distances

@@ -23,22 +23,24 @@ def sample_of(vectors: Floats, count: int) -> Floats:
 
 def _range_of(points: Floats) -> tuple[Floats, float]:
     """Each column's lowest coded value, and the one step that they share, so that code distances keep their shape."""
-    ordered = np.sort(points, axis=0)
-    trimmed = math.ceil(len(points) * _OUTLIER_SHARE) if len(points) > 50 else 0
-    low, high = ordered[trimmed], ordered[-1 - trimmed]
-    # The extremes are kept when that costs little, and otherwise clipped: one far row must not flatten the others.
-    usual, whole = float((high - low).max()), float((ordered[-1] - ordered[0]).max())
-    if whole <= 1.5 * usual or usual == 0:
-        low, high = ordered[0], ordered[-1]
-    extent = min(whole, 1.5 * usual) or whole
-    if not extent > 1e-200:
+    low, high = points.min(axis=0), points.max(axis=0)
+    whole = float((high - low).max())
+    if not whole > 1e-200:
         return low, 1.0
-    if extent <= TOP_CODE and np.array_equal(points, np.rint(points)):
+    if whole <= TOP_CODE and np.array_equal(points, np.rint(points)):
         # Whole numbers are coded exactly by a step that is a power of two.
-        step = 2.0 ** math.ceil(math.log2(extent / TOP_CODE))
+        step = 2.0 ** math.ceil(math.log2(whole / TOP_CODE))
         spare = np.floor((TOP_CODE * step - (high - low)) / 2)
-        return np.maximum(low - spare, np.minimum(low, points.min())), step
-    return (low + high - extent) / 2, extent / TOP_CODE
+        return np.maximum(low - spare, low.min()), step
+    trimmed = math.ceil(len(points) * _OUTLIER_SHARE) if len(points) > 50 else 0
+    usual_low, usual_high = np.sort(points, axis=0)[[trimmed, -1 - trimmed]]
+    # The extremes are kept when that costs little, and otherwise clipped: one far row must not flatten the others.
+    extent = 1.5 * float((usual_high - usual_low).max())
+    if not 1e-200 < extent < whole:
+        return (low + high - whole) / 2, whole / TOP_CODE
+    if extent <= TOP_CODE and np.array_equal(points, np.rint(points)):
+        return _range_of(points.clip(usual_low, usual_high))
+    return (usual_low + usual_high - extent) / 2, extent / TOP_CODE
 
 
 def encoded_like(pattern: Codes, vectors: Floats, metric: Metric) -> Codes:
