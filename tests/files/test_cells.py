@@ -159,6 +159,21 @@ def test_with_the_decimal_mark_given_thousands_may_be_separated(fresh, decimal, 
     assert column_of(fresh, "features", "price") == [950, 2251, 1234567.5]
 
 
+@pytest.mark.parametrize(
+    "cells", [("950.5", "2,251", "1,234.5"), ("950,5", "2.251", "1.234,5"), ("950,5", "2\xa0251", "1\xa0234,5")]
+)
+def test_a_number_with_both_marks_shows_how_the_others_are_written(fresh, cells):
+    assert warned(ok(send(fresh, as_csv(size=[1, 1, 1], price=cells))), "decimal")
+    assert column_of(fresh, "features", "price") == [950.5, 2251, 1234.5]
+
+
+def test_the_option_that_a_refusal_names_works_for_json_too(fresh):
+    content = as_json_lines(x=[1, "n/a", 3])
+    assert "the option na," in refused(send(fresh, content))
+    ok(send(fresh, content, na="n/a"))
+    assert column_of(fresh, "features", "x") == [1, None, 3]
+
+
 def test_a_category_is_the_same_value_whatever_stands_beside_it(fresh):
     ok(send(fresh, "size,x\n1.0,1\n1.5,2\n", categories="size"))
     ok(send(fresh, "size,x\n1.0,3\n", mode="append"))

@@ -61,8 +61,7 @@ def about_values(conversion: Conversion) -> list[str]:
         texts = [value for value in values if isinstance(value, str)]
         if texts and all(_NUMBER_WITH_UNIT.fullmatch(text) for text in texts):
             warnings.append(
-                f"column {quoted(name)} became a category, since values such as {quoted(min(texts))} are not "
-                "plain numbers; to compare it by size, give the option decimal if it has separators of thousands, "
-                "or delimiter=whitespace if it is several columns, or save it without signs and leading zeros"
+                f"column {quoted(name)} became a category, since values such as {quoted(min(texts))} are text; to "
+                "compare it by size, give the option decimal if thousands are separated, or save it as plain numbers"
             )
     return warnings[:_MOST_WARNINGS]

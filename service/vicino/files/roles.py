@@ -173,9 +173,10 @@ class Roles:
     def _check_category(self, column: Column) -> None:
         if column.stray:
             row, value = column.stray
+            options = "na or decimal" if self._source.has_untyped_cells else "na"
             raise InvalidError(
                 f"{self._source.cell_name(row, column)}: got {quoted(value)} in a column of numbers; correct it, "
-                "give the option na or decimal, or name the column in categories, metadata or ignore"
+                f"give the option {options}, or name the column in categories, metadata or ignore"
             )
         if column.type in ("json", "vector"):
             raise InvalidError(f"column {quoted(column.name)} holds lists or objects; name it in metadata or ignore")

@@ -13,6 +13,8 @@ from vicino.messages.tables import ColumnType
 
 _NUMBER = r"^[-+]?([0-9]+(MARK[0-9]*)?|MARK[0-9]+)([eE][-+]?[0-9]+)?$"
 _GROUPED = r"^[-+]?[1-9][0-9]{0,2}(SEPARATOR[0-9]{3})+(MARK[0-9]+)?$"
+# Only a number with both kinds of mark shows which is which.
+_BOTH_MARKS = "^[-+]?[1-9][0-9]{0,2}(([,' \u00a0\u202f][0-9]{3})+[.]|([.' \u00a0\u202f][0-9]{3})+,)[0-9]+$"
 _THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # Data frames write whole numbers as 7.0, and numpy.savetxt as 7.000e+00.
 _INTEGER = r"^(0|-?[1-9][0-9]*|(0|-?[1-9][0-9]{0,17})\.0+|-?[0-9]\.(0+e\+00|[0-9]0+e\+01|[0-9]{2}0+e\+02))$"
@@ -71,15 +73,18 @@ class Survey:
     def add(self, cells: Any) -> None:
         """`cells` holds some rows, one after another, so that a wide table costs no more calls than a narrow one."""
         numerals = self._notation.numerals(cells)
-        has_comma = pc.and_(pc.match_substring(cells, ","), is_number(cells, ","))
+        strays = pc.if_else(numerals.is_null(), cells, _NO_TEXT)
+        numeric = pc.or_kleene(numerals.is_valid(), is_number(strays))
         traits = {
             "present": cells.is_valid(),
-            "stray": pc.and_(cells.is_valid(), numerals.is_null()),
+            "stray": strays.is_valid(),
             "integer": pc.match_substring_regex(numerals, _INTEGER),
             "code": _is_code(cells, numerals),
             "boolean": pc.is_in(cells, pa.array(_BOOLEANS)),
             "fraction": pc.match_substring(numerals, "."),
-            "comma": has_comma,
+            "numeric": numeric,
+            "comma": pc.and_(numeric, pc.match_substring(cells, ",")),
+            "both marks": pc.match_substring_regex(strays, _BOTH_MARKS),
             "thousands": pc.match_substring_regex(cells, _THOUSANDS),
         }
         for trait, mask in traits.items():
@@ -93,7 +98,7 @@ class Survey:
     def with_decimal_commas(self) -> Ints:
         """The columns that are mostly numbers, and more so if the comma is the decimal mark and not the point."""
         counts = self.counts
-        with_comma = counts["present"] - counts["stray"] - counts["fraction"] + counts["comma"]
+        with_comma = counts["numeric"] - counts["fraction"]
         return np.flatnonzero((counts["comma"] > counts["fraction"]) & (with_comma > counts["present"] // 2))
 
     def type(self, at: int) -> ColumnType:
@@ -105,5 +110,6 @@ class Survey:
         return "boolean" if count["boolean"] == count["present"] else "text"
 
     def stray(self, at: int) -> tuple[int, str] | None:
-        """The first cell that is no number, in a column that is at least half numbers."""
-        return self.first.get(("stray", at)) if 2 * self.counts["stray"][at] <= self.counts["present"][at] else None
+        """The first cell that is no number, in a column that is at least half numbers with either decimal mark."""
+        present, strays, numeric = (self.counts[trait][at] for trait in ("present", "stray", "numeric"))
+        return self.first.get(("stray", at)) if 2 * max(present - strays, numeric) >= present else None

@@ -57,7 +57,7 @@ class _Reading:
         except csv.Error as error:
             raise UnreadableError(
                 f"line {line}: a quote is not closed, or has text after it ({error}); "
-                "correct it, or give quote=none if quotes are plain text"
+                "correct it, give quote=none if quotes are plain text, or give the format if it is not a table"
             ) from None
 
     def heading(self) -> Heading:

@@ -54,7 +54,9 @@ class _Records(Chunk):
 
     def values(self, column: Column) -> list[Any]:
         holders = (record.get("features") for record in self._records) if column.in_features else self._records
-        return [holder.get(column.name) if isinstance(holder, dict) else None for holder in holders]
+        values = [holder.get(column.name) if isinstance(holder, dict) else None for holder in holders]
+        marks = self.source.upload.options.na
+        return [None if value in marks else value for value in values] if marks else values
 
 
 class RecordSource(Source):
@@ -69,7 +71,7 @@ class RecordSource(Source):
             upload.checkpoint()
             for key, value in _cells(entry.fields):
                 seen = types[key]
-                if value is not None:
+                if value is not None and value not in upload.options.na:
                     seen[type_of(value)] += 1
                     if isinstance(value, str | bool):
                         first_text.setdefault(key, (self.rows, value))

@@ -16,6 +16,7 @@ from vicino.errors import InvalidError, quoted
 from vicino.files.formats.cells import Notation, Survey, to_integers, without_marks
 from vicino.files.formats.header import Heading, Record
 from vicino.files.formats.records import type_of
+from vicino.files.scratch import path_of, scratch_file
 from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source, Upload, batched, json_value
 from vicino.messages.tables import MISSING_MARKS
 
@@ -32,13 +33,14 @@ def _json_or_text(text: str | None) -> Any:
 class _Rows(Chunk):
     source: "TextTable"
 
-    def __init__(self, source: "TextTable", rows: list[list[str]]) -> None:
-        super().__init__(source, len(rows))
-        self._cells = pc.utf8_trim_whitespace(pa.array(list(chain.from_iterable(rows)), pa.string()))
+    def __init__(self, source: "TextTable", cells: Any, width: int) -> None:
+        """`cells` holds the rows one after another."""
+        super().__init__(source, len(cells) // width)
+        self._cells, self._width = cells, width
         self.present = without_marks(self._cells, source.upload.options.na or MISSING_MARKS)
 
     def _of(self, column: Column, cells: Any) -> Any:
-        return cells.take(np.arange(column.at, len(cells), len(cells) // self.size))
+        return cells.take(np.arange(column.at, len(cells), self._width))
 
     def values(self, column: Column) -> list[Any]:
         cells = self._of(column, self.present)
@@ -76,17 +78,12 @@ class TextTable(Source):
         self._records, self._heading, self._separator = records, heading, separator
         self._names = [name or f"column{at + 1}" for at, name in enumerate(heading.names)]
         self.warnings += heading.warnings
+        self._copy = upload.resources.enter_context(scratch_file(upload.folder))
+        self._write_copy()
         decimal = upload.options.decimal
         survey = self._survey(Notation(decimal, grouped=True) if decimal else Notation())
-        # A column of numbers with the wrong mark still counts as one of numbers.
-        strays = [survey.stray(at) for at in range(len(self._names))]
-        if not decimal and self._has_decimal_commas(survey):
-            dotted, survey = survey, self._survey(Notation(","))
-            mostly_numbers = 2 * dotted.counts["stray"] <= dotted.counts["present"]
-            strays = [
-                survey.first.get(("stray", at)) if is_so else survey.stray(at)
-                for at, is_so in enumerate(mostly_numbers)
-            ]
+        if not decimal and (shown := self._notation_shown(survey)) != self.notation:
+            survey = self._survey(shown)
         self.rows, self.columns = survey.rows, []
         for at, name in enumerate(self._names):
             kind, present = survey.type(at), int(survey.counts["present"][at])
@@ -95,22 +92,34 @@ class TextTable(Source):
             # A separator at the end of each row makes a column with no name and no values.
             if heading.names[at] or present:
                 is_corner = at == 0 and not heading.names[0] and any(heading.names)
-                self.columns.append(Column(at, name, kind, self.rows - present, strays[at], is_corner=is_corner))
-        if self._last_start.casefold().rstrip(":") in _TOTALS:
-            self.warnings.append(
-                f"the last row starts with {quoted(self._last_start)}; remove it if it sums up the others"
-            )
+                self.columns.append(Column(at, name, kind, self.rows - present, survey.stray(at), is_corner=is_corner))
+
+    def _write_copy(self) -> None:
+        """Splitting the rows is the slow part, so it is done once, and every later pass reads Arrow's copy of them."""
+        last_start = ""
+        with pa.ipc.new_stream(self._copy, pa.schema({"cells": pa.string()})) as writer:
+            # A cell takes about four times the memory as a Python string that it does as a number.
+            for rows in batched(self._rows(), 4 * len(self._names)):
+                self.upload.checkpoint()
+                cells, last_start = pa.array(list(chain.from_iterable(rows)), pa.string()), rows[-1][0].strip()
+                writer.write_batch(pa.record_batch({"cells": pc.utf8_trim_whitespace(cells)}))
+        if last_start.casefold().rstrip(":") in _TOTALS:
+            self.warnings.append(f"the last row starts with {quoted(last_start)}; remove it if it sums up the others")
 
     def _survey(self, notation: Notation) -> Survey:
-        self.notation, self._last_start, survey = notation, "", Survey(len(self._names), notation)
+        self.notation, survey = notation, Survey(len(self._names), notation)
         for rows in self._read():
             self.upload.checkpoint()
             survey.add(rows.present)
-            self._last_start = rows.present[-len(self._names)].as_py() or ""
         return survey
 
-    def _has_decimal_commas(self, survey: Survey) -> bool:
+    def _notation_shown(self, survey: Survey) -> Notation:
         """A comma that may separate thousands wherever it stands is refused. Such a point is read, with a warning."""
+        telling = next((text for (trait, _), (_, text) in survey.first.items() if trait == "both marks"), None)
+        if telling and self._separator:
+            decimal = telling.rstrip("0123456789")[-1]
+            self.warnings.append(f"numbers were read as {quoted(telling)} is written; see the option decimal")
+            return Notation(decimal, grouped=True)
         with_commas, counts = survey.with_decimal_commas(), survey.counts
         mark, trait = (",", "comma") if len(with_commas) else (".", "fraction")
         marked = with_commas if len(with_commas) else np.flatnonzero(counts[trait])
@@ -124,7 +133,7 @@ class TextTable(Source):
                 raise InvalidError(doubt)
             if self._separator:
                 self.warnings.append(f"{doubt} (it was read as decimals)")
-        return mark == ","
+        return Notation(mark)
 
     def _rows(self) -> Iterator[tuple[list[str], int]]:
         width = len(self._names)
@@ -138,8 +147,8 @@ class TextTable(Source):
             yield record.cells[:width], len("".join(record.cells))
 
     def _read(self) -> Iterator[_Rows]:
-        # A cell takes about four times the memory as a Python string that it does as a number.
-        return (_Rows(self, rows) for rows in batched(self._rows(), 4 * len(self._names)))
+        with pa.OSFile(path_of(self._copy)) as copy:
+            yield from (_Rows(self, batch["cells"], len(self._names)) for batch in pa.ipc.open_stream(copy))
 
     def row_name(self, row: int) -> str:
         line = next(islice(self._records(), self._heading.above + row, None)).line
