@@ -107,13 +107,17 @@ def test_an_export_reads_back_whole_and_in_order(create, fresh, kind, settings, 
 
 
 def test_parquet_keeps_the_shape_that_its_values_cannot_show(create, unborn):
-    wide, coded = create(dim=70, dtype="float64"), create(features=[{"name": "zip", "type": "category"}])
+    wide, coded = (
+        create(dim=70, dtype="float64", metric="cosine"),
+        create(features=[{"name": "zip", "type": "category"}]),
+    )
     wide.add(np.full((1, 70), 0.1))
     coded.call("points", points=[{"features": {"zip": 10115}}])
     for original in (wide, coded):
         copy = unborn()
         ok(send(copy, exported(original, "parquet")))
         assert (copy.get()["features"], copy.all_points()) == (original.get()["features"], original.all_points())
+        assert copy.get()["metric"] == original.get()["metric"]
 
 
 def test_a_preview_cuts_long_and_deep_values_short(fresh):

@@ -43,7 +43,7 @@ def _show_import(name: str, reply: Imported) -> None:
 @commands.command("import")
 def import_file(
     dataset: Dataset,
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, Parquet, JSON Lines or .npy.", show_default=False)],
+    file: Annotated[Path, typer.Argument(help="In any --format, with or without gzip.", show_default=False)],
     label: Annotated[str | None, _option("label", _COLUMNS)] = None,
     target: Annotated[str | None, _option("target", _COLUMNS)] = None,
     id: Annotated[str | None, _option("id", _COLUMNS)] = None,

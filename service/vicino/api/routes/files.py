@@ -62,7 +62,7 @@ async def import_file(
     options: Annotated[ImportOptions, Query()],
     request: Request,
 ) -> Imported | ImportPreview:
-    """Store the rows of a CSV, TSV, Parquet, JSON Lines or `.npy` file, all or none. A missing dataset is created."""
+    """Store the rows of a table or a matrix in any `format`, all or none. A missing dataset is created."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type.startswith("multipart/"):
         raise ContentTypeError("Content-Type: got a form; send the file itself as the body, as curl --data-binary does")
