@@ -7,6 +7,7 @@ import sys
 import threading
 import uuid
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -109,6 +110,45 @@ def test_frames_go_by_column_name(client, name):
     assert client.classify(name, {"size": np.float32(8), "colour": "blue"}, k=1)["label"] == "y"
     with pytest.raises(errors.InvalidError, match="did you mean 'colour'"):
         client.classify(name, {"size": 1, "color": "red"})
+
+
+def test_text_is_one_value_and_is_never_split_into_characters(client, name):
+    client.create(name)
+    client.upsert(name, [[1.0], [2.0], [11.0], [12.0]], ids=["1", "2", "11", "12"])
+    assert oracle.ids_of([client.recommend(name, "12", k=1)]).tolist() == [["11"]]
+    assert oracle.ids_of(client.neighbors_batch(name, ids="12", k=1)).tolist() == [["11"]]
+    with pytest.raises(errors.InvalidError, match="got 1 values for 3 rows"):
+        client.upsert(name, np.zeros((3, 1)), ids="abc")
+    assert client.upsert(name, [[5.0]], ids="abc", labels="big", metadata={"a": 1}).ids == ["abc"]
+    assert client.get(name, "abc") == [{"id": "abc", "label": "big", "metadata": {"a": 1}, "vector": [5.0]}]
+    assert client.delete(name, "12").deleted == 1
+
+
+def test_a_frames_own_types_are_stored(client, name):
+    frame = pd.DataFrame(
+        {
+            "embedding": [np.array([1, 2], np.float32), [3.0, 4.0]],
+            "label": [0.0, 1.0],
+            "seen": pd.to_datetime(["2024-03-05 12:30", None]),
+            "stock": pd.array([3, pd.NA], "Int64"),
+            "price": [Decimal("19.99"), Decimal("20.00")],
+            "weight": [np.nan, 0.5],
+        }
+    )
+    stored = [
+        {"seen": "2024-03-05T12:30:00", "stock": 3, "price": 19.99, "weight": None},
+        {"seen": None, "stock": None, "price": 20, "weight": 0.5},
+    ]
+    client.create(name)
+    for metadata in (frame.iloc[:, 2:], [dict(row) for _, row in frame.iloc[:, 2:].iterrows()]):
+        client.upsert(name, frame["embedding"], ids=[0, 1], labels=frame["label"], metadata=metadata)
+        assert client.get(name) == [
+            {"id": row, "label": row, "metadata": stored[row], "vector": [1.0 + 2 * row, 2.0 + 2 * row]}
+            for row in (0, 1)
+        ]
+    client.patch(name, [{"id": 1, "label": 2.0, "metadata": {"seen": pd.Timestamp("2025-01-01")}}])
+    [point] = client.get(name, filter={"seen": {"$gt": pd.Timestamp("2024-06-01")}, "price": Decimal(20)})
+    assert (point["id"], point["label"]) == (1, 2)
 
 
 def test_a_numeric_frame_is_put_in_the_datasets_order(client):

@@ -1,6 +1,6 @@
 """Arrays, lists and data frames as the vectors and named features of a request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pybase64
 
 from vicino.arrays import Floats, row_slices
 from vicino.errors import InvalidError
+from vicino.json_values import json_value
 from vicino.spec import Feature
 
 Rows = Floats | list[dict[str, Any]]
@@ -32,6 +33,9 @@ def matrix_of(data: Any) -> Floats:
     """Little-endian, and float32 wherever that loses nothing. Checked whole, before any chunk is sent."""
     try:
         matrix = np.asarray(data)
+        if matrix.dtype == object and matrix.ndim == 1:
+            # A pandas column holds each vector as an object.
+            matrix = np.array(matrix.tolist())
         if matrix.dtype.kind not in "fiubO":
             raise TypeError(f"got {matrix.dtype} values")
         matrix = matrix.astype("<f4" if np.can_cast(matrix.dtype, np.float32) else "<f8", copy=False)
@@ -45,18 +49,14 @@ def matrix_of(data: Any) -> Floats:
     return matrix
 
 
-def _is_nan(value: object) -> bool:
-    return isinstance(value, float) and np.isnan(value)
+def as_name(value: Any) -> Any:
+    """An id, a label or a category. pandas turns a column of integers into floats once it has a hole, so 1.0 is 1."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _named(values: Mapping[Any, Any], categories: set[str]) -> dict[str, Any]:
-    named = {}
-    for name, value in values.items():
-        value = value.item() if isinstance(value, np.generic) else value
-        # pandas turns a column of integers into floats once it has a hole.
-        whole = isinstance(value, float) and value.is_integer() and str(name) in categories
-        named[str(name)] = int(value) if whole else None if _is_nan(value) else value
-    return named
+    named: dict[str, Any] = json_value(values)
+    return named | {name: as_name(named[name]) for name in categories & named.keys()}
 
 
 def rows_of(data: Any, features: Sequence[Feature] | None = None) -> Rows:
@@ -67,7 +67,7 @@ def rows_of(data: Any, features: Sequence[Feature] | None = None) -> Rows:
         numeric = not categories and all(dtype.kind in "fiu" for dtype in frame.dtypes)
         if numeric and sorted(frame.columns) == sorted(names) and not frame.isna().any(axis=None):
             return matrix_of(frame[names])
-        return [_named(row, categories) for row in frame.astype(object).where(frame.notna(), None).to_dict("records")]
+        return [_named(row, categories) for row in frame.to_dict("records")]
     if isinstance(data, Sequence) and data and isinstance(data[0], Mapping):
         return [_named(row, set()) for row in data]
     return matrix_of(data)
@@ -83,13 +83,14 @@ def chunks(rows: Rows, most_rows: int = _CHUNK_ROWS) -> list[slice]:
     return row_slices(len(rows), max(width, _CHUNK_VALUES // min(most_rows, _CHUNK_ROWS)), _CHUNK_VALUES)
 
 
-def column_of(values: Any, name: str, count: int) -> list[Any]:
-    """One plain value for each of `count` rows, with None for NaN and pandas' missing values."""
-    if hasattr(values, "notna"):
-        values = values.astype(object).where(values.notna(), None)
-    listed: list[Any] = (
-        values.to_dict("records") if is_frame(values) else list(getattr(values, "tolist", values.__iter__)())
-    )
-    if len(listed) != count:
+def several(values: Any) -> Any:
+    """Text or a mapping is one value, though Python could iterate over it."""
+    return [values] if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable) else values
+
+
+def column_of(values: Any, name: str, count: int | None = None) -> list[Any]:
+    """One JSON value for each of `count` rows, with None where one is missing."""
+    listed = list(map(json_value, values.to_dict("records") if is_frame(values) else several(values)))
+    if count not in (None, len(listed)):
         raise InvalidError(f"{name}: got {len(listed)} values for {count} rows")
-    return [None if _is_nan(value) else value for value in listed]
+    return listed

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from vicino import limits
 from vicino.client.datasets import rows_for
-from vicino.client.inputs import chunks, column_of
+from vicino.client.inputs import as_name, chunks, column_of, several
 from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Ids
 from vicino.client.transport import Attached, Call
@@ -44,6 +44,7 @@ class PointOperations:
         rows = yield from rows_for(name, data)
         given = {"id": ids, "label": labels, "target": targets, "metadata": metadata}
         columns = {field: column_of(values, field, len(rows)) for field, values in given.items() if values is not None}
+        columns |= {field: list(map(as_name, columns[field])) for field in ("id", "label") if field in columns}
         _check_distinct(columns.get("id", []))
         repeatable = mode == "upsert" and None not in columns.get("id", [None])
         stored = []
@@ -61,13 +62,17 @@ class PointOperations:
     @operation
     def patch(self, name: str, patches: Sequence[PointPatch]) -> Calls[Written]:
         """Merge changes into labels, targets and metadata; None removes a field."""
-        return Written.model_validate((yield Call("PATCH", path_of(name, "points"), {"points": patches})))
+        points = [
+            patch | {field: as_name(patch[field]) for field in ("id", "label") if field in patch}
+            for patch in column_of(patches, "patches")
+        ]
+        return Written.model_validate((yield Call("PATCH", path_of(name, "points"), {"points": points})))
 
     @operation
     def get(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Calls[list[Point]]:
         """The points with these ids, or all that pass the filter, as they were written."""
         points: list[Point] = []
-        body: dict[str, Any] = {"limit": limits.MAX_PAGE // 10} if ids is None else {"ids": ids}
+        body: dict[str, Any] = {"limit": limits.MAX_PAGE // 10} if ids is None else {"ids": several(ids)}
         if filter is not None:
             body["filter"] = filter
         while True:
@@ -80,5 +85,6 @@ class PointOperations:
     @operation
     def delete(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Calls[Deleted]:
         # Run again, a filter could take points that were written in between.
-        call = Call("POST", path_of(name, "points/delete"), {"ids": ids, "filter": filter}, repeatable=filter is None)
+        body = {"ids": None if ids is None else several(ids), "filter": filter}
+        call = Call("POST", path_of(name, "points/delete"), body, repeatable=filter is None)
         return Deleted.model_validate((yield call))

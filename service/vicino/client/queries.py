@@ -9,7 +9,7 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import row_slices
 from vicino.client.datasets import rows_for
-from vicino.client.inputs import base64_of, chunks, column_of, matrix_of
+from vicino.client.inputs import base64_of, chunks, column_of, matrix_of, several
 from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Classify, Ids, Recommend, Regress, Search
 from vicino.client.points import renumbered
@@ -42,7 +42,7 @@ def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[
         rows = yield from rows_for(name, queries)
         calls = ((run, batch(dict(options), attached=Attached("vectors", rows[run]))) for run in chunks(rows, most))
     else:
-        listed = column_of(ids, "ids", len(ids))
+        listed = column_of(ids, "ids")
         calls = ((run, batch({"ids": listed[run], **options})) for run in row_slices(len(listed), 1, most))
     results = []
     for run, call in calls:
@@ -56,7 +56,7 @@ def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[
 def _examples(examples: Any) -> list[Any]:
     return [
         {"vector": base64_of(matrix_of([example])[0])} if isinstance(example, list | np.ndarray) else example
-        for example in examples
+        for example in several(examples)
     ]
 
 

@@ -3,6 +3,8 @@
 import random
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
@@ -13,6 +15,7 @@ import orjson
 from vicino.arrays import Floats
 from vicino.client.inputs import Rows, base64_of
 from vicino.errors import InvalidError, UnavailableError, VicinoError, quoted
+from vicino.json_values import json_value
 
 _PIECE_BYTES = 1 << 20
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
@@ -26,11 +29,11 @@ class UnreachableError(UnavailableError):
 
 
 def _plain(value: Any) -> Any:
-    """What orjson does not know: NumPy and pandas values, and sets."""
+    """What orjson does not know: NumPy and pandas values, decimals, and sets."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, set | frozenset | range):
-        return list(value)
+    if isinstance(value, set | frozenset | range | Decimal | datetime):
+        return json_value(value)
     raise TypeError
 
 

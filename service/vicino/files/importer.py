@@ -13,10 +13,11 @@ from vicino.files.formats.registry import open_source
 from vicino.files.plan import check_mode, plan
 from vicino.files.publisher import publish
 from vicino.files.roles import Roles
-from vicino.files.source import Checkpoint, Source, Upload
+from vicino.files.source import Source, Upload
 from vicino.messages.tables import Imported, ImportedColumn, ImportOptions, ImportPreview
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
+from vicino.steps import Checkpoint
 from vicino.store.records import NO_ATTRIBUTES
 from vicino.store.sql.staging import staged
 from vicino.writes import memory_limit, validate
@@ -51,13 +52,10 @@ def _shortened(value: Any, depth: int = 0) -> Any:
     return str(value) if is_beyond_json else value
 
 
-def _known_ids(source: Source, options: ImportOptions, snapshot: Snapshot | None) -> int:
-    roles = Roles(source)
-    if snapshot is None or not snapshot.table.count:
+def _known_ids(source: Source, roles: Roles, conversion: Conversion, snapshot: Snapshot | None) -> int:
+    if snapshot is None or not roles.single("id"):
         return 0
-    conversion = _conversion(source, roles, options, snapshot)
-    chunks = source.chunks() if roles.single("id") else ()
-    return sum(int((snapshot.table.find(conversion.ids(chunk)) >= 0).sum()) for chunk in chunks)
+    return sum(int((snapshot.table.find(conversion.ids(chunk)) >= 0).sum()) for chunk in source.chunks())
 
 
 def _preview(source: Source, options: ImportOptions, snapshot: Snapshot | None) -> ImportPreview:
@@ -69,7 +67,7 @@ def _preview(source: Source, options: ImportOptions, snapshot: Snapshot | None) 
         raw = conversion.block(chunk).raw
         if roles.features and raw is not None:
             source.warnings += advice.about_features(roles, raw)
-        replaced = _known_ids(source, options, snapshot)
+        replaced = _known_ids(source, roles, conversion, snapshot)
         settings = conversion.settings
     except (InvalidError, ConflictError) as error:
         problem = error.detail
@@ -95,23 +93,25 @@ def _bytes_of(snapshot: Snapshot) -> int:
 def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, snapshot: Snapshot | None) -> Imported:
     roles = Roles(source)
     conversion = _conversion(source, roles, options, snapshot)
-    kept = snapshot.table if snapshot and options.mode != "replace" else RowTable()
+    table, known = snapshot.table if snapshot else RowTable(), 0
     growth = -_bytes_of(snapshot) if snapshot and options.mode == "replace" else 0
     with staged(catalog.database) as staging:
         for chunk in source.chunks():
             block = conversion.block(chunk)
             if not chunk.start and roles.features and block.raw is not None:
                 source.warnings += advice.about_features(roles, block.raw)
-            rows = kept.find(block.ids)
-            growth += memory_limit.growth(
-                kept, block.attributes, rows[rows >= 0], conversion.settings, conversion.categories
-            )
+            rows = table.find(block.ids)
+            known += int((rows >= 0).sum())
+            # Under mode replace, all the stored points were counted as freed already.
+            freed = rows[:0] if options.mode == "replace" else rows[rows >= 0]
+            growth += memory_limit.growth(table, block.attributes, freed, conversion.settings, conversion.categories)
             memory_limit.check_room(catalog, growth)
             staging.add(block)
         published = publish(catalog, name, snapshot, options, source, conversion, staging)
     refit.after_import(catalog, published.name)
     return Imported(
         imported=staging.rows,
+        replaced=known,
         count=published.count,
         version=max(published.version, catalog.state.stamp.version),
         columns=_described(source, roles),
@@ -130,5 +130,4 @@ def import_file(
         snapshot = catalog.state.get(name)
         if options.preview:
             return _preview(source, options, snapshot)
-        replaced = _known_ids(source, options, snapshot)
-        return _store(catalog, name, source, options, snapshot).model_copy(update={"replaced": replaced})
+        return _store(catalog, name, source, options, snapshot)

@@ -2,10 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -19,13 +18,11 @@ from vicino.files.vectors import written_vector
 from vicino.lazy import lazy
 from vicino.messages.tables import ColumnType, ImportOptions
 from vicino.spec import DatasetSettings
+from vicino.steps import Checkpoint
 
 NUMBER_TYPES = ("integer", "number")
 _CHUNK_VALUES, _CHUNK_CHARACTERS, _MAX_CHUNK_ROWS = 1 << 20, 2 << 20, 16_384
 _Row = TypeVar("_Row")
-
-Checkpoint = Callable[[], None]
-"""Raises once the caller has left."""
 
 
 def rows_per_chunk(width: int) -> int:
@@ -43,21 +40,6 @@ def batched(rows: Iterable[tuple[_Row, int]], width: int) -> Iterator[list[_Row]
             batch, characters = [], 0
     if batch:
         yield batch
-
-
-def json_value(value: Any) -> Any:
-    """A library's value as JSON holds it, at any depth. NaN is a missing value, and a date is ISO text."""
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float):
-        return None if math.isnan(value) else value
-    if isinstance(value, Decimal):
-        return int(value) if value == int(value) else float(value)
-    if isinstance(value, list | tuple):
-        return list(map(json_value, value))
-    if isinstance(value, dict):
-        return {str(json_value(key)): json_value(inner) for key, inner in value.items()}
-    return value.hex() if isinstance(value, bytes) else value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
 def check_width(columns: int) -> None:

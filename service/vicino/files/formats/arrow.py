@@ -16,7 +16,8 @@ from vicino.arrays import Floats
 from vicino.errors import InvalidError, UnreadableError
 from vicino.features.parse import checked_matrix
 from vicino.files.scratch import path_of
-from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source, Upload, check_width, json_value, rows_per_chunk
+from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source, Upload, check_width, rows_per_chunk
+from vicino.json_values import json_value
 from vicino.messages.tables import ColumnType
 from vicino.spec import DatasetSettings
 

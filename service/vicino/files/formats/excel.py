@@ -10,7 +10,8 @@ from vicino.errors import ContentTypeError, InvalidError, quoted
 from vicino.features.named import unknown_name
 from vicino.files.formats.header import Record, find_heading
 from vicino.files.formats.table import TextTable
-from vicino.files.source import Source, Upload, json_value
+from vicino.files.source import Source, Upload
+from vicino.json_values import json_value
 
 
 def _text(cell: object, decimal: str) -> str:

@@ -10,7 +10,8 @@ from pydantic_core import from_json
 from vicino.errors import InvalidError, UnreadableError, quoted
 from vicino.files.formats.text import DUCKDB_CONFIG, encoding_of, lines_of
 from vicino.files.scratch import path_of, scratch_file
-from vicino.files.source import Chunk, Column, Source, Upload, batched, check_width, json_value
+from vicino.files.source import Chunk, Column, Source, Upload, batched, check_width
+from vicino.json_values import json_value
 from vicino.messages.tables import ColumnType
 
 _TYPES: dict[type, ColumnType] = {int: "integer", float: "number", bool: "boolean", str: "text"}

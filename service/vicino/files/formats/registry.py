@@ -92,7 +92,7 @@ def open_source(upload: Upload, media_type: str = "") -> Source:
         reader = pkgutil.resolve_name(f"{__package__}.{_READERS[kind]}")
     except ModuleNotFoundError as error:
         raise ContentTypeError(
-            f"the format {kind} needs {error.name}, which the server lacks; there, run: pip install 'vicino[files]'"
+            f"the format {kind} needs {error.name}, which the server lacks; in its checkout, run pip install '.[files]'"
         ) from None
     upload.file.seek(0)
     source: Source = reader(upload)

@@ -17,7 +17,8 @@ from vicino.files.formats.cells import Notation, Survey, to_integers, without_ma
 from vicino.files.formats.header import Heading, Record
 from vicino.files.formats.records import type_of
 from vicino.files.scratch import path_of, scratch_file
-from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source, Upload, batched, json_value
+from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source, Upload, batched
+from vicino.json_values import json_value
 from vicino.messages.tables import MISSING_MARKS
 
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}

@@ -8,7 +8,8 @@ import arff
 from vicino.errors import UnreadableError, quoted
 from vicino.files.formats.records import Entry, RecordSource
 from vicino.files.formats.text import encoding_of, lines_of
-from vicino.files.source import Source, Upload, json_value
+from vicino.files.source import Source, Upload
+from vicino.json_values import json_value
 
 _ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+(integer|date)\b""")
 # The library knows no dates, and cuts the fraction off an `integer`, which to Weka is any number.
