@@ -1,6 +1,8 @@
 """The errors that the server reports and the client raises."""
 
+import difflib
 import reprlib
+from collections.abc import Sequence
 from typing import ClassVar
 
 
@@ -83,6 +85,7 @@ class StartupError(VicinoError):
     code = "cannot_start"
 
 
+_LONGEST_COMPARED = 1_024
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
 _brief.maxlevel = 2
@@ -91,3 +94,17 @@ _brief.maxlevel = 2
 def quoted(value: object) -> str:
     """A user's value, cut short and escaped, so that it can neither flood nor forge a message."""
     return _brief.repr(value)
+
+
+def nearest_name(name: str, known: Sequence[str]) -> str | None:
+    """The known name that is most like this one, whatever their letter case. None when none is much like it."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name[:_LONGEST_COMPARED].lower(), by_lower_case, n=1, cutoff=0.5)
+    return by_lower_case[nearest[0]] if nearest else None
+
+
+def unknown_name(name: str, known: Sequence[str], what: str) -> str:
+    """A message for a name that is not among the known ones, with the nearest that is."""
+    nearest = nearest_name(name, known)
+    hint = f"there are {quoted(list(known))}" if nearest is None else f"did you mean {quoted(nearest)}?"
+    return f"no {what} is named {quoted(name)}; {hint}"

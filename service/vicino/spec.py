@@ -1,13 +1,15 @@
 """A dataset's settings, and the value types that requests share."""
 
 from collections import Counter
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 
 from vicino import limits
-from vicino.errors import InvalidError, quoted
+from vicino.errors import InvalidError, quoted, unknown_name
 from vicino.metrics import METRICS, MetricName
 
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
@@ -38,13 +40,17 @@ Ef = Annotated[int, Field(ge=1, le=limits.MAX_EF)]
 Recall = Annotated[float, Field(gt=0, le=1)]
 Dim = Annotated[int, Field(ge=1, le=limits.MAX_DIM)]
 Exponent = Annotated[float, Field(ge=1, le=1_000)]
-FeatureWeights = Annotated[
-    list[Annotated[float, Field(ge=0, le=1e30)]], Field(max_length=limits.MAX_DIM, fail_fast=True)
+_Weight = Annotated[float, Field(ge=0, le=1e30)]
+FeatureWeights = Annotated[list[_Weight], Field(max_length=limits.MAX_DIM, fail_fast=True)]
+NamedWeights = Annotated[
+    dict[str, _Weight],
+    Field(max_length=limits.MAX_DIM, fail_fast=True, description="By feature name; the others keep their weights"),
 ]
 
 Metric = MetricName
 Scaler = Literal["none", "standard", "minmax", "robust"]
-Weights = Literal["uniform", "distance"]
+Weights = Literal["uniform", "distance", "gaussian"]
+Cycle = Literal["day", "week", "year"]
 Refit = Literal["auto", "manual"]
 Missing = Literal["reject", "median"]
 Strategy = Literal["brute", "kd_tree", "ball_tree", "hnsw"]
@@ -133,9 +139,74 @@ def recipe_of(index: IndexSpec) -> str:
     return index.model_dump_json(exclude={"ef_search", "target_recall"})
 
 
+def _optional(description: str) -> Any:
+    """A field that is not written while unset, so that stored settings and released clients never meet it."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
+def category_text(value: Label) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 class Feature(Model):
     name: Text
-    type: Literal["number", "category"] = "number"
+    type: Literal["number", "category", "datetime", "ordinal"] = "number"
+    order: Annotated[list[Label], Field(min_length=2, max_length=limits.MAX_ONE_HOT_WIDTH, fail_fast=True)] | None = (
+        _optional("The values of an `ordinal`, from the lowest to the highest")
+    )
+
+    @model_validator(mode="after")
+    def _order_suits_type(self) -> Self:
+        if (self.order is None) == (self.type == "ordinal"):
+            raise ValueError("an ordinal needs its order, and no other type takes one")
+        if self.order and len(set(map(category_text, self.order))) < len(self.order):
+            raise ValueError("order holds a value twice")
+        return self
+
+
+_CURVE_LENGTH = Field(min_length=1, max_length=limits.MAX_CURVE_VALUES, fail_fast=True)
+_PROJECTED_WIDTH = Field(min_length=1, max_length=limits.MAX_PROJECTED_WIDTH, fail_fast=True)
+_CurveValue = Annotated[bool | Integer | Number | ShortText, expecting("a number or a category")]
+
+
+class Curve(Model):
+    """Gives each value of one feature a position. It is straight between two numbers, and level beyond its ends."""
+
+    feature: Annotated[Text | Annotated[int, Field(ge=0)], expecting("a feature's name or position")]
+    cycle: Cycle | None = _optional("Makes a datetime's `values` the part of this cycle that has passed, from 0 to 1")
+    values: Annotated[list[_CurveValue | None], _CURVE_LENGTH] = Field(
+        description="Rising numbers, or categories. A last null stands for a missing value. What is not listed adds 0"
+    )
+    positions: Annotated[list[Annotated[list[Number], _PROJECTED_WIDTH]], _CURVE_LENGTH] = Field(
+        description="For each value, what it adds to each of the projection's columns"
+    )
+
+    def check(self, feature_type: str, width: int, where: str) -> None:
+        if len(self.positions) != len(self.values) or any(len(position) != width for position in self.positions):
+            raise InvalidError(f"{where}.positions: expected {len(self.values)} lists of {width} numbers")
+        if self.cycle and feature_type != "datetime":
+            raise InvalidError(f"{where}.cycle: only a datetime has cycles, and this feature is a {feature_type}")
+        listed: list[Any] = self.values[:-1] if self.values[-1] is None else self.values
+        kinds = set(map(type, listed))
+        if feature_type == "category":
+            if not kinds <= {str, int, bool} or len(set(map(category_text, listed))) < len(listed):
+                raise InvalidError(f"{where}.values: expected distinct categories, and null only as the last")
+        elif not kinds <= {int, float} or any(float(low) >= float(high) for low, high in pairwise(listed)):
+            raise InvalidError(f"{where}.values: expected rising numbers, and null only as the last")
+
+
+class Projection(Model):
+    """Further columns of the searched vectors: the sum of the positions that its curves give a point."""
+
+    name: ShortText = ""
+    curves: Annotated[list[Curve], _CURVE_LENGTH]
+
+    @property
+    def width(self) -> int:
+        return len(self.curves[0].positions[0])
+
+
+Projections = Annotated[list[Projection], _PROJECTED_WIDTH]
 
 
 class Defaults(Model):
@@ -158,10 +229,15 @@ class DatasetSettings(Model):
     missing: Missing = "reject"
     index: IndexSpec = AutoSpec(kind="auto")
     defaults: Defaults = Defaults()
+    projections: Projections | None = _optional("Further columns to search by, which `tune` learns")
+    tuned: bool | None = _optional("Whether `tune` learnt these settings; `coverage` then keeps to points it held out")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if isinstance(named := cast(object, self.feature_weights), dict):
+            self.feature_weights = self.listed_weights(named, None)
         self._settle_shape()
+        self._check_projections()
         self._check_metric()
         return self
 
@@ -184,6 +260,19 @@ class DatasetSettings(Model):
         if self.pca and self.dim > limits.MAX_PCA_INPUT:
             raise InvalidError(f"pca: takes up to {limits.MAX_PCA_INPUT} features, and there are {self.dim}")
 
+    def _check_projections(self) -> None:
+        values = 0
+        for at, projection in enumerate(self.projections or ()):
+            for item, curve in enumerate(projection.curves):
+                where = f"projections[{at}].curves[{item}]"
+                if (values := values + len(curve.values)) > limits.MAX_CURVE_VALUES:
+                    raise InvalidError(f"{where}: the curves may have {limits.MAX_CURVE_VALUES} values in all")
+                curve.check(self.type_of(self.column_of(curve.feature, f"{where}.feature")), projection.width, where)
+        if self.projected_width > limits.MAX_PROJECTED_WIDTH:
+            raise InvalidError(
+                f"projections: make {self.projected_width} columns; the limit is {limits.MAX_PROJECTED_WIDTH}"
+            )
+
     def _check_metric(self) -> None:
         metric = METRICS[self.metric]
         if metric.takes_exponent and self.p is None:
@@ -193,12 +282,55 @@ class DatasetSettings(Model):
         if not metric.is_distance and self.index.needs_distance:
             able = ", ".join(kind for kind, spec in INDEX_SPECS.items() if not spec.needs_distance)
             raise InvalidError(f"index: {self.index.kind} cannot search by {self.metric}; use one of {able}")
-        if not metric.is_distance and self.defaults.weights == "distance":
+        if not metric.is_distance and self.defaults.weights != "uniform":
             raise InvalidError(f"defaults.weights: {self.metric} is not a distance, so it cannot weight; use uniform")
+
+    def name_of(self, column: int) -> str | int:
+        return self.features[column].name if self.features else column
+
+    def type_of(self, column: int) -> str:
+        return self.features[column].type if self.features else "number"
+
+    def column_of(self, feature: str | int, where: str) -> int:
+        """The position of a feature that is given by its name or its position."""
+        if isinstance(feature, int):
+            if feature >= (self.dim or 0):
+                raise InvalidError(f"{where}: got position {feature}; expected one below {self.dim or 0}")
+            return feature
+        if not self.features:
+            raise InvalidError(f"{where}: got {quoted(feature)}, but the features have no names; give a position")
+        names = [each.name for each in self.features]
+        if feature not in names:
+            raise InvalidError(f"{where}: {unknown_name(feature, names, 'feature')}")
+        return names.index(feature)
+
+    def listed_weights(self, named: Mapping[str, float], others: list[float] | None) -> list[float]:
+        """Weights by name as a list, in which the features that are not named have `others`, or 1."""
+        names = [feature.name for feature in self.features or ()]
+        if not names:
+            raise InvalidError("feature_weights: the features have no names; give a list")
+        if unknown := named.keys() - names:
+            raise InvalidError(f"feature_weights: {unknown_name(min(unknown), names, 'feature')}")
+        return [named.get(name, others[column] if others else 1.0) for column, name in enumerate(names)]
 
     @property
     def category_columns(self) -> list[int]:
         return [column for column, feature in enumerate(self.features or ()) if feature.type == "category"]
+
+    @property
+    def datetime_columns(self) -> list[int]:
+        return [column for column, feature in enumerate(self.features or ()) if feature.type == "datetime"]
+
+    @property
+    def named_kinds(self) -> str:
+        """The kinds of feature that no vector can hold, in words; empty when all are numbers."""
+        plurals = {"category": "categories", "datetime": "datetimes", "ordinal": "ordinals"}
+        present = {feature.type for feature in self.features or ()}
+        return " and ".join(plural for kind, plural in plurals.items() if kind in present)
+
+    @property
+    def projected_width(self) -> int:
+        return sum(projection.width for projection in self.projections or ())
 
     @property
     def imputes(self) -> bool:
@@ -210,8 +342,8 @@ class DatasetSettings(Model):
 
     @property
     def raw_dtype(self) -> str:
-        """The type of the stored vectors. A category's code needs all the digits of a float64."""
-        return "float64" if self.dtype is None or self.category_columns else self.dtype
+        """The type of the stored vectors. A category's code and a time need all the digits of a float64."""
+        return "float64" if self.dtype is None or self.named_kinds else self.dtype
 
     def changed(self, **changes: Any) -> "DatasetSettings":
         """These settings with some replaced by plain JSON values, and checked again as a whole."""

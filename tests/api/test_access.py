@@ -14,7 +14,8 @@ FULL, READ = ({"authorization": f"Bearer {key}"} for key in (FULL_KEY, READ_KEY)
 FOREIGN = {"origin": "https://elsewhere.example"}
 PUBLIC = {"GET /healthz", "GET /readyz"}
 QUERIES = [task + form for task in ("neighbors", "classify", "regress", "recommend") for form in ("", "/batch")]
-READING_POSTS = {f"/v1/datasets/{{name}}/{route}" for route in (*QUERIES, "points/get", "recall", "evaluate", "map")}
+STUDIES = ["recall", "evaluate", "tune", "map"]
+READING_POSTS = {f"/v1/datasets/{{name}}/{route}" for route in (*QUERIES, *STUDIES, "points/get")}
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,10 @@ def test_evaluating_is_a_read_until_its_result_is_applied(keyed):
     assert version_of(keyed) == before
     ok(keyed.http.post(path, json=study | {"apply": True}, headers=FULL))
     assert ok(keyed.http.get("/v1/datasets/wine", headers=READ))["defaults"]["k"] == 7
+
+
+def test_applying_a_tuning_needs_the_right_to_write(keyed):
+    assert "read-only" in refused(keyed.http.post("/v1/datasets/wine/tune", json={"apply": True}, headers=READ), 403)
 
 
 def test_the_full_key_writes_under_any_host_and_origin(keyed):

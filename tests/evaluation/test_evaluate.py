@@ -282,3 +282,18 @@ def test_an_evaluation_stops_when_its_caller_leaves(server, create):
     with pytest.raises(httpx.ReadTimeout):
         server.http.post(f"{dataset.path}/evaluate", json=study, timeout=1)
     eventually(lambda: f'"path": "{dataset.path}/evaluate", "status": 499' in server.log.read_text())
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("scoring", ["roc_auc", "log_loss"])
+def test_probabilities_are_scored_as_scikit_learn_scores_them(create, classes, scoring):
+    vectors, labels = make_classification(200, 6, n_informative=3, n_classes=classes, random_state=0)
+    dataset, folds = create(), RepeatedStratifiedKFold(n_splits=5, n_repeats=1, random_state=0)
+    dataset.add(vectors, label=labels)
+    reply = dataset.call("evaluate", k=[3, 9], weights=["uniform", "distance"], scoring=scoring)
+    name, sign = ("roc_auc_ovr", 1) if scoring == "roc_auc" else ("neg_log_loss", -1)
+    for result in reply["results"]:
+        assert_scores(result, sign * cross_val_score(model_of(result), vectors, labels, cv=folds, scoring=name))
+    assert sign * reply["best"]["score"] == max(sign * result["score"] for result in reply["results"])
+    predicted = cross_val_predict(model_of(reply["best"]), vectors, labels, cv=folds)
+    assert reply["best"]["confusion"]["matrix"] == metrics.confusion_matrix(labels, predicted).tolist()

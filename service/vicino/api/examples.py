@@ -106,6 +106,22 @@ REPLIES: dict[str, Any] = {
         "warnings": [],
         "applied": False,
     },
+    "tune": {
+        "task": "classify",
+        "scoring": "accuracy",
+        "before": {"score": 0.9, "k": 5, "weights": "uniform"},
+        "after": {"score": 0.967, "k": 15, "weights": "gaussian"},
+        "baseline": 0.333,
+        "better": True,
+        "importances": {"length": 0.8, "width": 0.2},
+        "settings": {"feature_weights": {"length": 6.4, "width": 1.6}, "defaults": {"k": 15, "weights": "gaussian"}},
+        "undo": {"feature_weights": None, "defaults": {"k": 5, "weights": "uniform"}},
+        "points": 150,
+        "held_out": 30,
+        "seconds": 0.1,
+        "warnings": ["The gain is within the noise of 30 held-out points."],
+        "applied": False,
+    },
     "diagnose": {
         "findings": [
             {

@@ -14,6 +14,7 @@ from vicino.messages.aliases import Aliases
 from vicino.messages.datasets import DatasetInfo, DatasetList
 from vicino.messages.quality import Diagnosis, Evaluation, RecallReport, Stats
 from vicino.messages.tables import MEDIA_TYPES, ExportFormat, Imported
+from vicino.messages.tuning import Tuning
 
 _EXPORT_FORMATS: dict[str, ExportFormat] = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
 
@@ -100,6 +101,12 @@ class DatasetOperations:
     @operation
     def evaluate(self, /, name: str, **options: Any) -> Calls[Evaluation]:
         return Evaluation.model_validate((yield Call("POST", path_of(name, "evaluate"), options, slow=True)))
+
+    @operation
+    def tune(self, /, name: str, **options: Any) -> Calls[Tuning]:
+        """Learn the distance. `change(name, **tuning.undo)` takes back what `apply=True` did."""
+        call = Call("POST", path_of(name, "tune"), options, repeatable=not options.get("apply"), slow=True)
+        return Tuning.model_validate((yield call))
 
     @operation
     def diagnose(self, name: str) -> Calls[Diagnosis]:

@@ -63,7 +63,7 @@ def rows_of(data: Any, features: Sequence[Feature] | None = None) -> Rows:
     """A frame goes by column name when the dataset has `features`, whatever the order of its columns."""
     if is_frame(data) and features:
         frame, names = data.rename(columns=str), [feature.name for feature in features]
-        categories = {feature.name for feature in features if feature.type == "category"}
+        categories = {feature.name for feature in features if feature.type != "number"}
         numeric = not categories and all(dtype.kind in "fiu" for dtype in frame.dtypes)
         if numeric and sorted(frame.columns) == sorted(names) and not frame.isna().any(axis=None):
             return matrix_of(frame[names])

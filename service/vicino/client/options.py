@@ -14,17 +14,19 @@ class Changes(TypedDict, total=False):
     p: float | None
     scaler: Scaler
     refit: Refit
-    feature_weights: Sequence[float] | Array | None
+    feature_weights: Sequence[float] | Array | Mapping[str, float] | None
     pca: int | None
     missing: Missing
     index: Mapping[str, Any]
     defaults: Mapping[str, Any]
+    projections: Sequence[Mapping[str, Any]] | None
+    tuned: bool | None
 
 
 class Settings(Changes, total=False):
     dim: int
     dtype: Literal["float32", "float64"]
-    features: Sequence[Mapping[str, str]]
+    features: Sequence[Mapping[str, Any]]
 
 
 class Search(TypedDict, total=False):

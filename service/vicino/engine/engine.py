@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import chain
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from vicino.engine.demo import load_demo
 from vicino.engine.describe import describe
 from vicino.engine.operations import COUNTERS, OPERATIONS
 from vicino.engine.waits import pauses_until_version, pauses_within
-from vicino.errors import InvalidError
+from vicino.errors import ConflictError, InvalidError, quoted
 from vicino.evaluation.diagnose import diagnose
 from vicino.evaluation.evaluate import evaluate, settings_of
 from vicino.features.named import Inputs
@@ -27,6 +28,7 @@ from vicino.messages.points import Deleted, DeletePoints, GetPoints, PatchPoints
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
 from vicino.messages.queries import SearchOptions
 from vicino.messages.tables import ExportFormat, Imported, ImportOptions, ImportPreview
+from vicino.messages.tuning import TuneRequest, Tuning
 from vicino.monitoring.counters import Refusals, RequestCounters, clear_counters
 from vicino.monitoring.exposition import metrics_text
 from vicino.monitoring.recall import measure_recall
@@ -190,6 +192,34 @@ class Engine:
             )
             evaluation.applied = True
         return evaluation
+
+    def tune(self, name: str, request: TuneRequest, checkpoint: Checkpoint = carry_on) -> Tuning:
+        # Imported here, since a process that only serves has no other use for SciPy's optimisers.
+        from vicino.tuning.tune import tune
+
+        snapshot = self.state.snapshot(name)
+        tuning, name = tune(snapshot, request, checkpoint), snapshot.head.name
+        if request.apply and tuning.better:
+            checkpoint()
+            now = self.state.snapshot(name)
+            if (now.head.uid, now.settings) != (snapshot.head.uid, snapshot.settings):
+                raise ConflictError(f"{quoted(name)} was changed during the tuning, so nothing was applied; tune again")
+            datasets.change(self.catalog, name, ChangeDataset.model_validate(tuning.settings))
+            tuning.applied = True
+            if not self._reaches_wanted_space(name, request.seconds - tuning.seconds, checkpoint):
+                tuning.warnings.append("Queries use the old distance until the dataset's status is ready.")
+        return tuning
+
+    def _reaches_wanted_space(self, name: str, seconds: float, checkpoint: Checkpoint) -> bool:
+        """Wait while a large dataset still answers in its old space, which it does until its index is built anew."""
+        for pause in chain(pauses_within(seconds), [0]):
+            checkpoint()
+            self.catch_up()
+            snapshot = self.state.snapshot(name)
+            if snapshot.searched().space.key == snapshot.wanted_space.key:
+                return True
+            time.sleep(pause)
+        return False
 
     def diagnose(self, name: str, checkpoint: Checkpoint = carry_on) -> Diagnosis:
         return diagnose(self.state.snapshot(name), checkpoint)

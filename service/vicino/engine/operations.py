@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from vicino.catalog.catalog import State
-from vicino.messages import aliases, datasets, maps, points, quality, queries, recommend
+from vicino.messages import aliases, datasets, maps, points, quality, queries, recommend, tuning
 from vicino.search.batch import Answerer, answer_many, answer_one
 from vicino.search.classify import classify
 from vicino.search.neighbors import neighbors
@@ -81,7 +81,8 @@ _TABLE = (
     _write("import_file", "POST", f"{DATASET}/import", counter="import"),
     Operation("export_file", "GET", f"{DATASET}/export", counter="export"),
     Operation("recall", "POST", f"{DATASET}/recall", quality.RecallRequest, counter="recall"),
-    # Its route asks for the right to write when the request has `apply`.
+    # Their routes ask for the right to write when the request has `apply`.
+    Operation("tune", "POST", f"{DATASET}/tune", tuning.TuneRequest, counter="tune"),
     Operation("evaluate", "POST", f"{DATASET}/evaluate", quality.EvaluateRequest, counter="evaluate"),
     Operation("diagnose", "GET", f"{DATASET}/diagnose", counter="diagnose"),
     Operation("stats", "GET", f"{DATASET}/stats"),

@@ -29,10 +29,6 @@ _TREE_SLOWDOWN, _NEGLIGIBLE_SECONDS, _TIMINGS = 1.5, 50e-6, 3
 _LISTED = 10
 
 
-def _name(settings: DatasetSettings, column: int) -> str | int:
-    return settings.features[column].name if settings.features else column
-
-
 def _weights(settings: DatasetSettings) -> Floats:
     return np.array(settings.feature_weights or [1.0] * (settings.dim or 0))
 
@@ -69,7 +65,7 @@ def _dominant_features(snapshot: Snapshot, raw: Floats) -> Iterator[Finding]:
     else:
         remedy, change = "The scaler was fitted on other points; set refit to auto, and build.", {"refit": "auto"}
     for at in order[: min(count, _LISTED)].tolist():
-        feature, share = _name(settings, at), float(variances[at] / variances.sum())
+        feature, share = settings.name_of(at), float(variances[at] / variances.sum())
         message = f"Feature {quoted(feature)} makes {share:.1%} of the squared distance between points."
         yield Finding.of("dominant_feature", message, remedy, change, feature=feature, share=share)
 
@@ -92,7 +88,7 @@ def _constant_features(snapshot: Snapshot, rows: Ints, raw: Floats, checkpoint: 
         seen = extremes(np.vstack([seen, extremes(snapshot.segment_set.raw(rows[run]))]))
     columns = np.flatnonzero(~(seen[0] < seen[1]) & (weights > 0))
     if len(columns):
-        names = [_name(settings, column) for column in columns.tolist()]
+        names = [settings.name_of(column) for column in columns.tolist()]
         weights[columns] = 0
         yield Finding.of(
             "constant_feature",

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicino.arrays import Array, Bools, Floats, Ints
+from vicino.arrays import Array, Bools, Floats
 from vicino.errors import InvalidError, quoted
 from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points
 from vicino.evaluation.predictor import Predictor
 from vicino.evaluation.samples import at_most
 from vicino.evaluation.scores import SCORINGS, PerClass, Scorer
-from vicino.evaluation.splits import Trial
+from vicino.evaluation.splits import Trial, task_and_rows
 from vicino.messages.datasets import ChangeDataset
 from vicino.messages.quality import (
     Best,
@@ -37,29 +37,12 @@ _MOST_TEST_WARNINGS = 10
 
 
 class _Outcome(NamedTuple):
-    """One split. `predicted` has a row for each combination, and last the baseline's."""
+    """One split. `predicted` has a row for each combination, and last the baseline's. The scorer takes `scored`."""
 
     truth: Array
     predicted: Array
+    scored: Array
     with_copy_in_training: int
-
-
-def _task_and_rows(snapshot: Snapshot, request: EvaluateRequest) -> tuple[Task, Ints]:
-    table = snapshot.table
-    labelled, targeted = table.rows_in(table.live & table.labelled), table.rows_in(table.live & table.targeted)
-    regresses = request.scoring in SCORINGS["regress"] if request.scoring else not len(labelled)
-    task = request.task or ("regress" if regresses else "classify")
-    rows = labelled if task == "classify" else targeted
-    if not len(rows):
-        lacking = "label or a target" if not len(labelled) + len(targeted) else f"{_answer_of(task)} to {task} by"
-        raise InvalidError(f"there is nothing to evaluate, since no point has a {lacking}")
-    if request.scoring not in (None, *SCORINGS[task]):
-        raise InvalidError(f"scoring: got {request.scoring}; to {task}, expected one of {', '.join(SCORINGS[task])}")
-    return task, rows
-
-
-def _answer_of(task: Task) -> str:
-    return "label" if task == "classify" else "target"
 
 
 def _scorer(task: Task, trial: Trial, request: EvaluateRequest) -> Scorer:
@@ -73,12 +56,14 @@ def _scorer(task: Task, trial: Trial, request: EvaluateRequest) -> Scorer:
     return scorer._replace(positive=trial.classes.index(positive))
 
 
-def _outcomes(trial: Trial, grid: Grid, checkpoint: Checkpoint) -> Iterator[_Outcome]:
-    predictor, copies = Predictor(trial, grid, checkpoint), trial.copies(checkpoint)
+def _outcomes(trial: Trial, grid: Grid, scorer: Scorer, checkpoint: Checkpoint) -> Iterator[_Outcome]:
+    predictor, copies = Predictor(trial, grid, scorer.takes_probabilities, checkpoint), trial.copies(checkpoint)
     for split in trial.splits():
         trained_copies = np.bincount(copies[split.train], minlength=len(copies))[copies[split.held]]
-        predicted = np.vstack([predictor.predict(split), predictor.trivial(split)], dtype=trial.truth.dtype)
-        yield _Outcome(trial.truth[split.held], predicted, int((trained_copies > (trial.cv == "loo")).sum()))
+        scored = np.concatenate([predictor.predict(split), predictor.trivial(split)[None]])
+        # Rounding must not settle a tie, which goes to the lowest class.
+        predicted = scored.round(12).argmax(axis=2) if scorer.takes_probabilities else scored
+        yield _Outcome(trial.truth[split.held], predicted, scored, int((trained_copies > (trial.cv == "loo")).sum()))
 
 
 def _scores(
@@ -91,10 +76,10 @@ def _scores(
         return [scorer(truth, row) for row in predicted]
 
     if isinstance(trial.cv, Folds):
-        samples = np.array([score_all(truth, predicted) for truth, predicted, _ in outcomes]).T
+        samples = np.array([score_all(truth, predicted) for truth, _, predicted, _ in outcomes]).T
         # Folds share most of their training points, for which Nadeau and Bengio add the second term.
         return samples.mean(axis=1), samples, math.sqrt(1 / len(outcomes) + 1 / (trial.cv.folds - 1))
-    (truth, predicted, _), random = outcomes[0], np.random.default_rng(0)
+    (truth, _, predicted, _), random = outcomes[0], np.random.default_rng(0)
     picks = (random.integers(len(truth), size=len(truth)) for _ in range(RESAMPLES))
     samples = np.array([score_all(truth[pick], predicted[:, pick]) for pick in picks]).T
     return np.array(score_all(truth, predicted)), samples, 1.0
@@ -130,6 +115,11 @@ def _trial_warnings(trial: Trial, grid: Grid, available: int, outcomes: list[_Ou
         yield (
             "Leave-one-out fits the transform once, on all the points, so each point has a small part in its own "
             "scaling. Folds fit it on their training points alone."
+        )
+    if trial.cv and trial.snapshot.settings.tuned:
+        yield (
+            "The settings were tuned on most of these points, which flatters this score. Tune's own score and a test "
+            "file are honest."
         )
     if isinstance(trial.cv, Folds) and trial.classes:
         sizes = np.bincount(trial.truth)
@@ -167,7 +157,7 @@ def _noise_warnings(within_noise: Bools) -> Iterator[str]:
 
 def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoint) -> Evaluation:
     grid = Grid.of(request, snapshot.settings)
-    task, rows = _task_and_rows(snapshot, request)
+    task, rows = task_and_rows(snapshot, request.task, request.scoring, "evaluate")
     count = affordable_points(
         snapshot, grid, request, len(snapshot.class_counts) if task == "classify" else 1, len(rows)
     )
@@ -180,7 +170,7 @@ def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoin
             # Refused now, so that no work is lost to a winner that the dataset's index cannot take.
             snapshot.settings.changed(metric=metric, p=grid.p if METRICS[metric].takes_exponent else None, defaults={})
 
-    outcomes = list(_outcomes(trial, grid, checkpoint))
+    outcomes = list(_outcomes(trial, grid, scorer, checkpoint))
     scores, samples, to_standard_error = _scores(trial, outcomes, scorer, checkpoint)
     at = int((scorer.sign * scores[:-1]).argmax())
     noise = _STANDARD_ERRORS_OF_NOISE * to_standard_error * (samples - samples[at]).std(axis=1, ddof=1)

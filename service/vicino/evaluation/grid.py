@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from vicino.errors import InvalidError
+from vicino.evaluation.scores import Scorer
 from vicino.messages.quality import EvaluateRequest, Folds
 from vicino.metrics import METRICS
 from vicino.snapshot.snapshot import Snapshot
@@ -45,7 +46,7 @@ class Grid(NamedTuple):
             sorted(set(request.k or [*_USUAL_KS, settings.defaults.k])),
             request.p or settings.p,
         )
-        if unweighted and "distance" in weightings:
+        if unweighted and set(weightings) != {"uniform"}:
             raise InvalidError(
                 f"weights: {unweighted[0]} is not a distance, so it cannot weight; evaluate it apart, with uniform"
             )
@@ -88,8 +89,10 @@ def _load(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int
     pair = sum(1 + width / 50 if metric.codes_rank else metric.pair_nanoseconds(width) for metric in metrics)
     search = trained * pair + len(grid.metrics) * k * (500 + 2 * width)
     nanoseconds = len(grid.scalers) * (fits * fit + scored * search)
-    nanoseconds += grid.size * (scored * 5 * classes + scorings * 30_000 + rescored * 5)
-    return nanoseconds / 1e9, points * expanded + scored * (grid.size + 2)
+    held_each = classes if Scorer(request.scoring or "accuracy").takes_probabilities else 1
+    rescoring = 100 * classes if request.scoring == "roc_auc" else 5 * held_each
+    nanoseconds += grid.size * (scored * 5 * classes + scorings * 30_000 + rescored * rescoring)
+    return nanoseconds / 1e9, points * expanded + scored * (grid.size + 2) * held_each
 
 
 def affordable_points(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int, available: int) -> int:

@@ -33,7 +33,9 @@ def _runs(index: FlatIndex, queries: int, votes_each: int) -> list[slice]:
 
 
 class Predictor:
-    def __init__(self, trial: Trial, grid: Grid, checkpoint: Checkpoint) -> None:
+    def __init__(self, trial: Trial, grid: Grid, with_probabilities: bool, checkpoint: Checkpoint) -> None:
+        """`with_probabilities` gives each prediction a last axis, with every class's probability."""
+        self._with_probabilities = with_probabilities
         self._trial, self._grid, self._checkpoint = trial, grid, checkpoint
 
     def _run(self, index: FlatIndex, transform: Transform, answers: Array, held: Ints) -> Array:
@@ -48,11 +50,13 @@ class Predictor:
         predicted: list[Array] = []
         for weighting in self._grid.weightings:
             voters = Voters.weighted(distances.ravel(), bounds, weighting)
-            if trial.classes:
+            if self._with_probabilities:
+                predicted.append(np.array([voters.probabilities(nearest, len(trial.classes), k) for k in ks]))
+            elif trial.classes:
                 predicted.append(voters.vote(nearest.astype(np.int64), len(trial.classes), depths).winners)
             else:
                 predicted.append(voters.means(nearest, depths)[0])
-        return np.vstack(predicted).astype(answers.dtype)
+        return np.vstack(predicted) if self._with_probabilities else np.vstack(predicted).astype(answers.dtype)
 
     def _spaces(self, split: Split) -> Iterator[tuple[FlatIndex, Transform]]:
         raw = self._trial.raw(split.train)
@@ -78,9 +82,12 @@ class Predictor:
     def trivial(self, split: Split) -> Array:
         """What a predictor that ignores the features would say of each held-out point."""
         answers, leaves_out = self._trial.truth[split.train], self._trial.cv == "loo"
+        if self._with_probabilities:
+            shares = np.bincount(answers, minlength=len(self._trial.classes)) / len(answers)
+            return np.tile(shares, (len(split.held), 1))
         if self._trial.classes:
             # Leaving one out of evenly sized classes would make the commonest label the wrong one every time.
-            return np.full(len(split.held), np.bincount(answers).argmax())
+            return np.full(len(split.held), np.bincount(answers).argmax(), answers.dtype)
         if leaves_out:
             return np.asarray((answers.sum() - answers) / (len(answers) - 1))
         return np.full(len(split.held), answers.mean())

@@ -11,13 +11,46 @@ import numpy as np
 from vicino.arrays import Array, Floats, Ints
 from vicino.errors import InvalidError, quoted
 from vicino.evaluation.samples import fingerprints, stored_fingerprints
-from vicino.messages.quality import EvaluateRequest, Folds, Task
+from vicino.evaluation.scores import SCORINGS
+from vicino.messages.quality import EvaluateRequest, Folds, Scoring, Task
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Label
 from vicino.steps import Checkpoint
 from vicino.writes.points import Batch
 
 _warning_filters = threading.Lock()
+
+
+def answer_field(task: Task) -> Literal["label", "target"]:
+    return "label" if task == "classify" else "target"
+
+
+def task_and_rows(snapshot: Snapshot, task: Task | None, scoring: Scoring | None, verb: str) -> tuple[Task, Ints]:
+    """The task that was asked for or that the points suggest, and the rows that have its answer."""
+    table = snapshot.table
+    labelled, targeted = table.rows_in(table.live & table.labelled), table.rows_in(table.live & table.targeted)
+    regresses = scoring in SCORINGS["regress"] if scoring else not len(labelled)
+    task = task or ("regress" if regresses else "classify")
+    rows = labelled if task == "classify" else targeted
+    if not len(rows):
+        lacking = "label or a target" if not len(labelled) + len(targeted) else f"{answer_field(task)} to {task} by"
+        raise InvalidError(f"there is nothing to {verb}, since no point has a {lacking}")
+    if scoring not in (None, *SCORINGS[task]):
+        raise InvalidError(f"scoring: got {scoring}; to {task}, expected one of {', '.join(SCORINGS[task])}")
+    return task, rows
+
+
+def answers_of(snapshot: Snapshot, task: Task, rows: Ints) -> list[Any]:
+    attributes = snapshot.table.attributes(rows)
+    return list((attributes.labels if task == "classify" else attributes.targets).tolist())
+
+
+def coded_answers(task: Task, answers: list[Any]) -> tuple[list[Label], Array]:
+    """The sorted labels and each answer's position among them; or no labels, and the targets."""
+    if task == "regress":
+        return [], np.array(answers, np.float64)
+    codes = {label: code for code, label in enumerate(sorted(set(answers)))}
+    return list(codes), np.array([codes[label] for label in answers], np.int32)
 
 
 class Split(NamedTuple):
@@ -40,8 +73,7 @@ class Trial:
 
     @classmethod
     def of(cls, snapshot: Snapshot, task: Task, rows: Ints, request: EvaluateRequest) -> "Trial":
-        attributes, field = snapshot.table.attributes(rows), "label" if task == "classify" else "target"
-        answers: list[Any] = (attributes.labels if task == "classify" else attributes.targets).tolist()
+        answers, field = answers_of(snapshot, task, rows), answer_field(task)
         test = Batch.of(request.test, snapshot.settings, lambda item: f"test[{item}]").raw if request.test else None
         for item, point in enumerate(request.test or ()):
             answers.append(point.get(field))
@@ -51,9 +83,7 @@ class Trial:
                 raise InvalidError(
                     f"test[{item}].label: got {quoted(answers[-1])}; expected a label like {quoted(answers[0])}"
                 )
-        classes = sorted(set(answers)) if task == "classify" else []
-        codes = {label: code for code, label in enumerate(classes)}
-        truth = np.array([codes[label] for label in answers], np.int32) if classes else np.array(answers, np.float64)
+        classes, truth = coded_answers(task, answers)
         cv = None if request.test else _feasible(request.cv, truth, bool(classes))
         return cls(snapshot, rows, test, truth, classes, cv)
 

@@ -1,10 +1,10 @@
 """Points and queries, as vectors or by feature name, to raw rows and back.
 
 A raw row has one value a feature, and NaN where that is missing. A category is held as a hash of its text, so a row can
-be encoded without asking the store, and means the same in every process.
+be encoded without asking the store, and means the same in every process. A time is held as seconds, and an ordinal as
+its place in the order, from 0.
 """
 
-import difflib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,9 +14,10 @@ import xxhash
 
 from vicino import limits
 from vicino.arrays import Floats
-from vicino.errors import InvalidError, quoted
+from vicino.errors import InvalidError, quoted, unknown_name
 from vicino.features.parse import Place, WrittenVector, stack
-from vicino.spec import DatasetSettings, Feature
+from vicino.features.times import EXPECTED_TIME, seconds_of, time_text
+from vicino.spec import DatasetSettings, Feature, category_text
 
 Category = str | int | bool
 NamedValues = Mapping[str, float | Category | None]
@@ -25,27 +26,22 @@ Categories = dict[str, list[Category]]
 """The values of each category feature, which turn a hash back into text. Dead ones linger until room is needed."""
 
 
-def category_text(value: Category) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def category_code(value: Category) -> float:
     """52 bits, which a float64 holds exactly. `7` and `"7"` agree, since a table cannot tell them apart."""
     return float(xxhash.xxh3_64_intdigest(category_text(value).encode()) >> 12)
 
 
-def nearest_name(name: str, known: Sequence[str]) -> str | None:
-    """The known name that is most like this one, whatever their letter case. None when none is much like it."""
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name[: limits.MAX_TEXT].lower(), by_lower_case, n=1, cutoff=0.5)
-    return by_lower_case[nearest[0]] if nearest else None
+def number_for(feature: Feature, value: object) -> float | None:
+    """A datetime's or an ordinal's value as a raw row holds it; None when the feature has no such value."""
+    if feature.order is None:
+        return seconds_of(value)
+    texts = list(map(category_text, feature.order))
+    return texts.index(text) if isinstance(value, str | int) and (text := category_text(value)) in texts else None
 
 
-def unknown_name(name: str, known: Sequence[str], what: str) -> str:
-    """A message for a name that is not among the known ones, with the nearest that is."""
-    nearest = nearest_name(name, known)
-    hint = f"there are {quoted(list(known))}" if nearest is None else f"did you mean {quoted(nearest)}?"
-    return f"no {what} is named {quoted(name)}; {hint}"
+def expected_of(feature: Feature) -> str:
+    """What `number_for` takes, for an error's message."""
+    return EXPECTED_TIME if feature.order is None else f"one of {quoted(feature.order)}"
 
 
 def _encode_value(feature: Feature, value: object, settings: DatasetSettings, where: str) -> float:
@@ -57,6 +53,10 @@ def _encode_value(feature: Feature, value: object, settings: DatasetSettings, wh
         if isinstance(value, str) or (isinstance(value, int) and limits.MIN_INTEGER <= value <= limits.MAX_INTEGER):
             return category_code(value)
         expected = "a category: a string, a 64-bit integer or a boolean"
+    elif feature.type != "number":
+        if (number := number_for(feature, value)) is not None:
+            return number
+        expected = expected_of(feature)
     elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= limits.MAX_MAGNITUDE:
         return float(np.float32(value) if settings.dtype == "float32" else value)
     else:
@@ -76,8 +76,8 @@ def _encode_named(values: NamedValues, settings: DatasetSettings, where: str) ->
 def encode(inputs: Inputs, settings: DatasetSettings, place: Place) -> Floats:
     """Raw rows, (inputs, dim), rounded to the dataset's dtype when it has one yet."""
     listed = [item for item, value in enumerate(inputs) if not isinstance(value, dict)]
-    if listed and settings.features and settings.category_columns:
-        raise InvalidError(f"{place(listed[0])}: this dataset has categories; give features by name, not a vector")
+    if listed and settings.features and (kinds := settings.named_kinds):
+        raise InvalidError(f"{place(listed[0])}: this dataset has {kinds}; give features by name, not a vector")
     vectors: Any = inputs
     if len(listed) == len(inputs):
         matrix = stack(vectors, settings.dim, place)
@@ -123,14 +123,20 @@ def merge_categories(known: Categories, more: Categories) -> Categories:
     return merged
 
 
+def _as_written(feature: Feature, value: float) -> Any:
+    if feature.type == "number":
+        return value
+    return feature.order[int(value)] if feature.order else time_text(value)
+
+
 def decode_named(raw: Floats, features: list[Feature], categories: Categories) -> list[dict[str, Any]]:
     """Raw rows as objects by feature name, with None where a value is missing."""
-    columns = []
+    columns: list[list[Any]] = []
     for feature, values in zip(features, raw.T.tolist(), strict=True):
         if feature.type == "category":
             by_code = {category_code(value): value for value in categories.get(feature.name, ())}
             columns.append([by_code.get(code) for code in values])
         else:
-            columns.append([None if math.isnan(value) else value for value in values])
+            columns.append([None if math.isnan(value) else _as_written(feature, value) for value in values])
     names = [feature.name for feature in features]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -9,7 +9,7 @@ from vicino.features.transform import Fit, Transform
 from vicino.metrics import Metric, metric_named
 from vicino.spec import DatasetSettings
 
-_SHAPING_SETTINGS = {"dim", "dtype", "metric", "p", "feature_weights", "features"}
+_SHAPING_SETTINGS = {"dim", "dtype", "metric", "p", "feature_weights", "features", "projections"}
 
 
 class Space(BaseModel):

@@ -1,10 +1,12 @@
-"""Applying fitted parameters: impute, scale, one-hot encode, weight, project."""
+"""Applying fitted parameters: impute, scale, one-hot encode, weight, reduce, and add the projections."""
 
 import numpy as np
 from pydantic import BaseModel
 
 from vicino import limits
 from vicino.arrays import Floats, row_slices
+from vicino.features.projections import Projector
+from vicino.features.times import CYCLE_SECONDS, cycle_columns
 from vicino.kernels.distances import project
 from vicino.spec import DatasetSettings
 
@@ -28,7 +30,7 @@ def _array(values: list[float] | list[list[float]] | None) -> Floats | None:
 
 
 class Transform:
-    """Raw rows to searched vectors, with the numbers first and then each category's columns."""
+    """Raw rows to searched vectors, in the order: numbers, each category's columns, cycles, projections."""
 
     def __init__(self, settings: DatasetSettings, fit: Fit | None) -> None:
         fit = fit or Fit(count=0)
@@ -38,14 +40,26 @@ class Transform:
         self._categories = [(at, np.array(codes)) for at, codes in zip(categories, fit.category_codes, strict=True)]
         self._medians, self._center, self._scale = _array(fit.medians), _array(fit.center), _array(fit.scale)
         self._pca_mean, self._components = _array(fit.pca_mean), _array(fit.pca_components)
-        sources = np.concatenate([self._numbers, *(np.full(len(codes), at) for at, codes in self._categories)])
+        self._times = np.array(settings.datetime_columns, np.int64)
+        if len(self._times) and self._scale is None:
+            # In seconds, a trend would drown every other feature.
+            self._scale = np.where(np.isin(self._numbers, self._times), CYCLE_SECONDS["year"], 1.0)
+            self._center = np.zeros(len(self._numbers))
+        one_hots = (np.full(len(codes), at) for at, codes in self._categories)
+        sources = np.concatenate([self._numbers, *one_hots, self._times.repeat(2 * len(CYCLE_SECONDS))])
         weights = settings.feature_weights
         self._weights = np.sqrt(weights)[sources] if weights and settings.dim else None
         # The feature that each column comes from, before PCA.
         self.sources = sources
         self.width = len(sources) if self._components is None else len(self._components)
         self.nanoseconds = len(sources) * (5 if self._components is None else 5 + self.width / 8)
-        steps = (self._medians, self._center, self._weights, self._components)
+        self._projector = Projector(settings) if settings.projections else None
+        self._values_a_row, self._projected_width = len(sources), settings.projected_width
+        if self._projector:
+            self.width += self._projector.width
+            self.nanoseconds += self._projector.hat_count * (10 + self._projector.width / 8)
+            self._values_a_row += self._projector.hat_count
+        steps = (self._medians, self._center, self._weights, self._components, self._projector)
         self.is_identity = not self._categories and all(step is None for step in steps)
 
     def __call__(self, raw: Floats) -> Floats:
@@ -53,12 +67,21 @@ class Transform:
         if self.is_identity:
             return raw
         vectors = np.empty((len(raw), self.width), self._dtype)
-        for rows in row_slices(len(raw), len(self.sources)):
+        for rows in row_slices(len(raw), self._values_a_row):
             values = self.expand(raw[rows])
             if self._components is not None and self._pca_mean is not None:
                 values = _bounded(project(values - self._pca_mean, self._components))
-            vectors[rows] = values
+            vectors[rows] = np.hstack([values, _bounded(self._projector(raw[rows]))]) if self._projector else values
         return vectors
+
+    def shares(self, first: Floats, second: Floats) -> Floats:
+        """(pairs, dim): each feature's part of the squared Euclidean distance between raw rows, before any PCA."""
+        parts = np.zeros(first.shape)
+        for rows in row_slices(len(first), self._values_a_row + first.shape[1] * self._projected_width):
+            np.add.at(parts[rows].T, self.sources, np.square(self.expand(first[rows]) - self.expand(second[rows])).T)
+            if self._projector:
+                parts[rows] += self._projector.shares(first[rows], second[rows])
+        return parts
 
     def expand(self, raw: Floats) -> Floats:
         """Every step before PCA, in float64."""
@@ -72,6 +95,8 @@ class Transform:
             if self._categories:
                 filled = np.nan_to_num(raw, nan=MISSING_CATEGORY)
                 values = np.hstack([values, *(filled[:, at, None] == codes for at, codes in self._categories)])
+            if len(self._times):
+                values = np.hstack([values, cycle_columns(raw[:, self._times])])
             if self._weights is not None:
                 values = _bounded(values) * self._weights
         return _bounded(np.ascontiguousarray(values))

@@ -35,7 +35,8 @@ def about_features(roles: Roles, raw: Floats) -> list[str]:
         f"the feature {quoted(column.name)} looks like an id, which says nothing of how alike two rows are; "
         "name it in the option id, metadata or ignore"
         for column, values in zip(roles.features, raw.T, strict=True)
-        if _looks_like_id(column, values.astype(np.float64), roles.of[column] == "category")
+        if column not in roles.times
+        and _looks_like_id(column, values.astype(np.float64), roles.of[column] == "category")
     ][:_MOST_WARNINGS]
 
 

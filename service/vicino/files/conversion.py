@@ -8,11 +8,11 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import Array, Floats, objects
 from vicino.errors import InvalidError, quoted
-from vicino.features.named import Categories, category_code, merge_categories
+from vicino.features.named import Categories, category_code, expected_of, merge_categories, number_for
 from vicino.files.roles import Roles
 from vicino.files.source import Chunk, Column, Source
 from vicino.snapshot.ids import first_repeat, keys_of
-from vicino.spec import DatasetSettings, Label, PointId
+from vicino.spec import DatasetSettings, Feature, Label, PointId
 from vicino.store.records import Attributes, Block
 from vicino.writes import validate
 
@@ -55,6 +55,16 @@ def _numbers(chunk: Chunk, column: Column) -> Floats:
     return numbers
 
 
+def _times_or_ordinals(chunk: Chunk, column: Column, feature: Feature) -> Floats:
+    expected = expected_of(feature)
+    if feature.type == "datetime":
+        expected += "; to take the column as text, name it in categories or metadata of a new dataset"
+    values = _names(chunk, column, expected)
+    numbers = {value: np.nan if value is None else number_for(feature, value) for value in dict.fromkeys(values)}
+    _require(chunk, column, values, lambda value: numbers[value] is not None, expected)
+    return np.array([numbers[value] for value in values], np.float64)
+
+
 class RawRows:
     """A file's features or vectors as raw rows under a dataset's settings, whether to be stored or to be queried."""
 
@@ -83,6 +93,8 @@ class RawRows:
         for at, column in enumerate(roles.features):
             if settings.features and roles.of[column] == "category":
                 by_column[at] = self._category_codes(chunk, column, settings.features[at].name)
+            elif settings.features and settings.features[at].type != "number":
+                by_column[at] = _times_or_ordinals(chunk, column, settings.features[at])
             else:
                 by_column[at] = _numbers(chunk, column).astype(settings.dtype)
         if not settings.imputes and (holes := np.isnan(by_column.T)).any():

@@ -27,7 +27,12 @@ _PREVIEW_ROWS, _PREVIEW_ELEMENTS = 10, 8
 
 def _described(source: Source, roles: Roles) -> list[ImportedColumn]:
     return [
-        ImportedColumn(name=column.name, type=column.type, role=roles.of.get(column, "feature"), missing=column.missing)
+        ImportedColumn(
+            name=column.name,
+            type="datetime" if column in roles.times else column.type,
+            role=roles.of.get(column, "feature"),
+            missing=column.missing,
+        )
         for column in source.columns
     ]
 

@@ -33,13 +33,14 @@ def _shape(source: Source, roles: Roles) -> dict[str, Any]:
         if not 1 <= len(column.name) <= limits.MAX_TEXT:
             raise InvalidError(f"column {column.at + 1}: a feature's name needs 1 to {limits.MAX_TEXT} characters")
     kinds = {"feature": "number", "category": "category"}
-    return {"features": [{"name": column.name, "type": kinds[roles.of[column]]} for column in roles.features]}
+    types = ["datetime" if column in roles.times else kinds[roles.of[column]] for column in roles.features]
+    return {"features": [{"name": each.name, "type": kind} for each, kind in zip(roles.features, types, strict=True)]}
 
 
 def _check_fits(settings: DatasetSettings, roles: Roles) -> None:
     if roles.single("vector"):
-        if settings.category_columns:
-            raise InvalidError("this dataset has categories; give features by name, not a vector")
+        if settings.named_kinds:
+            raise InvalidError(f"this dataset has {settings.named_kinds}; give features by name, not a vector")
     elif not settings.features:
         if categories := roles.having("category"):
             raise InvalidError(

@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
-from vicino.errors import InvalidError, quoted
-from vicino.features.named import unknown_name
+from vicino.errors import InvalidError, quoted, unknown_name
+from vicino.features.times import seconds_of
 from vicino.files.source import NUMBER_TYPES, Column, Source
 from vicino.files.vectors import spells_vector
 from vicino.messages.tables import ImportOptions, Role
@@ -30,12 +30,13 @@ def _loose(name: str) -> str:
 
 
 class Roles:
-    """`features` has a column for each of the dataset's features, in the dataset's order."""
+    """`features` has a column for each of the dataset's features, in the dataset's order. `times` are its datetimes."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
         self.of: dict[Column, Role] = {}
         self.features: list[Column] = []
+        self.times: set[Column] = set()
         self._by_name: dict[str, list[Column]] = {}
         for column in source.columns:
             self._by_name.setdefault(_loose(column.name), []).append(column)
@@ -148,6 +149,8 @@ class Roles:
                 )
             self.of[column] = role
             self.features.append(column)
+            if feature.type == "datetime":
+                self.times.add(column)
         wanted = self.having(*_FEATURE_ROLES) + ([] if listed else [c for c in self._free() if c.type != "empty"])
         matched = set(self.features)
         if extra := next((column for column in wanted if column not in matched), None):
@@ -167,8 +170,16 @@ class Roles:
             raise InvalidError("no column is left for the features; check the options delimiter, features and vector")
         for column in self.features:
             if self.of[column] == "feature" and column.type not in (*NUMBER_TYPES, "empty") and not numbers_only:
-                self._check_category(column)
-                self.of[column] = "category"
+                if self._holds_times(column):
+                    self.times.add(column)
+                else:
+                    self._check_category(column)
+                    self.of[column] = "category"
+
+    def _holds_times(self, column: Column) -> bool:
+        """Judged by the first rows."""
+        cells = [cell for cell in self._source.head.values(column) if cell is not None]
+        return bool(cells) and all(seconds_of(cell) is not None for cell in cells)
 
     def _check_category(self, column: Column) -> None:
         if column.stray:

@@ -16,6 +16,8 @@ from vicino.spec import (
     Missing,
     Model,
     Name,
+    NamedWeights,
+    Projections,
     Refit,
     Scaler,
     Strategy,
@@ -28,6 +30,8 @@ class CreateDataset(DatasetSettings):
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "flowers", "scaler": "standard"}]})
 
     name: Name
+    # Weights by name are a list by the time that the settings are checked.
+    feature_weights: FeatureWeights | NamedWeights | None = None  # type: ignore[assignment]
 
 
 class ChangeDataset(Model):
@@ -39,11 +43,13 @@ class ChangeDataset(Model):
     p: Exponent | None = None
     scaler: Scaler | None = None
     refit: Refit | None = None
-    feature_weights: FeatureWeights | None = None
+    feature_weights: FeatureWeights | NamedWeights | None = None
     pca: Dim | None = None
     missing: Missing | None = None
     index: IndexSpec | None = None
     defaults: Defaults | None = None
+    projections: Projections | None = None
+    tuned: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -55,7 +61,9 @@ class ChangeDataset(Model):
     def applied_to(self, settings: DatasetSettings) -> DatasetSettings:
         given = self.model_dump(include=self.model_fields_set)
         defaults = DatasetSettings().model_dump()
-        changes = {name: defaults[name] if value is None else value for name, value in given.items()}
+        changes = {name: defaults.get(name) if value is None else value for name, value in given.items()}
+        if isinstance(self.feature_weights, dict):
+            changes["feature_weights"] = settings.listed_weights(self.feature_weights, settings.feature_weights)
         if self.defaults is not None:
             changes["defaults"] = settings.defaults.model_dump() | self.defaults.model_dump(exclude_unset=True)
         return settings.changed(**changes)

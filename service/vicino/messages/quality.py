@@ -11,7 +11,7 @@ from vicino.spec import Ef, Exponent, K, Label, Metric, Model, Scaler, Strategy,
 
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
 Task = Literal["classify", "regress"]
-Scoring = Literal["accuracy", "balanced_accuracy", "f1", "mae", "rmse", "r2"]
+Scoring = Literal["accuracy", "balanced_accuracy", "f1", "roc_auc", "log_loss", "mae", "rmse", "r2"]
 FindingCode = Literal[
     "dominant_feature",
     "constant_feature",
@@ -146,7 +146,7 @@ class Scored(BaseModel):
     weights: Weights
     metric: Metric
     scaler: Scaler
-    score: float = Field(description="Higher is better, except for `mae` and `rmse`")
+    score: float = Field(description="Higher is better, except for `log_loss`, `mae` and `rmse`")
     std: float = Field(description="Over the folds; with `loo` or `test`, over resamples of the scored points")
     within_noise: bool = Field(description="Whether this could be as good as the best")
 

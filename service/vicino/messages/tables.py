@@ -11,7 +11,7 @@ ImportFormat = Literal[
     "csv", "tsv", "parquet", "jsonl", "npy", "json", "excel", "feather", "arff", "glove", "fvecs", "bvecs", "hdf5"
 ]
 ExportFormat = Literal["parquet", "jsonl", "csv"]
-ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "empty"]
+ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "empty", "datetime"]
 Role = Literal["id", "label", "target", "vector", "feature", "category", "metadata", "ignored"]
 ColumnNames = Annotated[list[str], Field(max_length=limits.MAX_DIM)]
 

@@ -5,14 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from vicino.errors import InvalidError, quoted
-from vicino.features.named import category_text
 from vicino.kernels.votes import TIE_ROUNDING
 from vicino.messages.queries import ClassifyOptions
 from vicino.search.neighbors import find, list_neighbors, voters_of
 from vicino.search.query_vectors import QueryVectors
 from vicino.snapshot.points import Rendered
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import Label
+from vicino.spec import Label, category_text
 from vicino.steps import Steps
 
 

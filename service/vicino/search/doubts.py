@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from vicino.arrays import Floats
-from vicino.errors import quoted
-from vicino.features.named import category_code, category_text, nearest_name
+from vicino.errors import nearest_name, quoted
+from vicino.features.named import category_code
 from vicino.features.transform import MISSING_CATEGORY
 from vicino.snapshot.snapshot import Snapshot
+from vicino.spec import Feature, category_text
 from vicino.steps import Steps
 
 # Finding the nearest known value is slow, so a batch gets that hint for its first few distinct values only.
@@ -29,9 +30,11 @@ def _unseen(snapshot: Snapshot, name: str, seen: list[float], value: Any, with_h
     return f"{warning}; {f'it saw {quoted(known)}' if nearest is None else f'did you mean {quoted(nearest)}?'}"
 
 
-def _missing(name: str, median: float | None, seen: list[float]) -> str:
+def _missing(feature: Feature, median: float | None, seen: list[float]) -> str:
+    name = feature.name
     if median is not None:
-        return f"{quoted(name)} has no value, so the median, {median:.6g}, was filled in"
+        shown = f", {median:.6g}," if feature.type == "number" else ""
+        return f"{quoted(name)} has no value, so the median{shown} was filled in"
     matched = "the points without one" if MISSING_CATEGORY in seen else "no point"
     return f"{quoted(name)} has no value, so it matches {matched}"
 
@@ -44,7 +47,7 @@ def doubts_about(snapshot: Snapshot, inputs: Sequence[Any], raw: Floats) -> Step
     seen_in = dict(zip(snapshot.settings.category_columns, fit.category_codes, strict=True))
     medians = dict(zip((at for at in range(len(features)) if at not in seen_in), fit.medians or (), strict=False))
     doubts = [
-        (item, _missing(features[column].name, medians.get(column), seen_in.get(column, [])))
+        (item, _missing(features[column], medians.get(column), seen_in.get(column, [])))
         for item, column in np.argwhere(np.isnan(raw)).tolist()
     ]
     said: dict[tuple[int, float], str] = {}

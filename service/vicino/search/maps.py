@@ -7,7 +7,6 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints
 from vicino.errors import InvalidError, quoted
-from vicino.features.named import unknown_name
 from vicino.features.pca import principal_components
 from vicino.kernels.distances import in_geometry
 from vicino.messages.maps import MapRequest
@@ -34,15 +33,7 @@ def _sampled_rows(table: RowTable, size: int, seed: int) -> Ints:
 
 
 def _column(settings: DatasetSettings, axis: int | str, where: str) -> int:
-    if isinstance(axis, str):
-        if not settings.features:
-            raise InvalidError(f"{where}: got {quoted(axis)}, but the features have no names; give a position")
-        names = [feature.name for feature in settings.features]
-        if axis not in names:
-            raise InvalidError(f"{where}: {unknown_name(axis, names, 'feature')}")
-        column = names.index(axis)
-    elif (column := axis) >= (settings.dim or 0):
-        raise InvalidError(f"{where}: got position {axis}; expected one below {settings.dim or 0}")
+    column = settings.column_of(axis, where)
     if column in settings.category_columns:
         raise InvalidError(f"{where}: {quoted(axis)} is a category; expected a number feature")
     return column

@@ -139,7 +139,7 @@ def answer_nanoseconds(snapshot: Snapshot, neighbors: int, options: SearchOption
 def voters_of(snapshot: Snapshot, found: Neighborhoods, options: RegressOptions) -> Voters:
     """The neighbours, weighted as the request or else the dataset says."""
     weighting, space = options.weights or snapshot.settings.defaults.weights, snapshot.searched().space
-    if weighting == "distance" and not space.metric.is_distance:
+    if weighting != "uniform" and not space.metric.is_distance:
         if options.weights:
             name = space.settings.metric
             raise InvalidError(f"weights: {name} is not a distance, so it cannot weight the neighbours; use uniform")

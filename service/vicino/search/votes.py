@@ -11,6 +11,12 @@ from vicino.spec import Weights
 _ALL = np.array([np.iinfo(np.int64).max])
 
 
+def _gaussian(distances: Floats, bounds: Ints) -> Floats:
+    """exp(-distance²), divided by the nearest neighbour's, so that a far query's weights do not all round to 0."""
+    squares = np.square(distances)
+    return np.asarray(np.exp(squares[bounds[:-1].repeat(np.diff(bounds))] - squares))
+
+
 class Vote(NamedTuple):
     """See `kernels.votes.count_votes`."""
 
@@ -30,11 +36,21 @@ class Voters(NamedTuple):
 
     @classmethod
     def weighted(cls, distances: Floats, bounds: Ints, weighting: Weights) -> "Voters":
-        return cls(np.ones(len(distances)) if weighting == "uniform" else inverse_distances(distances, bounds), bounds)
+        if weighting == "uniform":
+            return cls(np.ones(len(distances)), bounds)
+        return cls((inverse_distances if weighting == "distance" else _gaussian)(distances, bounds), bounds)
 
     def vote(self, classes: Ints, class_count: int, ks: Ints = _ALL, nearest_wins: bool = False) -> Vote:
         """`classes` has each neighbour's, as a position among the sorted labels."""
         return Vote(*count_votes(classes, self.weights, self.bounds, class_count, ks, nearest_wins))
+
+    def probabilities(self, classes: Ints, class_count: int, k: int = _ALL[0]) -> Floats:
+        """(queries, class_count): each class's share of the vote of the first k neighbours."""
+        queries = len(self.bounds) - 1
+        query = np.arange(queries).repeat(np.diff(self.bounds))
+        weights = self.weights * (np.arange(len(query)) - self.bounds[query] < k)
+        votes = np.bincount(query * class_count + classes, weights, queries * class_count).reshape(-1, class_count)
+        return np.asarray(votes / np.maximum(votes.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny))
 
     def means(self, targets: Floats, ks: Ints = _ALL) -> tuple[Floats, Floats]:
         """The means, and each query's standard deviation at the largest k."""

@@ -69,7 +69,7 @@ def add_values(snapshot: Snapshot, rows: Ints, points: list[Rendered], vector_to
             points, decode_named(raw, settings.features, snapshot.definition.categories), strict=True
         ):
             point["features"] = named
-    if not settings.features or (vector_too and not settings.category_columns and not settings.imputes):
+    if not settings.features or (vector_too and not settings.named_kinds and not settings.imputes):
         for point, vector in zip(points, raw, strict=True):
             point["vector"] = vector
 

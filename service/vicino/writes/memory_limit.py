@@ -6,6 +6,7 @@ from vicino.arrays import Ints
 from vicino.catalog.catalog import Catalog
 from vicino.errors import MemoryFullError
 from vicino.features.named import Categories, one_hot_width
+from vicino.features.times import CYCLE_SECONDS
 from vicino.snapshot.memory import memory_bytes
 from vicino.snapshot.points import text_bytes
 from vicino.snapshot.rows import RowTable
@@ -25,8 +26,9 @@ _measured: WeakKeyDictionary[Snapshot, int] = WeakKeyDictionary()
 def bytes_per_point(settings: DatasetSettings, categories: Categories) -> int:
     """As written, as searched where that differs, as one-byte codes, and in the index."""
     dim = settings.dim or 0
-    width = settings.pca or dim + one_hot_width(categories)
-    transformed = settings.needs_fit or settings.feature_weights is not None
+    cycles = 2 * len(CYCLE_SECONDS) * len(settings.datetime_columns)
+    width = (settings.pca or dim + one_hot_width(categories) + cycles) + settings.projected_width
+    transformed = settings.needs_fit or settings.feature_weights is not None or width != dim
     vector_bytes = (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed)
     return _BYTES_PER_POINT + vector_bytes + width + settings.index.bytes_per_point(width)
 

@@ -7,6 +7,7 @@ from fastapi import Body, Request
 from vicino.api.routing import DatasetName, MinVersion, Routes, Server, require_write
 from vicino.engine.waits import version_wanted
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
+from vicino.messages.tuning import TuneRequest, Tuning
 
 routes = Routes("quality")
 
@@ -43,6 +44,21 @@ async def evaluate(
         require_write(request)
     await server.catch_up(version_wanted(body, min_version))
     return await server.measurements.run_while_caller_waits(request.receive, server.engine.evaluate, name, body)
+
+
+@routes.serves()
+async def tune(
+    server: Server,
+    name: DatasetName,
+    request: Request,
+    body: Annotated[TuneRequest, Body(default_factory=TuneRequest)],
+    min_version: MinVersion = None,
+) -> Tuning:
+    """Learn the distance, k and the weighting from the labels or targets, and with `apply` adopt them if better."""
+    if body.apply:
+        require_write(request)
+    await server.catch_up(version_wanted(body, min_version))
+    return await server.measurements.run_while_caller_waits(request.receive, server.engine.tune, name, body)
 
 
 @routes.serves()

@@ -15,7 +15,7 @@ export function mapControls(dataset, changed) {
   const layout = select([["pca", "PCA"], ["features", "Two features"]], isPlanar(dataset) ? "features" : "pca");
   const [x, y] = [select(numbers, numbers[0]?.[0]), select(numbers, numbers[1]?.[0])];
   const task = select([]);
-  const weights = select(["uniform", "distance"]);
+  const weights = select(["uniform", "distance", "gaussian"]);
   const classes = select([["", "as they are"], "balanced"]);
   const k = h("input", { type: "range", min: 1 });
   const fields = {

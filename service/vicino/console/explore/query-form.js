@@ -14,8 +14,13 @@ function numberInput({ missing }) {
   };
 }
 
-function categoryInput({ fitted, missing }, name) {
-  const known = (fitted?.categories?.[name] ?? []).filter((value) => value != null);
+function timeInput({ missing }) {
+  const control = h("input", { type: "text", required: missing !== "median", placeholder: "2024-05-17T14:30" });
+  return { control, read: () => control.value.trim() || null, write: (value) => (control.value = value ?? "") };
+}
+
+function categoryInput({ fitted, missing }, { name, order }) {
+  const known = order ?? (fitted?.categories?.[name] ?? []).filter((value) => value != null);
   const values = missing === "median" ? [...known, null] : known;
   const control = select(values.map((value, position) => [position, String(value ?? "(missing)")]));
   return {
@@ -25,9 +30,10 @@ function categoryInput({ fitted, missing }, name) {
   };
 }
 
+const INPUTS = { number: numberInput, datetime: timeInput, category: categoryInput, ordinal: categoryInput };
+
 function namedInputs(dataset) {
-  const inputs = dataset.features.map(({ name, type }) =>
-    ({ name, ...(type === "category" ? categoryInput(dataset, name) : numberInput(dataset)) }));
+  const inputs = dataset.features.map((feature) => ({ name: feature.name, ...INPUTS[feature.type](dataset, feature) }));
   return {
     element: h("div", { class: "fields" }, inputs.map(({ name, control }) => field(name, control))),
     read: () => inputs.map((input) => input.read()),

@@ -56,8 +56,8 @@ export function datasetNamed(name) {
 }
 
 /** The settings that decide which points are nearest. */
-export const spaceOf = ({ metric, p, scaler, pca, feature_weights, missing }) =>
-  ({ metric, p, scaler, pca, feature_weights, missing });
+export const spaceOf = ({ metric, p, scaler, pca, feature_weights, missing, projections }) =>
+  ({ metric, p, scaler, pca, feature_weights, missing, projections });
 
 /** Changes when the count has moved by about 2%, so that a stream of writes does not redo costly work all the time. */
 export const roughSize = ({ count }) => Math.round(50 * Math.log(count));

@@ -6,8 +6,7 @@ from itertools import islice
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from vicino.errors import ContentTypeError, InvalidError, quoted
-from vicino.features.named import unknown_name
+from vicino.errors import ContentTypeError, InvalidError, quoted, unknown_name
 from vicino.files.formats.header import Record, find_heading
 from vicino.files.formats.table import TextTable
 from vicino.files.source import Source, Upload

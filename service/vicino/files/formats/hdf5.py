@@ -6,8 +6,7 @@ from typing import Any
 
 import h5py
 
-from vicino.errors import InvalidError, UnreadableError, quoted
-from vicino.features.named import unknown_name
+from vicino.errors import InvalidError, UnreadableError, quoted, unknown_name
 from vicino.files.formats.matrix import MatrixSource
 from vicino.files.source import Source, Upload
 from vicino.spec import DatasetSettings, Metric

@@ -56,7 +56,10 @@ def _schema(snapshot: Snapshot, runs: list[Ints]) -> Any:
     if settings.features:
         known = snapshot.definition.categories
         fields["features"] = pa.struct(
-            (feature.name, pa.float64() if feature.type == "number" else _type_for(known.get(feature.name, ())))
+            (
+                feature.name,
+                pa.float64() if feature.type == "number" else _type_for(feature.order or known.get(feature.name, ())),
+            )
             for feature in settings.features
         )
     elif settings.dim:

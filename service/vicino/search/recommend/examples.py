@@ -31,7 +31,7 @@ class Examples(NamedTuple):
 def _as_queries(snapshot: Snapshot, source: Snapshot, rows: Ints) -> Sequence[Any]:
     """Another dataset's points as a user would send them, so that they pass every check that a query does."""
     raw, theirs = source.segment_set.raw(rows), source.settings
-    if theirs.features and (snapshot.settings.features or theirs.category_columns):
+    if theirs.features and (snapshot.settings.features or theirs.named_kinds):
         return decode_named(raw, theirs.features, source.definition.categories)
     vectors: list[list[float]] = raw.tolist()
     return vectors

@@ -1,0 +1,1 @@
+"""Learning the distance from a dataset's labels or targets."""

@@ -1,0 +1,9 @@
+import pytest
+
+import vicino
+
+
+@pytest.fixture
+def db():
+    with vicino.open() as client:
+        yield client
