@@ -32,7 +32,7 @@ class Timing(BaseModel):
             f"{figure(self.upload)} s to upload and {figure(self.build)} s to index, against {figure(self.hnswlib)} s"
         )
         work, ratio = f"upload until indexed, {self.name} ({self.points:,})", (self.upload + self.build) / self.hnswlib
-        return Target.at_most(work, ratio, 1.5, "x hnswlib's build", detail)
+        return Target.at_most(work, ratio, 0.4, "x hnswlib's build", detail)
 
 
 class Ingest(Result):

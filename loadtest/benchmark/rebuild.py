@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pydantic import BaseModel
 
-from loadtest.benchmark.bench import Bench, K, Served, buckets
+from loadtest import upload
+from loadtest.benchmark.bench import Bench, K, Served, buckets, flawless, median_ms
 from loadtest.benchmark.results import Result, Table
 from loadtest.benchmark.throughput import SET
 from loadtest.generator import Outcome, Pace, Traffic, generate
@@ -18,6 +19,7 @@ from vicino.messages.quality import Latency
 
 _QUERY_RATE, _UPSERT_RATE = 500, 500
 _REWRITTEN_POINTS, _LONGEST_SECONDS = 20_000, 120
+_IDLE_UPSERTS = 500
 
 
 class Phase(BaseModel):
@@ -38,12 +40,18 @@ class Phase(BaseModel):
 class Rebuild(Result):
     idle: list[Phase]
     busy: list[Phase]
+    idle_upsert_ms: float
 
     def targets(self) -> Iterator[Target]:
         idle, busy = (statistics.median(phase.queries_ms.p99 for phase in each) for each in (self.idle, self.busy))
         work = f"p99 of queries during a rebuild and {_UPSERT_RATE} upserts a second"
         yield Target.at_most(work, busy / idle, 5, "x the idle p99", f"{figure(busy)} against {figure(idle)} ms")
-        # The figure above means nothing unless the writes really came that fast.
+        upserts = statistics.median(phase.upserts_ms.p99 for phase in self.busy if phase.upserts_ms)
+        detail = f"{figure(upserts)} against {figure(self.idle_upsert_ms)} ms"
+        yield Target.at_most(
+            "p99 of those upserts", upserts / self.idle_upsert_ms, 20, "x an idle upsert's p50", detail
+        )
+        # The figures above mean nothing unless the writes really came that fast.
         kept_up = statistics.median(phase.upserts_a_second for phase in self.busy)
         yield Target.at_least("upserts acknowledged meanwhile", kept_up, 0.95 * _UPSERT_RATE, "a second")
 
@@ -63,9 +71,9 @@ class Rebuild(Result):
         yield Table(f"{_QUERY_RATE} queries a second on {SET}", header, rows)
 
 
-def _through_a_rebuild(served: Served, mix: list[Traffic], ef_construction: int) -> Phase:
+def _through_a_rebuild(served: Served, mix: list[Traffic], m: int) -> Phase:
     built = threading.Event()
-    change = {"index": {"kind": "hnsw", "ef_construction": ef_construction}}
+    change = {"index": {"kind": "hnsw", "m": m}}
     with ThreadPoolExecutor(1) as waiter:
         reply = waiter.submit(served.server.call, "PATCH", served.path, change, wait=_LONGEST_SECONDS)
         reply.add_done_callback(lambda _: built.set())
@@ -89,7 +97,9 @@ def run(bench: Bench) -> Rebuild:
     bench.drive(served.server, queries, Pace(bench.seconds, len(bodies)))
     quiet = Pace(2 * bench.seconds, rate=_QUERY_RATE)
     idle = [Phase.of(generate(served.server.http, [queries], quiet)) for _ in range(bench.rounds)]
-    # Each new ef_construction calls for a new graph.
-    busy = [_through_a_rebuild(served, mix, LIKE_OURS.ef_construction + 1 + turn) for turn in range(bench.rounds)]
+    # Each change of m calls for a new graph.
+    busy = [_through_a_rebuild(served, mix, LIKE_OURS.m + 1 - turn % 2) for turn in range(bench.rounds)]
+    upload.build(served.server.http, served.vectors.name)
+    one_at_a_time = flawless(served.server, mix[1], Pace(bench.seconds, _IDLE_UPSERTS, connections=1))
     bench.stop_servers()
-    return Rebuild(idle=idle, busy=busy)
+    return Rebuild(idle=idle, busy=busy, idle_upsert_ms=median_ms(one_at_a_time))

@@ -16,6 +16,7 @@ from loadtest.benchmark import (
     recall_history,
     refit,
     release,
+    replacement,
     replicas,
     selectivity,
     target_recall,
@@ -51,6 +52,7 @@ DEFAULT_SECTIONS = {
 }
 # The rest run only when `--only` names them. Each measures one feature, and some need another program or checkout.
 SECTIONS = DEFAULT_SECTIONS | {
+    "replacement": Section(replacement.run, replacement.Replacement),
     "target-recall": Section(target_recall.run),
     "recall-history": Section(recall_history.run),
     "refit": Section(refit.run),

@@ -75,7 +75,7 @@ class InProcessClient(BlockingClient):
         rows = self.run(rows_for(name, queries))
         with self._serving(OPERATIONS["neighbors_batch"], name):
             request = parse_body(SearchOptions, Call("POST", "", options).json())
-            self._engine.catch_up(version_wanted(request))
+            self._engine.catch_up(version_wanted(request), name)
             return self._engine.search(name, rows, request)
 
     @contextmanager
@@ -102,7 +102,8 @@ class InProcessClient(BlockingClient):
         operation, name = found.operation, unquote(found.arguments.get("name", ""))
         with self._serving(operation, name):
             request = _request_of(operation, call)
-            self._engine.catch_up(version_wanted(request) if isinstance(request, Read) else 0)
+            wanted = version_wanted(request) if isinstance(request, Read) else 0
+            self._engine.catch_up(wanted, name if operation.query else None)
             reply = self._perform(operation, call, name, request)
         # Through JSON, so that stored metadata is parsed and a reply shares nothing with the engine.
         return orjson.loads(reply.model_dump_json() if isinstance(reply, BaseModel) else to_json(reply))
@@ -110,7 +111,7 @@ class InProcessClient(BlockingClient):
     def _perform(self, operation: Operation, call: Call, name: str, request: BaseModel | None) -> Any:
         engine, params = self._engine, call.given_params
         if operation.query:
-            return finish(operation.query(engine.state, name, request))
+            return finish(operation.query(engine.catalog.state_for(name), name, request))
         if call.upload:
             return self._import(parse_value(Name, name, "name"), call.upload, params)
         if call.download:

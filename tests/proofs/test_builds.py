@@ -151,17 +151,31 @@ def test_build_drops_the_dead_rows_of_a_graph_that_was_just_extended(create):
     assert segments_of(dataset.build()) == [("hnsw", 1290, 0)]
 
 
-def test_a_long_tail_is_folded_into_a_second_segment(create):
-    main, folds = (1900, 2) if LONG else (950, 1)
-    points = oracle.clustered(main + 92 * folds, 16_384, dtype=np.float32)
-    dataset = create(index={"kind": "hnsw", "m": 4, "ef_construction": 8})
-    dataset.add(points[:main])
-    dataset.build()
-    for size in range(92, 92 * folds + 1, 92):
-        dataset.add(points[main + size - 92 : main + size])
-        assert segments_of(once(dataset, "ready")) == [("hnsw", main, 0), ("hnsw", size, 0)]
-    dataset.delete([0, main])
-    assert_exact(dataset, points, points[[0, main, -1]], ~np.isin(np.arange(len(points)), [0, main]))
+def test_a_long_build_holds_up_no_flush_and_no_other_dataset(server, create):
+    """At the real thresholds: 1,024 values a point make a tail of 1,400 points full."""
+    points = oracle.clustered(16_400, 1024, dtype=np.float32)
+    slow, other = create(index={"kind": "hnsw", "m": 4, "ef_construction": 8}), create()
+    slow.add(points[:15_000])
+    slow.build()
+    begin(slow, index=SLOW_INDEX)
+    eventually(lambda: slow.get()["progress"], 120)
+
+    slow.add(points[15_000:])
+    eventually(lambda: segments_of(slow.get()) == [("hnsw", 15_000, 0), ("hnsw", 1400, 0)])
+    slow.delete([0, 15_000])
+    assert_exact(slow, points, points[[0, 15_000, -1]], ~np.isin(np.arange(len(points)), [0, 15_000]))
+    other.add(points[:, :128])
+    assert segments_of(other.change(index={"kind": "kd_tree"})) == [("kd_tree", len(points), 0)]
+    assert server.log.read_text().count(f"of {other.name} begins") == 1
+    assert slow.get()["status"] == "building"
+    slow.drop()
+
+
+def test_a_small_build_starts_no_process(server, create):
+    dataset = create(index={"kind": "hnsw"})
+    dataset.add(oracle.clustered(10_000, 128, dtype=np.float32))
+    assert segments_of(dataset.build()) == [("hnsw", 10_000, 0)]
+    assert f"of {dataset.name} begins" not in server.log.read_text()
 
 
 def test_auto_is_exact_under_20000_points_and_chooses_an_index_from_there(create):
@@ -175,7 +189,9 @@ def test_auto_is_exact_under_20000_points_and_chooses_an_index_from_there(create
     assert_exact(dataset, points, queries)
     dataset.delete([0])
     assert dataset.neighbors(queries[0])["search"]["exact"]
-    eventually(lambda: segments_of(dataset.get()) == [("brute", 19_999, 0)])
+    assert segments_of(once(dataset, "ready")) == [(kind, 20_000, 1)]
+    dataset.delete(range(4001))
+    eventually(lambda: segments_of(dataset.get()) == [("brute", 15_999, 0)])
 
 
 @pytest.mark.parametrize(
@@ -195,6 +211,6 @@ def test_builds_are_held_back_during_a_load(rows_a_second, load_seconds, start):
 def test_retries_slow_down_and_never_stop():
     failures, pauses = Failures(), []
     for _ in range(10):
-        failures.add(0)
+        failures.add(0, "no luck")
         pauses.append(failures.retry_at)
     assert pauses == [0.5, 0.5, 10, 20, 40, 80, 160, 320, 600, 600]

@@ -18,6 +18,7 @@ from hypothesis.stateful import (
 )
 
 from tests import oracle
+from tests.proofs.forks import MANY_SEGMENTS
 from tests.proofs.forms import LONG, report
 from tests.proofs.outages import FlakyDatabase, await_store
 from tests.proofs.watching import once, segments_of
@@ -54,7 +55,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, server, database, counts):
         super().__init__()
         self.server, self.database, self.counts, self.dataset = server, database, counts, None
-        self.points, self.fit_sources, self.just_upserted = {}, [], False
+        self.points, self.fit_sources, self.just_upserted, self.segments_seen = {}, [], False, 0
 
     @initialize(
         dim=st.sampled_from([6, 6, WIDE]), refit=st.sampled_from(["auto", "manual"]), kind=KINDS, scaler=SCALERS
@@ -168,6 +169,15 @@ class Machine(RuleBasedStateMachine):
         self.upsert(seed, 100)
         once(self.dataset, "ready")
 
+    @rule(seed=SEEDS)
+    def trickle(self, seed):
+        """Writes that each fill a short tail, with answers checked while it is flushed."""
+        for step in range(4):
+            self.upsert(seed + step, 40)
+            self.answers_agree()
+            once(self.dataset, "ready")
+            self.answers_agree()
+
     @rule()
     def alias(self):
         """From now on, every request names the alias."""
@@ -244,6 +254,9 @@ class Machine(RuleBasedStateMachine):
 
     def note_layout(self, info):
         segments, unindexed = segments_of(info), info["index_in_use"]["unindexed"]
+        self.counts["answers from several segments"] += len(segments) > 1
+        self.counts["merges seen"] += 0 < len(segments) < self.segments_seen
+        self.segments_seen = len(segments)
         self.counts["answers from segment and tail"] += bool(segments and unindexed)
         # A rebuild after the last upsert would have left no dead row.
         extended = self.just_upserted and not unindexed and len(segments) == 1 and segments[0][2] > 0
@@ -292,8 +305,31 @@ def test_a_tour_reaches_every_mechanism(forked_server):
     }
 
 
+@pytest.mark.parametrize("flaky_database", ["sqlite"], indirect=True)
+def test_a_tour_of_flushes_and_merges(forked_server):
+    forked_server.constants, counts = MANY_SEGMENTS, Counter()
+    machine = Machine(forked_server.start(), None, counts)
+    machine.create(6, "manual", "hnsw", "standard")
+    for step, *arguments in [
+        (machine.upsert, 1, 400),
+        (machine.build, False),
+        (machine.trickle, 2),
+        (machine.restart,),
+        (machine.trickle, 6),
+        (machine.switch_space, "minmax", "manhattan"),
+        (machine.trickle, 10),
+        (machine.switch_index, "kd_tree"),
+        (machine.trickle, 14),
+    ]:
+        step(*arguments)
+        machine.query(0, 1000, 1, exact=True)
+    machine.teardown()
+    assert set(+counts) >= {"answers from several segments", "merges seen"}
+
+
 @pytest.mark.parametrize("flaky_database", ["sqlite", "postgresql"], indirect=True)
 def test_random_steps_agree_with_the_model(forked_server, flaky_database):
+    forked_server.constants = MANY_SEGMENTS
     server, counts = forked_server.start(), Counter()
     limits = settings(
         max_examples=30 if LONG else 3,

@@ -180,7 +180,7 @@ def test_a_reload_goes_on_from_writes_that_came_while_it_read(open_catalog, monk
 
 def test_a_large_change_is_read_without_the_write_lock(open_catalog, monkeypatch):
     model, behind = Model(open_catalog()), open_catalog()
-    monkeypatch.setattr("vicino.catalog.catalog._ROWS_READ_UNDER_LOCK", 100)
+    monkeypatch.setattr("vicino.catalog.loader._QUICKLY_READ_ROWS", 100)
     model.upsert(300)
     advance, readers = loader.advance, []
 

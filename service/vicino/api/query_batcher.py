@@ -58,8 +58,8 @@ class QueryBatcher:
             group.is_open = False
             if self._open.get(key) is group:
                 del self._open[key]
-            if len(group.vectors) > 1 and not self._catalog.is_behind:
-                self._begin(group, answer_alike(answerer, self._catalog.state, name, request, group.vectors))
+            if len(group.vectors) > 1 and not self._catalog.is_behind_on(name):
+                self._begin(group, answer_alike(answerer, self._catalog.state_for(name), name, request, group.vectors))
         if group.unfinished:
             with self._pool.place(), suppress(VicinoError):
                 group.on_thread = group.on_thread or self._pool.start(finish, group.unfinished)

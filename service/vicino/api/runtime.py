@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 from starlette.types import Receive
 
@@ -40,7 +41,7 @@ class Runtime:
         self._query_batcher = QueryBatcher(self._catalog, self.reads)
         self.not_ready: str | None = "the datasets are being loaded"
         self._loaded = asyncio.Event()
-        self._catching_up = asyncio.Lock()
+        self._catching_up = WeakValueDictionary[str | None, asyncio.Lock]()
 
     def _open(self) -> None:
         self.engine.open()
@@ -80,14 +81,14 @@ class Runtime:
             if self.not_ready:
                 raise UnavailableError(f"the server is not ready: {self.not_ready}")
 
-    async def catch_up(self, min_version: int | None = None) -> None:
+    async def catch_up(self, min_version: int | None = None, name: str | None = None) -> None:
         """As `Engine.catch_up`, without holding a thread while it waits."""
         await self.ready()
-        if self._catalog.is_behind:
-            async with self._catching_up:
-                if self._catalog.is_behind:
-                    await asyncio.to_thread(self.engine.catch_up)
-        for pause in pauses_until_version(self._catalog, min_version or 0):
+        if self._catalog.is_behind_on(name):
+            async with self._catching_up.setdefault(name, asyncio.Lock()):
+                if self._catalog.is_behind_on(name):
+                    await asyncio.to_thread(self._catalog.catch_up, name)
+        for pause in pauses_until_version(self._catalog, min_version or 0, name):
             await asyncio.sleep(pause)
 
     async def read(self, min_version: int | None, method: Callable[[*_Args], _ResultT], *arguments: *_Args) -> _ResultT:
@@ -104,9 +105,9 @@ class Runtime:
             if answer:
                 return to_json(answer)
         if (wanted := version_wanted(request, min_version)) or self.not_ready or self._catalog.is_behind:
-            await self.catch_up(wanted)
+            await self.catch_up(wanted, name)
         assert operation.query
-        steps = operation.query(self._catalog.state, name, request)
+        steps = operation.query(self._catalog.state_for(name), name, request)
         if done := advance(steps, INLINE_NANOSECONDS):
             return to_json(done.result)
         return await self.reads.run_while_caller_waits(receive, _finished_reply, steps)

@@ -1,60 +1,55 @@
-"""Running one build job: from the store's points to a segment file."""
+"""One build job: which points it makes a segment of, and how that segment then joins the manifest."""
 
-import secrets
-from pathlib import Path
+from typing import Literal
 
-import numpy as np
+from pydantic import BaseModel
 
-from vicino.arrays import Floats, Ints, positions_in
-from vicino.builds.merge_policy import Job
-from vicino.indexes.base import Progress, Saved
-from vicino.indexes.registry import build_index, save_index
-from vicino.snapshot.segment import SegmentData
-from vicino.store.disk.manifest import SegmentInfo
-from vicino.store.disk.segment_file import write_segment
-from vicino.store.records import NO_SEQS
-from vicino.store.sql.database import Database
-from vicino.store.sql.reader import Reader
+from vicino.features.space import Space
+from vicino.spec import IndexSpec
+from vicino.store.disk.manifest import Manifest, SegmentInfo
+
+Reason = Literal["rebuild", "merge", "flush"]
 
 
-def _read_points(reader: Reader, job: Job, base: SegmentData | None) -> tuple[Ints, Floats]:
-    """The base's rows, dead ones too since its graph runs through them, and then the job's live points."""
-    settings, count = job.space.settings, len(base.seqs) if base else 0
-    seqs = np.empty(count + job.rows, np.int64)
-    raw = np.empty((len(seqs), settings.dim or 0), settings.raw_dtype)
-    if base:
-        seqs[:count], raw[:count] = base.seqs, base.raw
-    edit = reader.edit(job.dataset)
-    deleted = np.sort(edit.deleted) if edit else NO_SEQS
-    for block in reader.blocks(job.dataset, settings.raw_dtype, job.first_seq):
-        if block.raw is None or block.seqs[0] >= job.next_seq:
-            break
-        wanted = (block.seqs < job.next_seq) & (positions_in(deleted, block.seqs) < 0)
-        rows = slice(count, count + int(wanted.sum()))
-        seqs[rows], raw[rows], count = block.seqs[wanted], block.raw if wanted.all() else block.raw[wanted], rows.stop
-    return seqs[:count], raw[:count]
+class Job(BaseModel):
+    """Make one segment of the `rows` live points from `first_seq` up to `next_seq`.
 
+    `base` is the segment that begins at `first_seq`, if its index is to be extended and not made anew. Then
+    `rows` counts the points after it. `seconds` is an estimate of the job's CPU time, which decides its `lane`.
+    """
 
-def build_segment(database: Database, folder: Path, job: Job, progress: Progress) -> SegmentInfo | None:
-    """None when every point was deleted meanwhile."""
-    base = SegmentData.mapped(folder, job.base, job.space, verify=True) if job.base else None
-    with database.reading() as connection:
-        reader = Reader(connection)
-        seqs, raw = _read_points(reader, job, base)
-    if not len(seqs):
-        return None
-    progress(0.05)
-    vectors = job.space.transform(raw)
-    index = build_index(
-        vectors, job.space.metric, job.spec, lambda share: progress(0.05 + 0.9 * share), base.index if base else None
-    )
-    segment = SegmentInfo(
-        file=f"segment-{secrets.token_hex(8)}.seg",
-        next_seq=job.next_seq,
-        planned_at=job.planned_at,
-        read_at=reader.stamp.version,
-    )
-    saved = save_index(index)
-    folder.mkdir(parents=True, exist_ok=True)
-    write_segment(folder / segment.file, Saved(saved.arrays | {"seqs": seqs, "raw": raw}, saved.facts))
-    return segment
+    dataset: str
+    name: str
+    reason: Reason
+    space: Space
+    recipe: str
+    spec: IndexSpec
+    base: SegmentInfo | None
+    first_seq: int
+    next_seq: int
+    rows: int
+    planned_at: int
+    seconds: float
+    lane: int
+
+    def covers(self, first_seq: int, next_seq: int) -> bool:
+        return self.first_seq <= first_seq and next_seq <= self.next_seq
+
+    def neighbors_in(self, manifest: Manifest | None) -> tuple[list[SegmentInfo], list[SegmentInfo]] | None:
+        """The listed segments that stay, before and after this job's own. None when there is no place for it.
+
+        Other jobs may have changed the list since this one was planned. A segment in another space, or of another
+        recipe, never stays, so a refit or a switch of index swaps as one.
+        """
+        if manifest is None or (manifest.space.key, manifest.recipe) != (self.space.key, self.recipe):
+            return None if self.first_seq else ([], [])
+        listed = list(zip(manifest.segments, manifest.first_seqs, strict=False))
+        before = [segment for segment, first_seq in listed if first_seq < self.first_seq]
+        after = [segment for segment in manifest.segments if segment.next_seq > self.next_seq]
+        reached = before[-1].next_seq if before else 0
+        return (before, after) if self.first_seq <= reached < self.next_seq else None
+
+    def manifest_with(self, segment: SegmentInfo, manifest: Manifest | None) -> Manifest | None:
+        if (neighbors := self.neighbors_in(manifest)) is None:
+            return None
+        return Manifest(space=self.space, recipe=self.recipe, segments=[*neighbors[0], segment, *neighbors[1]])

@@ -1,4 +1,4 @@
-"""The low-priority child process that runs large builds, and its parent's handle on it.
+"""A low-priority child process that runs long builds, and its parent's handle on it.
 
 They exchange lines of JSON. The child ends when its input closes, so it cannot outlive its parent.
 """
@@ -13,8 +13,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from vicino.builds.job import build_segment
-from vicino.builds.merge_policy import Job
+from vicino.builds.job import Job
+from vicino.builds.segment_builder import build_segment
 from vicino.errors import VicinoError
 from vicino.store.disk.folder import DataFolder
 from vicino.store.disk.manifest import SegmentInfo
@@ -27,7 +27,7 @@ _NICENESS = 10
 class Order(BaseModel):
     data_dir: Path
     database_url: str | None
-    folder: Path
+    path: Path
     job: Job
 
 
@@ -109,7 +109,7 @@ def _carry_out(orders: "queue.SimpleQueue[Order]") -> None:
         try:
             database = Database(DataFolder(order.data_dir), order.database_url)
             try:
-                segment = build_segment(database, order.folder, order.job, lambda share: _tell(Report(progress=share)))
+                segment = build_segment(database, order.path, order.job, lambda share: _tell(Report(progress=share)))
             finally:
                 database.close()
             _tell(Report(done=True, segment=segment))

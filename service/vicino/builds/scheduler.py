@@ -3,70 +3,68 @@
 import logging
 import math
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from vicino.builds import merge_policy, status
 from vicino.builds.delays import Failures, WritePace
-from vicino.builds.job import build_segment
-from vicino.builds.merge_policy import Job
-from vicino.builds.process import BuildProcess, Order, Report, reason_of
+from vicino.builds.job import Job
+from vicino.builds.lanes import QUICK, Lanes
+from vicino.builds.merge_policy import MergePolicy
+from vicino.builds.process import Report, reason_of
+from vicino.builds.segment_builder import build_segment
 from vicino.catalog import refit
 from vicino.catalog.agenda import Agenda
 from vicino.catalog.catalog import Catalog
 from vicino.errors import VicinoError
-from vicino.indexes.registry import only_scans
 from vicino.snapshot.snapshot import Snapshot
-from vicino.store.disk.manifest import Manifest
+from vicino.store.disk.manifest import Manifest, SegmentInfo
 
 _log = logging.getLogger(__name__)
-
-_IDLE_PROCESS_SECONDS = 5.0
-# A job up to this size takes less time than starting a process would, so it runs on a thread.
-_THREAD_ROWS, _THREAD_VALUES = 5_000, 500_000
 
 
 @dataclass
 class _Tracker:
-    """What the scheduler remembers of a dataset from one step to the next."""
+    """What the scheduler remembers of a dataset from one step to the next.
+
+    `failures` has an entry for each sort of work, so that a good flush does not hide a rebuild that keeps failing.
+    They count for as long as the dataset's `attempt_key` stays the same.
+    """
 
     pace: WritePace
-    failures: Failures = field(default_factory=Failures)
+    attempt_key: str = ""
+    failures: defaultdict[str, Failures] = field(default_factory=lambda: defaultdict(Failures))
+
+    def failures_in(self, snapshot: Snapshot) -> defaultdict[str, Failures]:
+        if self.attempt_key != (key := merge_policy.attempt_key(snapshot)):
+            self.attempt_key = key
+            self.failures.clear()
+        return self.failures
 
 
-def _fits_a_thread(job: Job) -> bool:
-    return job.values <= _THREAD_VALUES and (only_scans(job.spec, job.rows) or job.rows <= _THREAD_ROWS)
-
-
-def _remove_unlisted_segments(snapshot: Snapshot) -> None:
-    manifest = snapshot.cache.read(Manifest)
-    snapshot.cache.remove_segments_except(manifest.segments if manifest else [])
+def _work_of(job: Job) -> str:
+    """What a job's failures count against. A merge of later segments takes the place of a flush."""
+    return "flush" if job.first_seq else job.reason
 
 
 class BuildScheduler:
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+        self._catalog, self._lanes = catalog, Lanes(catalog)
         self._agenda = Agenda[_Tracker](catalog)
         self._trackers = self._agenda.notes
-        self._process: BuildProcess | None = None
-        self._running: Job | None = None
-        self._process_needed_at = 0.0
 
     def step(self) -> None:
         due = self._agenda.due()
         self._trackers |= {seen.head.uid: self._track(seen) for seen in due if seen.head.uid not in self._trackers}
-        if self._running and self._process:
-            self._attend(self._running, self._process)
-        # The dataset that has waited longest gets the process first.
+        self._attend_runs()
+        # The dataset that has waited longest gets a free lane first.
         for seen in sorted(due, key=lambda snapshot: self._trackers[snapshot.head.uid].pace.due_since or math.inf):
             if snapshot := self._latest(seen.head.name, seen.head.uid):
                 self._consider(snapshot, self._trackers[snapshot.head.uid])
-        if not self._running and time.monotonic() - self._process_needed_at > _IDLE_PROCESS_SECONDS:
-            self.stop()
+        self._lanes.retire_idle()
 
     def stop(self) -> None:
-        if self._process:
-            self._process.stop()
-        self._process = self._running = None
+        self._lanes.stop()
 
     def _latest(self, name: str, uid: str) -> Snapshot | None:
         snapshot = self._catalog.state.snapshots.get(name)
@@ -74,45 +72,52 @@ class BuildScheduler:
 
     def _track(self, snapshot: Snapshot) -> _Tracker:
         """Removes a killed build's files, and writes the status file now, which a full disk could not take later."""
-        _remove_unlisted_segments(snapshot)
+        snapshot.cache.remove_unlisted_segments()
         status.show(snapshot.cache)
         return _Tracker(WritePace(snapshot.head.changed_rows, time.monotonic()))
 
     def _consider(self, snapshot: Snapshot, tracker: _Tracker) -> None:
         now, pace = time.monotonic(), tracker.pace
         pace.observe(snapshot.head.changed_rows, now)
-        if self._running and self._running.dataset == snapshot.head.uid:
-            return
+        running = [run.job for run in self._lanes.runs_of(snapshot.head.uid)]
         refit_due, requested = refit.is_due(snapshot), merge_policy.build_requested(snapshot)
         if snapshot.fit_policy.writes_move_space and not (refit_due or requested or pace.is_quiet(now)):
             # The next write would move the fit again.
             return
-        job = None if refit_due else merge_policy.next_job(snapshot)
-        if job is None and not refit_due:
-            self._settle(snapshot, tracker)
-            self._agenda.settle(snapshot)
-            return
-        if tracker.failures.key != (key := merge_policy.attempt_key(snapshot)):
-            tracker.failures = Failures(key)
-        if now < tracker.failures.retry_at:
-            return
-        if job and not _fits_a_thread(job) and (self._process is None or self._process.is_alive):
-            # Started while its job still waits, so that its imports overlap the end of the load.
-            self._ready_process(snapshot)
-        if pace.has_waited_enough(now) or requested:
-            if job is None:
+        failures = tracker.failures_in(snapshot)
+        policy = MergePolicy(snapshot, may_extend=not any(each.count for each in failures.values()))
+        if refit_due and not running:
+            if now >= failures["refit"].retry_at and (pace.has_waited_enough(now, policy.keeps_up) or requested):
                 self._refit(snapshot)
-            else:
-                # The segment to extend may be why the last attempt failed.
-                self._start(snapshot, job.without_base() if tracker.failures.count else job)
+            return
+        # A build of the whole is of no use while a new fit is due.
+        jobs = [job for job in policy.due(running) if job.first_seq or not refit_due]
+        if not jobs and not running:
+            self._settle(snapshot, tracker, policy.settling())
+            return
+        keeps_up = bool(jobs) and policy.keeps_up
+        for job in jobs:
+            # A quick job that empties a full tail is what keeps queries quick, and so it never waits.
+            is_urgent = job.lane == QUICK and jobs[-1].reason == "flush"
+            if self._start_if(pace.has_waited_enough(now, keeps_up) or requested or is_urgent, snapshot, job):
+                return
 
-    def _settle(self, snapshot: Snapshot, tracker: _Tracker) -> None:
+    def _settle(self, snapshot: Snapshot, tracker: _Tracker, merge: Job | None) -> None:
+        """Nothing is due. What is left is to merge the segments once writes have paused."""
+        if merge:
+            if tracker.pace.has_paused_for(merge.seconds, time.monotonic()):
+                self._start_if(True, snapshot, merge)
+            else:
+                tracker.pace.due_since = None
+            return
         if not snapshot.table.count and snapshot.segment_set.manifest is None:
             snapshot.cache.remove(Manifest)
-            snapshot.cache.remove_segments_except([])
-        if tracker.failures.key:
-            status.show(snapshot.cache)
-        tracker.pace.due_since, tracker.failures = None, Failures()
+            snapshot.cache.remove_unlisted_segments()
+        if any(failures.count for failures in tracker.failures.values()):
+            tracker.failures.clear()
+            self._show(snapshot)
+        tracker.pace.due_since = None
+        self._agenda.settle(snapshot)
 
     def _refit(self, snapshot: Snapshot) -> None:
         try:
@@ -120,67 +125,90 @@ class BuildScheduler:
         except VicinoError as error:
             self._fail(snapshot, "refit", error.detail)
 
-    def _ready_process(self, snapshot: Snapshot) -> BuildProcess | None:
-        if self._process is None or not (self._running or self._process.is_alive):
-            self.stop()
-            try:
-                self._process = BuildProcess(self._catalog.changed)
-            except OSError as error:
-                self._fail(snapshot, "build", f"the build process could not start: {error.strerror}")
-        self._process_needed_at = time.monotonic()
-        return self._process
+    def _start_if(self, is_time: bool, snapshot: Snapshot, job: Job) -> bool:
+        """Whether the job was started. It also needs a free lane, and must not have failed just now."""
+        if time.monotonic() < self._trackers[job.dataset].failures[_work_of(job)].retry_at:
+            return False
+        if job.lane == QUICK:
+            if is_time:
+                self._run_here(snapshot, job)
+            return is_time
+        if not self._lanes.is_free(job.lane):
+            return False
+        try:
+            if not is_time:
+                self._lanes.warm_up()
+                return False
+            self._lanes.start(job, snapshot.cache.new_segment_path())
+        except OSError as error:
+            self._fail(snapshot, _work_of(job), f"the build process could not start: {error.strerror}")
+            return False
+        _log.info("%s of %s begins, with %d points", job.reason, job.name, job.rows)
+        self._trackers[job.dataset].pace.due_since = None
+        return True
 
-    def _start(self, snapshot: Snapshot, job: Job) -> None:
-        catalog = self._catalog
-        if _fits_a_thread(job):
-            try:
-                report = Report(segment=build_segment(catalog.database, snapshot.cache.path, job, lambda _: None))
-            except Exception as error:
-                report = Report(error=reason_of(error))
-            if latest := self._latest(job.name, job.dataset):
-                self._finish(latest, job, report)
-        elif not self._running and (process := self._ready_process(snapshot)):
-            _log.info("%s of %s begins, with %d points", job.reason, job.name, job.rows)
-            self._running, url = job, catalog.database.url
-            process.start(Order(data_dir=catalog.folder.root, database_url=url, folder=snapshot.cache.path, job=job))
+    def _run_here(self, snapshot: Snapshot, job: Job) -> None:
+        try:
+            path = snapshot.cache.new_segment_path()
+            report = Report(segment=build_segment(self._catalog.database, path, job, lambda _: None))
+        except Exception as error:
+            report = Report(error=reason_of(error))
+        if latest := self._latest(job.name, job.dataset):
+            self._finish(latest, job, report)
+        # Many datasets may have a quick job due, and the long ones must not wait for them all to be published.
+        self._attend_runs()
 
-    def _attend(self, job: Job, process: BuildProcess) -> None:
-        self._process_needed_at = time.monotonic()
-        snapshot, report = self._latest(job.name, job.dataset), process.report
-        if snapshot and report.done:
-            self._running = None
-            self._finish(snapshot, job, report)
-        elif snapshot is None or merge_policy.is_superseded(snapshot, job):
-            _log.info("%s of %s is cancelled", job.reason, job.name)
-            self.stop()
+    def _attend_runs(self) -> None:
+        for run in self._lanes.runs:
+            job, report = run.job, run.process.report
+            snapshot = self._latest(job.name, job.dataset)
+            if snapshot and not report.done and not merge_policy.is_superseded(snapshot, job):
+                self._show(snapshot)
+                continue
+            self._lanes.end(run)
+            if not (snapshot and report.done):
+                _log.info("%s of %s is cancelled", job.reason, job.name)
             if snapshot:
-                self._finish(snapshot, job, Report())
-        else:
-            key, failures = merge_policy.attempt_key(snapshot), self._trackers[job.dataset].failures
-            if not (failures.are_lasting and failures.key == key):
-                status.show(snapshot.cache, key, report.progress)
+                self._finish(snapshot, job, report)
 
     def _finish(self, snapshot: Snapshot, job: Job, report: Report) -> None:
-        tracker, error = self._trackers[job.dataset], report.error
+        error = report.error
         if merge_policy.is_superseded(snapshot, job):
             error = None
         elif report.segment:
             try:
-                snapshot.cache.write(Manifest(space=job.space, recipe=job.recipe, segments=[*job.kept, report.segment]))
+                self._publish(snapshot, job, report.segment)
             except OSError as failure:
                 error = reason_of(failure)
-            self._catalog.folder.signals.announce_build()
-            self._catalog.catch_up()
-        _remove_unlisted_segments(snapshot)
-        tracker.pace.due_since = None
+        snapshot.cache.remove_unlisted_segments(run.path for run in self._lanes.runs_of(job.dataset))
+        tracker = self._trackers[job.dataset]
+        if not job.first_seq:
+            # A flush leaves the wait as it is, since a merge may be waiting too.
+            tracker.pace.due_since = None
         if error:
-            self._fail(snapshot, job.reason, error)
+            self._fail(snapshot, _work_of(job), error)
         else:
-            tracker.failures = Failures()
-            status.show(snapshot.cache)
+            tracker.failures.pop(_work_of(job), None)
+            self._show(snapshot)
+
+    def _publish(self, snapshot: Snapshot, job: Job, segment: SegmentInfo) -> None:
+        # From the file, since the snapshot lags behind it while the store is down.
+        if manifest := job.manifest_with(segment, snapshot.cache.read(Manifest)):
+            try:
+                snapshot.cache.write(manifest)
+            finally:
+                self._catalog.folder.signals.announce_build(None if job.first_seq else job.name)
+                self._catalog.catch_up()
 
     def _fail(self, snapshot: Snapshot, work: str, error: str) -> None:
-        failures = self._trackers[snapshot.head.uid].failures
-        failures.add(time.monotonic())
+        failures = self._trackers[snapshot.head.uid].failures_in(snapshot)[work]
+        failures.add(time.monotonic(), error)
         _log.warning("%s of %s failed (attempt %d): %s", work, snapshot.head.name, failures.count, error)
-        status.show(snapshot.cache, failures.key, error=error if failures.are_lasting else None)
+        self._show(snapshot)
+
+    def _show(self, snapshot: Snapshot) -> None:
+        """Tell the workers of a lasting failure, or else how far the longest job has got."""
+        tracker = self._trackers[snapshot.head.uid]
+        error = next((each.error for each in tracker.failures_in(snapshot).values() if each.are_lasting), None)
+        longest = max(self._lanes.runs_of(snapshot.head.uid), key=lambda run: run.job.lane, default=None)
+        status.show(snapshot.cache, tracker.attempt_key, longest.process.report.progress if longest else 0.0, error)

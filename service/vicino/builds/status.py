@@ -58,7 +58,7 @@ def _changes_no_answer(snapshot: Snapshot) -> bool:
 
 def build_status(snapshot: Snapshot) -> BuildStatus:
     refit_due = refit.is_due(snapshot)
-    if not refit_due and merge_policy.next_job(snapshot) is None:
+    if not refit_due and not any(merge_policy.MergePolicy(snapshot).due()):
         return BuildStatus("ready", 1.0)
     state = shown(snapshot.cache, merge_policy.attempt_key(snapshot))
     if state.error:

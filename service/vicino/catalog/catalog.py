@@ -2,18 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vicino.catalog import loader
-from vicino.errors import NotFoundError, StoreUnavailableError, quoted
+from vicino.catalog.overtaking import Overtaking
+from vicino.catalog.state import State
+from vicino.errors import StoreUnavailableError
 from vicino.settings import ServerSettings
 from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.folder import DataFolder
 from vicino.store.disk.manifest import Cache, Manifest, RequestedBuild, Signature
+from vicino.store.disk.signals import NO_BUILDS
 from vicino.store.records import Head, Stamp
 from vicino.store.sql.database import Database
 from vicino.store.sql.reader import Reader
@@ -21,9 +24,7 @@ from vicino.store.sql.upgrade import upgrade
 from vicino.store.sql.writer import Transaction, transaction
 
 _log = logging.getLogger(__name__)
-_NO_STAMP = Stamp("", -1, -1)
-_ROWS_READ_UNDER_LOCK = 10_000
-_LOCK_POLL_SECONDS = 0.05
+_LOCK_POLL_SECONDS = 0.005
 
 
 class _Builds(NamedTuple):
@@ -34,24 +35,7 @@ class _Builds(NamedTuple):
     requested_build: RequestedBuild | None
 
     def is_ahead_of(self, version: int) -> bool:
-        return self.manifest is not None and any(segment.read_at > version for segment in self.manifest.segments)
-
-
-@dataclass(frozen=True, slots=True)
-class State:
-    """The whole store at one version. A request resolves all its names in one state."""
-
-    stamp: Stamp = _NO_STAMP
-    snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
-    aliases: Mapping[str, str] = field(default_factory=dict)
-
-    def get(self, name: str) -> Snapshot | None:
-        return self.snapshots.get(name) or self.snapshots.get(self.aliases.get(name, ""))
-
-    def snapshot(self, name: str) -> Snapshot:
-        if snapshot := self.get(name):
-            return snapshot
-        raise NotFoundError(f"no dataset is named {quoted(name)}; GET /v1/datasets lists them")
+        return self.manifest is not None and self.manifest.read_at > version
 
 
 class Catalog:
@@ -64,9 +48,9 @@ class Catalog:
         self.publications = 0
         self.store_problem: str | None = None
         self._signals = self.folder.signals
-        self._seen_writes = self._seen_builds = -1
+        self._seen_writes, self._seen_builds = -1, NO_BUILDS
         self._seen_files: dict[Path, tuple[Signature, Signature]] = {}
-        self._following = threading.Lock()
+        self._following, self._overtaking = threading.Lock(), Overtaking()
         # Snapshots share growing arrays, so one whose successor was begun and not published must be loaded anew.
         self._spoilt: set[str] = set()
 
@@ -78,28 +62,65 @@ class Catalog:
     def is_behind(self) -> bool:
         """Whether another worker on this data folder has acknowledged something that this one has yet to see."""
         words = self._signals.words
-        return words[0] > self._seen_writes or (words[1] != self._seen_builds and not self._is_held_up)
+        return words[0] > self._seen_writes or (words[1] != self._seen_builds.token and not self._is_held_up)
+
+    def is_behind_on(self, name: str | None) -> bool:
+        """As `is_behind`, but with a name only for what a query on that dataset or alias reads."""
+        if not (is_behind := self.is_behind) or name is None:
+            return is_behind
+        # The count is read before the aliases, so that it never vouches for a swap that they lack.
+        ahead, signals = self._overtaking.by_name.get(name), self._signals
+        seen = max(self._seen_writes, ahead.writes) if ahead else self._seen_writes
+        dataset = self.state.aliases.get(name, name)
+        return max(signals.last_write_to(name), signals.last_write_to(dataset)) > seen or self._lacks_build(dataset)
+
+    def _lacks_build(self, dataset: str) -> bool:
+        return self._signals.has_build_of(dataset, self._seen_builds) and not self._is_held_up
+
+    def state_for(self, name: str | None) -> State:
+        """The newest state that a query on this name can read. It may hold no other dataset."""
+        ahead = name and self._overtaking.by_name.get(name)
+        return ahead.state if ahead else self.state
 
     @property
     def _is_held_up(self) -> bool:
         """Whether builds must wait for the store. The segments that they replace go on serving meanwhile."""
         return self.store_problem is not None or (self.database.is_late and self._following.locked())
 
-    def catch_up(self) -> None:
-        """Follow the other workers and the builds, without the store where that is possible. It never raises for it."""
-        while self.is_behind:
-            if self._following.acquire(timeout=_LOCK_POLL_SECONDS):
-                writes = self._signals.writes
-                try:
-                    with self._noting_problems():
-                        if writes > self._seen_writes:
-                            self._follow_store()
-                        self._follow_builds()
-                except StoreUnavailableError:
-                    self._seen_writes = max(writes, self._seen_writes)
-                finally:
-                    self._following.release()
+    def catch_up(self, name: str | None = None) -> None:
+        """Follow the other workers and the builds, without the store where that is possible. It never raises for it.
+
+        With a name it may stop once `state_for` that name is up to date, and leave long reads to the background.
+        """
+        may_overtake = name is not None
+        while self.is_behind_on(name):
+            writes = self._signals.writes
+            try:
+                with self._noting_problems():
+                    if name and may_overtake and self._overtaking.is_lent:
+                        if self._overtake_meanwhile(name):
+                            return
+                        may_overtake = False
+                    if self._following.acquire(timeout=_LOCK_POLL_SECONDS):
+                        try:
+                            if self._signals.writes <= self._seen_writes or self._follow_store(needed=name):
+                                self._follow_builds()
+                            return
+                        finally:
+                            self._following.release()
+            except StoreUnavailableError:
+                self._seen_writes = max(writes, self._seen_writes)
                 return
+
+    def _overtake_meanwhile(self, name: str) -> bool:
+        writes = self._signals.writes
+        with self._overtaking.borrowed() as is_lent, self.database.reading() as connection:
+            return is_lent and self._overtake(name, Reader(connection), writes)
+
+    def _overtake(self, name: str, reader: Reader, writes: int) -> bool:
+        if self._lacks_build(self.state.aliases.get(name, name)):
+            return False
+        return self._overtaking.overtake(name, self.state, self._spoilt, reader, writes)
 
     def refresh(self) -> None:
         """Follow the store itself, and the builds."""
@@ -122,23 +143,56 @@ class Catalog:
             raise
 
     def _refresh(self, loaded: Snapshot | None = None) -> None:
+        if loaded:
+            self._look_again(loaded)
         with self._noting_problems():
             self._follow_store(loaded)
             self._follow_builds()
         self.store_problem = None
 
-    def _follow_store(self, loaded: Snapshot | None = None) -> None:
-        writes = self._signals.writes
+    def _follow_store(self, loaded: Snapshot | None = None, needed: str | None = None) -> bool:
+        """False when it brought only the `needed` dataset up to date, because the others would take long."""
+        writes, ready = self._signals.writes, {loaded.head.uid: loaded} if loaded else {}
         with self.database.reading() as connection:
-            self._follow(Reader(connection), loaded)
+            reader = Reader(connection)
+            if not (far := [head for head in self._far_ahead(reader) if head.uid not in ready]):
+                self._follow(reader, ready)
+            elif needed and self._overtake(needed, reader, writes):
+                return False
+            else:
+                ready |= self._read_ahead(reader, far)
+        if far:
+            # Those that overtook have seen a later version than that reader did.
+            writes = self._signals.writes
+            with self.database.reading() as connection:
+                self._follow(Reader(connection), ready)
         self._seen_writes = max(writes, self._seen_writes)
+        return True
+
+    def _far_ahead(self, reader: Reader) -> list[Head]:
+        """The datasets that would take long to follow to this reader's version."""
+        state = self.state
+        if reader.stamp == state.stamp or reader.stamp.uid != state.stamp.uid:
+            return []
+        heads = reader.heads(since=state.stamp.version)
+        return [head for head in heads if loader.is_far_behind(state.snapshots.get(head.name), head)]
+
+    def _read_ahead(self, reader: Reader, heads: list[Head]) -> dict[str, Snapshot]:
+        sound = self._sound_snapshots()
+        # Taken out of the others' reach before they may overtake.
+        for head in heads:
+            self._spoilt.add(head.uid)
+            self._overtaking.snapshots.pop(head.uid, None)
+        with self._overtaking.lent():
+            return {head.uid: self._next_snapshot(sound.get(head.uid), reader, head) for head in heads}
 
     def _follow_builds(self) -> None:
-        if (builds := self._signals.builds) == self._seen_builds:
+        if self._signals.words[1] == self._seen_builds.token:
             return
-        published = self._changed_builds()
+        builds = self._signals.builds
         # A snapshot must have reached the version that its segments were read at.
-        if any(found.is_ahead_of(self.state.stamp.version) for found in published.values()):
+        published = self._changed_builds()
+        if self._spoilt or any(found.is_ahead_of(self.state.stamp.version) for found in published.values()):
             self._follow_store()
         self._adopt(published)
         self._seen_builds = builds
@@ -164,38 +218,39 @@ class Catalog:
             self._publish(replace(self.state, snapshots=snapshots))
             self._seen_files |= seen
 
-    def _follow(self, reader: Reader, loaded: Snapshot | None = None) -> None:
-        """Publish the reader's state. `loaded` is a snapshot to go on from, in place of its dataset's present one."""
+    def _sound_snapshots(self) -> dict[str, Snapshot]:
+        """Each dataset's newest snapshot, by uid, which is the only one that may be extended."""
+        published = {each.head.uid: each for each in self.state.snapshots.values() if each.head.uid not in self._spoilt}
+        return published | self._overtaking.snapshots
+
+    def _next_snapshot(self, snapshot: Snapshot | None, reader: Reader, head: Head) -> Snapshot:
+        if snapshot is None or not loader.can_advance(snapshot, head):
+            snapshot = self._load(reader, head)
+            self._look_again(snapshot)
+        elif snapshot.head.version != head.version:
+            self._spoilt.add(head.uid)
+            snapshot = loader.advance(snapshot, reader, head)
+        return snapshot
+
+    def _follow(self, reader: Reader, ready: dict[str, Snapshot]) -> None:
+        """Publish the reader's state. `ready` has snapshots to go on from, in place of their datasets' present ones."""
         state, stamp = self.state, reader.stamp
-        if stamp == state.stamp and not self._spoilt and not loaded:
+        if stamp == state.stamp and not self._spoilt and not ready:
             return
+        sound, self._overtaking.snapshots = self._sound_snapshots() | ready, {}
         if stamp.uid != state.stamp.uid or stamp.version < state.stamp.version:
-            state, loaded = State(), None
-        sound = {
-            snapshot.head.uid: snapshot
-            for snapshot in state.snapshots.values()
-            if snapshot.head.uid not in self._spoilt
-        }
-        if loaded:
-            sound[loaded.head.uid] = loaded
-            self._look_again(loaded)
-        reads_all = stamp.names_version != state.stamp.names_version or bool(self._spoilt or loaded)
+            state, sound = State(), {}
+        reads_all = stamp.names_version != state.stamp.names_version or bool(self._spoilt or ready)
         snapshots, aliases = {} if reads_all else dict(state.snapshots), state.aliases
         for head in reader.heads(since=-1 if reads_all else state.stamp.version):
-            snapshot = sound.get(head.uid)
-            if snapshot is None or not loader.can_advance(snapshot, head):
-                snapshot = self._load(reader, head)
-                self._look_again(snapshot)
-            elif snapshot.head.version != head.version:
-                self._spoilt.add(head.uid)
-                snapshot = loader.advance(snapshot, reader, head)
-            snapshots[head.name] = snapshot
+            snapshots[head.name] = self._next_snapshot(sound.get(head.uid), reader, head)
         if reads_all:
             names = {snapshot.head.uid: name for name, snapshot in snapshots.items()}
             aliases = {alias: names[uid] for alias, uid in reader.aliases().items()}
             caches = {snapshot.cache.path for snapshot in snapshots.values()}
             self._seen_files = {path: files for path, files in self._seen_files.items() if path in caches}
         self._publish(State(stamp, snapshots, aliases))
+        self._overtaking.by_name = {}
         self._spoilt.clear()
 
     def _load(self, reader: Reader, head: Head) -> Snapshot:
@@ -222,16 +277,6 @@ class Catalog:
         with self._following:
             self._refresh(loaded if reader.stamp.uid == self.state.stamp.uid else None)
 
-    def _is_far_behind(self, reader: Reader) -> bool:
-        """Whether following this reader would take much longer than a write."""
-        state, rows = self.state, 0
-        if reader.stamp == state.stamp:
-            return False
-        for head in reader.heads(since=state.stamp.version):
-            snapshot = state.snapshots.get(head.name)
-            rows += head.next_seq - (snapshot.head.next_seq if snapshot and loader.can_advance(snapshot, head) else 0)
-        return rows > _ROWS_READ_UNDER_LOCK
-
     @contextmanager
     def writing(self, versions: int = 1, first_points: loader.FirstPoints | None = None) -> Iterator[Transaction]:
         """One transaction, within which `state` is the store's latest. On leaving, it is durable and `state` has it.
@@ -241,14 +286,14 @@ class Catalog:
         """
         with ExitStack() as held:
             writer = held.enter_context(transaction(self.database))
-            if self._is_far_behind(writer):
+            if self._far_ahead(writer):
                 # The write lock is every worker's and replica's, so a long read is done without it.
                 held.close()
                 self.refresh()
                 writer = held.enter_context(transaction(self.database))
             if writer.stamp != self.state.stamp or self._spoilt:
                 with self._following:
-                    self._follow(writer)
+                    self._follow(writer, {})
             writer.version = writer.stamp.version + versions
             yield writer
             for change in writer.changes:
@@ -279,4 +324,4 @@ class Catalog:
         except (StoreUnavailableError, MemoryError) as error:
             _log.warning("a commit shows only once it can be read back: %r", error)
         finally:
-            self._signals.writes = writes
+            self._signals.announce_write(writer.names)

@@ -16,6 +16,7 @@ from vicino.store.records import Block, Change, Definition, Head
 from vicino.store.sql.reader import Reader
 
 _log = logging.getLogger(__name__)
+_QUICKLY_READ_ROWS = 10_000
 
 
 def _segments_of(cache: Cache, manifest: Manifest, known: list[Segment], verify: bool) -> list[SegmentData] | None:
@@ -38,7 +39,7 @@ def _segments_of(cache: Cache, manifest: Manifest, known: list[Segment], verify:
 def load(reader: Reader, head: Head, cache: Cache) -> Snapshot:
     """The whole dataset, read anew. Vectors that an undamaged segment holds are mapped instead of read."""
     definition, manifest = reader.definition(head.uid), cache.read(Manifest)
-    if manifest and manifest.segments[-1].read_at > reader.stamp.version:
+    if manifest and manifest.read_at > reader.stamp.version:
         # The build is newer than this reading of the store, so it is adopted once the catalog has caught up.
         manifest = None
     segments = manifest and _segments_of(cache, manifest, [], verify=True)
@@ -86,6 +87,12 @@ class FirstPoints(NamedTuple):
 def can_advance(snapshot: Snapshot, head: Head) -> bool:
     """Whether the snapshot is of this dataset, and the store still has every edit that it lacks."""
     return snapshot.head.uid == head.uid and head.purged_version <= snapshot.head.version <= head.version
+
+
+def is_far_behind(snapshot: Snapshot | None, head: Head) -> bool:
+    """Whether reading what the snapshot lacks would take much longer than a write."""
+    known = snapshot.head.next_seq if snapshot and can_advance(snapshot, head) else 0
+    return head.next_seq - known > _QUICKLY_READ_ROWS
 
 
 def advance(snapshot: Snapshot, reader: Reader, head: Head) -> Snapshot:

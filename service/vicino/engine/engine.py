@@ -9,7 +9,8 @@ import numpy as np
 
 from vicino.arrays import Array, Floats, objects
 from vicino.builds.status import is_built
-from vicino.catalog.catalog import Catalog, State
+from vicino.catalog.catalog import Catalog
+from vicino.catalog.state import State
 from vicino.engine.background import Background
 from vicino.engine.demo import load_demo
 from vicino.engine.describe import describe
@@ -85,18 +86,20 @@ class Engine:
     def store_is_up(self) -> bool:
         return not self.catalog.store_problem
 
-    def catch_up(self, min_version: int = 0) -> None:
-        """See every write that another process on this data folder has acknowledged, and at least `min_version`."""
-        if self.catalog.is_behind:
-            self.catalog.catch_up()
-        for pause in pauses_until_version(self.catalog, min_version):
+    def catch_up(self, min_version: int = 0, name: str | None = None) -> None:
+        """See every write that another process on this data folder has acknowledged, and at least `min_version`.
+
+        A query gives its dataset's name, and then waits for no other dataset. It reads `catalog.state_for(name)`.
+        """
+        self.catalog.catch_up(name)
+        for pause in pauses_until_version(self.catalog, min_version, name):
             time.sleep(pause)
 
     def search(self, name: str, vectors: Inputs, options: SearchOptions) -> Neighbors:
         """The `neighbors` query for a matrix or named features, with no dictionary made for each neighbour."""
         if options.radius is not None or options.include:
             raise InvalidError("radius and include give answers that fit no array; ask neighbors_batch for them")
-        snapshot = self.state.snapshot(name)
+        snapshot = self.catalog.state_for(name).snapshot(name)
         queries = QueryVectors.written(snapshot, vectors, lambda item: f"vectors[{item}]")
         found, shape = finish(find(snapshot, None, queries, options)), (len(vectors), -1 if len(vectors) else 0)
         ids = snapshot.table.ids.of_rows(found.rows)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from vicino.catalog.catalog import State
+from vicino.catalog.state import State
 from vicino.messages import aliases, datasets, maps, points, quality, queries, recommend, tuning
 from vicino.search.batch import Answerer, answer_many, answer_one
 from vicino.search.classify import classify

@@ -19,9 +19,9 @@ def version_wanted(request: Read, min_version: int | None = None) -> int:
     return wanted
 
 
-def pauses_until_version(catalog: Catalog, version: int) -> Iterator[float]:
+def pauses_until_version(catalog: Catalog, version: int, name: str | None = None) -> Iterator[float]:
     deadline = time.monotonic() + _VERSION_SECONDS
-    while catalog.state.stamp.version < version:
+    while catalog.state_for(name).stamp.version < version:
         if time.monotonic() > deadline:
             raise VersionNotReachedError(
                 f"min_version: got {version}, but this server is at {catalog.state.stamp.version} "

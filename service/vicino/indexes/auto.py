@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from vicino.indexes.base import CodedVectors, Demand, Index, Progress
+from vicino.indexes.base import BuildCost, CodedVectors, Demand, Index, Progress
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sq8 import make_codes, sample_of
@@ -56,6 +56,13 @@ def exact_for_batches(source: CodedVectors) -> Index:
     # A tree visits about twice as many rows with each further dimension.
     suits_a_tree = source.metric.is_distance and rows > _ROWS_A_TREE_VISITS * 2 ** min(width, 30)
     return _tree(source) if suits_a_tree else FlatIndex(source)
+
+
+def build_cost(rows: int, width: int) -> BuildCost:
+    if rows < EXACT_BELOW:
+        return FlatIndex.build_cost(None, rows, width)
+    tree = KdTreeIndex.build_cost(TreeSpec(kind="kd_tree"), _TREE_TRIAL_ROWS, width)
+    return BuildCost(HnswIndex.build_cost(HnswSpec(kind="hnsw"), rows, width).seconds, tree.locked_seconds)
 
 
 def quickest(source: CodedVectors, spec: AutoSpec, progress: Progress) -> Index:

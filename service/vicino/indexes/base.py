@@ -22,6 +22,7 @@ SCAN: Strategy = "brute"
 # Codes save time only when they can rule out most rows.
 _CODED_ROWS_PER_NEIGHBOR = 16
 _KEPT_PLANS = 256
+_SECONDS_A_VALUE, _VALUES_A_ROW = 6e-8, 20
 
 Progress = Callable[[float], None]
 Found = tuple[Ints, Floats]
@@ -82,6 +83,13 @@ class Plan(NamedTuple):
     parameters: Any = None
 
 
+class BuildCost(NamedTuple):
+    """A rough estimate in CPU seconds, and the part of them for which the build keeps Python's lock to itself."""
+
+    seconds: float
+    locked_seconds: float = 0.0
+
+
 class CodedVectors(NamedTuple):
     """What an index is made over. The 8-bit codes are optional, and only make a scan quicker."""
 
@@ -96,8 +104,6 @@ class Index(ABC):
     kind: ClassVar[Strategy]
     only_scans: ClassVar[bool] = False
     is_approximate: ClassVar[bool] = False
-    can_extend: ClassVar[bool] = False
-    """Whether `build` takes a `base`."""
 
     def __init__(self, source: CodedVectors) -> None:
         self.source = source
@@ -108,6 +114,15 @@ class Index(ABC):
     @abstractmethod
     def build(cls, source: CodedVectors, spec: Any, progress: Progress, base: Any = None) -> Self:
         """`spec` is this kind's settings. `base` is an index of this kind over the first rows, to go on from."""
+
+    @classmethod
+    def build_cost(cls, spec: Any, rows: int, width: int) -> BuildCost:
+        """It decides where a build runs. This default is what any kind takes to read, code and write its vectors."""
+        return BuildCost(rows * (width + _VALUES_A_ROW) * _SECONDS_A_VALUE)
+
+    def extension_cost(self, spec: Any, more_rows: int) -> BuildCost | None:
+        """Of a build with this index as its `base`. None for a kind that takes no base."""
+        return None
 
     @classmethod
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from vicino.arrays import Floats
 from vicino.indexes import auto
-from vicino.indexes.base import CodedVectors, Index, Progress, Saved
+from vicino.indexes.base import BuildCost, CodedVectors, Index, Progress, Saved
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sq8 import make_codes
@@ -34,10 +34,16 @@ def settings_to_match(spec: IndexSpec, index: Index) -> IndexSpec:
     return INDEX_SPECS[index.kind].model_validate({"kind": index.kind}) if isinstance(spec, AutoSpec) else spec
 
 
+def build_cost(spec: IndexSpec, rows: int, width: int) -> BuildCost:
+    return (
+        auto.build_cost(rows, width) if isinstance(spec, AutoSpec) else KINDS[spec.kind].build_cost(spec, rows, width)
+    )
+
+
 def build_index(
     vectors: Floats, metric: Metric, spec: IndexSpec, progress: Progress = lambda _: None, base: Index | None = None
 ) -> Index:
-    """Index the vectors. `base` is an index of the first of them that `can_extend`."""
+    """Index the vectors. `base` is an index of the first of them that has an `extension_cost`."""
     spec = settings_to_match(spec, base) if base else spec
     if isinstance(spec, AutoSpec):
         return auto.quickest(coded(vectors, metric), spec, progress)

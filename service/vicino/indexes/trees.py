@@ -8,11 +8,26 @@ from typing import ClassVar, Self
 import numpy as np
 
 from vicino.arrays import Floats, Ints, frozen
-from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, CodedVectors, Demand, Found, Index, Plan, Progress, Saved
+from vicino.indexes.base import (
+    NO_MASK,
+    NO_ROWS,
+    Allowed,
+    BuildCost,
+    CodedVectors,
+    Demand,
+    Found,
+    Index,
+    Plan,
+    Progress,
+    Saved,
+)
 from vicino.kernels.distances import in_geometry, pairwise
 from vicino.kernels.tree_search import Tree, descend
 from vicino.metrics import Metric
 from vicino.spec import Strategy, TreeSpec
+
+# What scikit-learn takes to split, which it does without releasing Python's lock.
+_SECONDS_A_VALUE = 5e-8
 
 
 class KdTreeIndex(Index):
@@ -33,6 +48,11 @@ class KdTreeIndex(Index):
         spans = np.column_stack([nodes["idx_start"], nodes["idx_end"]]).astype(np.int32)
         tree = cls._bounded(Tree(order.astype(np.int32), spans, low, high, np.zeros(len(spans))), points, source.metric)
         return cls(source, Tree._make(frozen(np.ascontiguousarray(array)) for array in tree))
+
+    @classmethod
+    def build_cost(cls, spec: TreeSpec, rows: int, width: int) -> BuildCost:
+        splitting = rows * (width + 20) * _SECONDS_A_VALUE
+        return BuildCost(super().build_cost(spec, rows, width).seconds + splitting, locked_seconds=splitting)
 
     @staticmethod
     def _bounded(boxes: Tree, points: Floats, metric: Metric) -> Tree:

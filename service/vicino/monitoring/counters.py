@@ -12,7 +12,8 @@ import numpy as np
 from vicino.arrays import Floats
 from vicino.catalog.catalog import Catalog
 from vicino.messages.quality import Latency
-from vicino.store.disk.folder import DataFolder, shared_memory
+from vicino.store.disk.folder import DataFolder
+from vicino.store.disk.signals import shared_memory
 
 BUCKET_SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
 _RECENT = 1_024

@@ -7,7 +7,7 @@ of a scrape's time. No label needs that: they are operations, statuses and datas
 from itertools import accumulate
 
 from vicino.builds.status import build_status
-from vicino.catalog.catalog import State
+from vicino.catalog.state import State
 from vicino.monitoring.counters import BUCKET_SECONDS, Refusals, RequestCounters, Totals
 from vicino.monitoring.live_recall import live_recall
 from vicino.snapshot.memory import memory_bytes

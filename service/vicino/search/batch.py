@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import orjson
 
 from vicino import limits
-from vicino.catalog.catalog import State
+from vicino.catalog.state import State
 from vicino.errors import InvalidError, NotFoundError
 from vicino.features.parse import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions

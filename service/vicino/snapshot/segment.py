@@ -68,12 +68,15 @@ class Segment:
         return cls(data, start, start + size, _numbers(start, start + size), _numbers(0, size))
 
     @classmethod
-    def placed(cls, data: SegmentData, table: RowTable) -> Self:
+    def placed(cls, data: SegmentData, table: RowTable, first_seq: int = 0) -> Self:
+        """The points before `first_seq` are left to an earlier segment, and count as deleted here."""
         seqs = table.seqs.values
-        start, stop = int(seqs.searchsorted(data.seqs[0])), int(seqs.searchsorted(data.seqs[-1], "right"))
+        start = int(seqs.searchsorted(max(first_seq, data.seqs[0])))
+        stop = max(start, int(seqs.searchsorted(data.seqs[-1], "right")))
         if np.array_equal(seqs[start:stop], data.seqs):
             return cls.unbroken(data, start)
-        maps = positions_in(seqs, data.seqs), positions_in(data.seqs, seqs[start:stop])
+        table_rows = np.where(data.seqs < first_seq, -1, positions_in(seqs, data.seqs))
+        maps = table_rows, positions_in(data.seqs, seqs[start:stop])
         return cls(data, start, stop, *(frozen(rows.astype(np.int32)) for rows in maps))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -63,9 +64,14 @@ class SegmentSet:
         """The same points, numbered by `table` instead of `old`: the `built` segments, then a tail in `space`."""
         if not table.size:
             return SegmentSet(space)
-        segments = [Segment.placed(data, table) for data in built]
+        # A flush leaves the large segments as they are, and placing those again would take most of its time here.
+        unmoved = takewhile(
+            lambda pair: old is table and pair[0].data is pair[1], zip(self.segments, built, strict=False)
+        )
+        segments = [segment for segment, _ in unmoved]
+        *first_seqs, indexed = [0, *(data.info.next_seq for data in built if data.info)]
+        segments += [Segment.placed(built[at], table, first_seqs[at]) for at in range(len(segments), len(built))]
         coding = SegmentSet(space, tuple(segments))._coding()
-        indexed = built[-1].info.next_seq if built and built[-1].info else 0
         newer = old.rows_in(old.live, int(old.seqs.values.searchsorted(indexed)))
         for run in row_slices(len(newer), space.settings.dim or 1, _CHUNK_VALUES):
             chunk = TailChunk.empty(space, coding).appended(old.seqs.values[newer[run]], self.raw(newer[run]))

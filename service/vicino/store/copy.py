@@ -62,7 +62,7 @@ def _copy_tables(source: Connection, target: Connection) -> None:
 
 def _copy_segments(source: Cache, target: Cache, version: int) -> None:
     manifest = source.read(Manifest)
-    if manifest is None or manifest.segments[-1].read_at > version:
+    if manifest is None or manifest.read_at > version:
         return
     target.path.mkdir()
     try:
@@ -96,5 +96,5 @@ def copy_store(source: Database, caches: Path | None, target: Database, folder: 
         version = max(reader.stamp.version, writer.stamp.version)
         writer.connection.execute(update(schema.store).values(uid=uid, version=version, names_version=version))
         writer.commit()
-        folder.signals.writes += 1
+        folder.signals.announce_write([*(head.name for head in reader.heads()), *reader.aliases()])
         return Copied(len(reader.heads()), version)

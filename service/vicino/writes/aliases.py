@@ -1,6 +1,7 @@
 """Pointing aliases at datasets. They change in one transaction, so no request sees half a swap."""
 
-from vicino.catalog.catalog import Catalog, State
+from vicino.catalog.catalog import Catalog
+from vicino.catalog.state import State
 from vicino.errors import ConflictError, InvalidError, NotFoundError, quoted
 from vicino.messages.aliases import MAX_ALIASES, Aliases, ChangeAliases
 

@@ -89,7 +89,7 @@ def _request_build(catalog: Catalog, snapshot: Snapshot) -> None:
     except OSError as error:
         kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreUnavailableError
         raise kind(f"the settings are stored, but the build cannot start: {error.strerror}") from error
-    catalog.folder.signals.announce_build()
+    catalog.folder.signals.announce_build(snapshot.head.name)
     catalog.catch_up()
 
 
@@ -103,7 +103,7 @@ def drop(catalog: Catalog, name: str) -> None:
             )
         if aliases := sorted(alias for alias, target in state.aliases.items() if target == name):
             raise ConflictError(f"{quoted(name)} has the aliases {quoted(aliases)}; move or remove them first")
-        writer.drop_dataset(snapshot.head.uid)
+        writer.drop_dataset(snapshot.head)
     catalog.folder.remove_cache(snapshot.cache.path)
     try:
         sweep(catalog.database)

@@ -6,9 +6,10 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints
 from vicino.indexes.approximate import ApproximateIndex
-from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, CodedVectors, Demand, Found, Plan, Progress, Saved
+from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, BuildCost, CodedVectors, Demand, Found, Plan, Progress, Saved
 from vicino.indexes.calibration import Calibration
 from vicino.indexes.hnsw.build import BuiltGraph, build_graph
+from vicino.indexes.hnsw.cost import extension_seconds, linking_seconds
 from vicino.indexes.hnsw.draft import Draft
 from vicino.indexes.hnsw.plan import plan_walk, walk_nanoseconds
 from vicino.kernels.hnsw_search import Graph, walk
@@ -23,7 +24,6 @@ class HnswIndex(ApproximateIndex):
     """Its effort is the walk's `ef`."""
 
     kind = "hnsw"
-    can_extend = True
 
     def __init__(self, source: CodedVectors, built: BuiltGraph) -> None:
         super().__init__(source, built.calibration)
@@ -32,6 +32,17 @@ class HnswIndex(ApproximateIndex):
     @classmethod
     def build(cls, source: CodedVectors, spec: HnswSpec, progress: Progress, base: "HnswIndex | None" = None) -> Self:
         return cls(source, build_graph(source, spec, progress, base.built if base else None))
+
+    @classmethod
+    def build_cost(cls, spec: HnswSpec, rows: int, width: int) -> BuildCost:
+        return BuildCost(super().build_cost(spec, rows, width).seconds + linking_seconds(spec, rows))
+
+    def extension_cost(self, spec: HnswSpec, more_rows: int) -> BuildCost | None:
+        if self.built.draft is None:
+            return None
+        rows, width = self.vectors.shape
+        copying = super().build_cost(spec, rows + more_rows, width)
+        return BuildCost(copying.seconds + extension_seconds(spec, rows, more_rows))
 
     @classmethod
     def load(cls, source: CodedVectors, saved: Saved) -> Self:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from vicino import limits
-from vicino.catalog.catalog import State
+from vicino.catalog.state import State
 from vicino.errors import InvalidError, NotFoundError
 from vicino.filters.language import check_path
 from vicino.indexes.base import EXACT

@@ -1,10 +1,9 @@
-"""The data folder: where each file lives, and how the processes that share it lock and signal one another.
+"""The data folder: where each file lives, and how the processes that share it lock one another out.
 
 No user's text is part of any path. A dataset's files lie under its random uid.
 """
 
 import fcntl
-import mmap
 import os
 import secrets
 import shutil
@@ -14,9 +13,9 @@ from pathlib import Path
 from typing import Self
 
 from vicino.errors import StartupError, StoreUnavailableError
+from vicino.store.disk.signals import Signals
 
 DATABASE_NAME, CACHES_NAME = "store.db", "cache"
-_SIGNAL_BYTES = 16
 
 
 @contextmanager
@@ -63,38 +62,6 @@ class FileLock:
 
     def __exit__(self, *_exception: object) -> None:
         self.release()
-
-
-def shared_memory(path: Path, size: int) -> mmap.mmap:
-    """A file mapped for writing. It is filled out first, since a store into a hole of a full disk is a crash."""
-    with path.open("a+b") as file:
-        file.write(bytes(max(0, size - file.tell())))
-        file.flush()
-        return mmap.mmap(file.fileno(), size)
-
-
-class Signals:
-    """Two words of shared memory, so that a request can tell in nanoseconds whether another worker changed anything."""
-
-    def __init__(self, path: Path) -> None:
-        self.words = memoryview(shared_memory(path, _SIGNAL_BYTES)).cast("q")
-
-    @property
-    def writes(self) -> int:
-        """Counts this folder's commits; raised only under its write lock."""
-        return self.words[0]
-
-    @writes.setter
-    def writes(self, count: int) -> None:
-        self.words[0] = count
-
-    @property
-    def builds(self) -> int:
-        """Takes a new value whenever a manifest or a build request changes."""
-        return self.words[1]
-
-    def announce_build(self) -> None:
-        self.words[1] = secrets.randbits(62)
 
 
 def sync_folder(path: Path) -> None:

@@ -1,6 +1,8 @@
 """A dataset's cache folder: which segments serve it, and which build was asked for."""
 
 import os
+import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +18,10 @@ Signature = tuple[int, int, int] | None
 
 
 class SegmentInfo(BaseModel):
-    """Holds every point before seq `next_seq`, and after the segment before it, that was live at version `read_at`."""
+    """Holds every point before seq `next_seq`, and after the segment before it, that was live at version `read_at`.
+
+    It may begin with points that the segment before it has too, when that one was built at the same time.
+    """
 
     file: str
     next_seq: int
@@ -28,6 +33,16 @@ class Manifest(BaseModel):
     space: Space
     recipe: str
     segments: list[SegmentInfo]
+
+    @property
+    def read_at(self) -> int:
+        """The version that a snapshot must have reached to use these segments."""
+        return max(segment.read_at for segment in self.segments)
+
+    @property
+    def first_seqs(self) -> list[int]:
+        """Where each segment takes over from the one before it, and then where the tail does."""
+        return [0, *(segment.next_seq for segment in self.segments)]
 
 
 class RequestedBuild(BaseModel):
@@ -74,10 +89,17 @@ class Cache:
     def remove(self, kind: type[BaseModel]) -> None:
         (self.path / self._FILES[kind]).unlink(missing_ok=True)
 
-    def remove_segments_except(self, kept: list[SegmentInfo]) -> None:
+    def new_segment_path(self) -> Path:
+        return self.path / f"segment-{secrets.token_hex(8)}.seg"
+
+    def remove_unlisted_segments(self, being_built: Iterable[Path] = ()) -> None:
         """A process that has one mapped goes on reading it."""
+        manifest = self.read(Manifest)
+        listed = [Path(segment.file) for segment in manifest.segments] if manifest else []
+        # By stem, since a file has another suffix until it is whole.
+        kept = {path.stem for path in (*listed, *being_built)}
         for path in self.path.glob("segment-*"):
-            if path.name not in {segment.file for segment in kept}:
+            if path.stem not in kept:
                 path.unlink(missing_ok=True)
 
     def bytes_used(self) -> int:

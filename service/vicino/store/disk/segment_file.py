@@ -20,7 +20,7 @@ from vicino.store.disk.folder import file_errors, sync_folder
 _MAGIC = b"VICINO segment 1"
 _WORD = struct.Struct("<Q")
 # One long sync would keep the disk from the store's commits.
-_SYNC_BYTES = 32 << 20
+_SYNC_BYTES = 4 << 20
 
 
 class DamagedSegmentError(Exception):

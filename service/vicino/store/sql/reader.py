@@ -76,10 +76,13 @@ class Reader:
     def __init__(self, connection: Connection, stamp: Stamp | None = None) -> None:
         self.connection = connection
         self.stamp = stamp or Stamp(*connection.execute(STAMP).one())
+        self._found_heads: dict[int, list[Head]] = {}
 
     def heads(self, since: int = -1) -> list[Head]:
-        """The datasets that changed after the version."""
-        return [Head(*row) for row in self.connection.execute(_HEADS, {"since": since})]
+        """The datasets that changed after the version, as they were first found. A follower asks more than once."""
+        if since not in self._found_heads:
+            self._found_heads[since] = [Head(*row) for row in self.connection.execute(_HEADS, {"since": since})]
+        return self._found_heads[since]
 
     def aliases(self) -> dict[str, str]:
         """Each alias, with the uid of its dataset."""

@@ -64,7 +64,7 @@ class Staging:
         writer.connection.execute(update(schema.datasets).where(_datasets.uid == head.uid).values(garbage))
         writer.connection.execute(delete(schema.stagings).where(self._own_row))
         # The transaction's own list of changes lacks these blocks, and this has the catalog read the store instead.
-        writer.renames = True
+        writer.note_rename(head.name)
 
     def abandon(self) -> None:
         with transaction(self._database) as writer:

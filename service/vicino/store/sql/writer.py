@@ -53,14 +53,20 @@ class Transaction(Reader):
         self._embedded = embedded
         self.version = self.stamp.version + 1
         self.changes: list[Change] = []
-        self.renames = False
-        self._found_heads: dict[int, list[Head]] = {}
+        self._renamed: list[str] = []
 
-    def heads(self, since: int = -1) -> list[Head]:
-        """As the transaction found them. They are asked for twice, and each query keeps other writers waiting."""
-        if since not in self._found_heads:
-            self._found_heads[since] = super().heads(since)
-        return self._found_heads[since]
+    @property
+    def names(self) -> list[str]:
+        """Of the datasets and aliases that the transaction touched."""
+        return self._renamed + [change.head.name for change in self.changes]
+
+    @property
+    def renames(self) -> bool:
+        """Whether a name came, went or now stands for other points, so that a follower must read all names again."""
+        return bool(self._renamed)
+
+    def note_rename(self, name: str) -> None:
+        self._renamed.append(name)
 
     @property
     def raises_version(self) -> bool:
@@ -76,15 +82,15 @@ class Transaction(Reader):
         self.connection.execute(
             insert(schema.definitions), {"dataset": head.uid, "document": definition.model_dump_json()}
         )
-        self.renames = True
+        self.note_rename(name)
         return head
 
-    def drop_dataset(self, uid: str) -> None:
+    def drop_dataset(self, head: Head) -> None:
         """Its blocks are left for `sweep`, which removes them without holding up other writes."""
-        self.connection.execute(delete(schema.datasets).where(schema.datasets.c.uid == uid))
+        self.connection.execute(delete(schema.datasets).where(schema.datasets.c.uid == head.uid))
         for table in (schema.definitions, schema.edits):
-            self.connection.execute(delete(table).where(table.c.dataset == uid))
-        self.renames = True
+            self.connection.execute(delete(table).where(table.c.dataset == head.uid))
+        self.note_rename(head.name)
 
     def set_aliases(self, aliases: Mapping[str, str | None]) -> None:
         """Point each alias at the dataset with that uid, or remove it for None."""
@@ -92,7 +98,7 @@ class Transaction(Reader):
             self.connection.execute(delete(schema.aliases).where(schema.aliases.c.alias == alias))
             if uid is not None:
                 self.connection.execute(insert(schema.aliases), {"alias": alias, "dataset": uid})
-            self.renames = True
+            self.note_rename(alias)
 
     def insert_block(self, owner: str, block: Block) -> int:
         """Store the points, with no ids if the block has none. Returns how many small blocks that made."""
