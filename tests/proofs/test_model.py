@@ -21,7 +21,7 @@ from tests import oracle
 from tests.proofs.forks import MANY_SEGMENTS
 from tests.proofs.forms import LONG, report
 from tests.proofs.outages import FlakyDatabase, await_store
-from tests.proofs.watching import once, segments_of
+from tests.proofs.watching import QUICK_INDEX, once, segments_of
 from tests.servers import eventually, ok, refused
 from vicino.store.disk.folder import DataFolder
 from vicino.store.sql.database import Database
@@ -147,6 +147,11 @@ class Machine(RuleBasedStateMachine):
     @rule(kind=KINDS)
     def switch_index(self, kind):
         assert self.dataset.change(index={"kind": kind})["index"]["kind"] == kind
+
+    @rule()
+    def switch_to_hnswlib(self):
+        """Its graphs are extended where one from partitions would be made anew."""
+        self.dataset.change(index=QUICK_INDEX)
 
     @rule(scaler=SCALERS, metric=METRICS)
     def switch_space(self, scaler, metric):
@@ -278,6 +283,7 @@ def test_a_tour_reaches_every_mechanism(forked_server):
         (machine.upsert, 1, 400),
         (machine.build, False),
         (machine.alias,),
+        (machine.switch_to_hnswlib,),
         (machine.upsert, 2, 400),
         (machine.build, False),
         (machine.upsert, 3, 20),
