@@ -4,6 +4,7 @@ import os
 import pytest
 from threadpoolctl import threadpool_limits
 
+import vicino
 from tests.servers import Server
 
 
@@ -56,3 +57,10 @@ def launch(tmp_path):
     yield start
     for each in started:
         each.close()
+
+
+@pytest.fixture
+def db():
+    """The service in this process, with nothing stored."""
+    with vicino.open() as client:
+        yield client

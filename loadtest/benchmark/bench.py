@@ -73,6 +73,7 @@ class Bench:
     table: Path | None
     label_column: int
     baseline: Path | None
+    tables: Path | None = None
     rounds: int = 1
     notes: list[str] = field(default_factory=list)
     servers: ExitStack = field(default_factory=ExitStack)

@@ -90,6 +90,9 @@ def benchmark(
         Path | None, typer.Option(exists=True, dir_okay=False, help="A CSV file of numbers and labels to classify.")
     ] = None,
     label: Annotated[int, typer.Option(help="The table's column of labels, counted from 0.")] = 0,
+    tables: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="For tune: a folder of public CSV files.")
+    ] = None,
     baseline: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, resolve_path=True, help="For release: a checkout.")
     ] = None,
@@ -101,7 +104,7 @@ def benchmark(
         scale, seconds, rounds = _QUICK_SCALE, _QUICK_SECONDS, _QUICK_ROUNDS
     names, folder = _chosen(only, SECTIONS, "--only"), results or results_folder(scale, bool(size or queries))
     chosen_sets = _chosen(set_names, sets.NAMES, "--sets")
-    bench = Bench(scale, seconds, chosen_sets, size, queries, peers, reuse, table, label, baseline)
+    bench = Bench(scale, seconds, chosen_sets, size, queries, peers, reuse, table, label, baseline, tables)
     folder.mkdir(parents=True, exist_ok=True)
     if fresh:
         shutil.rmtree(sets.cache_folder("peers"))

@@ -21,6 +21,7 @@ from loadtest.benchmark import (
     selectivity,
     target_recall,
     throughput,
+    tune,
     walk,
     workers,
 )
@@ -57,6 +58,8 @@ SECTIONS = DEFAULT_SECTIONS | {
     "recall-history": Section(recall_history.run),
     "refit": Section(refit.run),
     "evaluate": Section(evaluate.run),
+    "tune": Section(tune.accuracy, tune.Tuned, rounds=5),
+    "tune-time": Section(tune.speed, rounds=5),
     "selectivity": Section(selectivity.run, rounds=9),
     "import": Section(file_import.run),
     "workers": Section(workers.run, rounds=5),

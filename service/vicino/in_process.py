@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Unpack
+from typing import IO, Any, Unpack
 from urllib.parse import unquote
 
 import httpx
@@ -26,6 +26,7 @@ from vicino.engine.waits import version_wanted
 from vicino.errors import InvalidError, UnavailableError
 from vicino.files.scratch import scratch_file
 from vicino.messages.common import Read, Wait
+from vicino.messages.predictions import EvaluateFileOptions, PredictOptions
 from vicino.messages.queries import SearchOptions
 from vicino.messages.tables import ExportFormat, ImportOptions
 from vicino.messages.validation import parse_body, parse_value
@@ -33,6 +34,12 @@ from vicino.settings import ServerSettings
 from vicino.snapshot.points import to_json
 from vicino.spec import Name
 from vicino.steps import finish
+
+_FILE_OPTIONS: dict[str, type[BaseModel]] = {
+    "import_file": ImportOptions,
+    "predict_file": PredictOptions,
+    "evaluate_file": EvaluateFileOptions,
+}
 
 
 def _shut_down(engine: Engine | None, temporary: Path | None, owner: int) -> None:
@@ -113,7 +120,7 @@ class InProcessClient(BlockingClient):
         if operation.query:
             return finish(operation.query(engine.catalog.state_for(name), name, request))
         if call.upload:
-            return self._import(parse_value(Name, name, "name"), call.upload, params)
+            return self._send_file(operation, name, call.upload, params, call.download)
         if call.download:
             call.download.writelines(engine.export_file(name, parse_value(ExportFormat, params["format"], "format"))[1])
             return None
@@ -121,17 +128,20 @@ class InProcessClient(BlockingClient):
             params["wait"] = parse_value(Wait, params["wait"], "wait")
         return getattr(engine, operation.name)(*filter(None, (name, request)), **params)
 
-    def _import(self, name: str, upload: Upload, params: dict[str, Any]) -> BaseModel:
+    def _send_file(
+        self, operation: Operation, name: str, upload: Upload, params: dict[str, Any], out: IO[bytes] | None
+    ) -> Any:
         # The options are read as a query string's are, so a column's number or one name for a list will do.
-        given, fields = httpx.QueryParams(params), ImportOptions.model_fields
-        lists = {field for field in fields if isinstance(fields[field].default, list)}
-        options = parse_value(
-            ImportOptions, {key: given.get_list(key) if key in lists else given[key] for key in given}
-        )
+        given, model = httpx.QueryParams(params), _FILE_OPTIONS[operation.name]
+        lists = {name for name, field in model.model_fields.items() if isinstance(field.default, list)}
+        name = parse_value(Name, name, "name") if operation.writes else name
+        options = parse_value(model, {key: given.get_list(key) if key in lists else given[key] for key in given})
+        self._engine.catch_up(getattr(options, "min_version", None) or 0)
         # A copy, since the readers pass over the file more than once, and it may be a pipe or change meanwhile.
         with scratch_file(self._engine.catalog.folder.root) as file:
             file.writelines(upload.pieces())
-            return self._engine.import_file(name, file, "application/octet-stream", options)
+            work = getattr(self._engine, operation.name)
+            return work(name, file, "application/octet-stream", options, *[out] * (out is not None))
 
 
 def _request_of(operation: Operation, call: Call) -> BaseModel | None:

@@ -172,7 +172,7 @@ _CurveValue = Annotated[bool | Integer | Number | ShortText, expecting("a number
 class Curve(Model):
     """Gives each value of one feature a position. It is straight between two numbers, and level beyond its ends."""
 
-    feature: Annotated[Text | Annotated[int, Field(ge=0)], expecting("a feature's name or position")]
+    feature: Annotated[Text | Annotated[int, Field(ge=0, le=limits.MAX_DIM)], expecting("a feature's name or position")]
     cycle: Cycle | None = _optional("Makes a datetime's `values` the part of this cycle that has passed, from 0 to 1")
     values: Annotated[list[_CurveValue | None], _CURVE_LENGTH] = Field(
         description="Rising numbers, or categories. A last null stands for a missing value. What is not listed adds 0"
@@ -312,6 +312,11 @@ class DatasetSettings(Model):
         if unknown := named.keys() - names:
             raise InvalidError(f"feature_weights: {unknown_name(min(unknown), names, 'feature')}")
         return [named.get(name, others[column] if others else 1.0) for column, name in enumerate(names)]
+
+    @property
+    def all_weights(self) -> list[float]:
+        """A new list, with 1 for every feature while there are no `feature_weights`."""
+        return list(self.feature_weights or [1.0] * (self.dim or 0))
 
     @property
     def category_columns(self) -> list[int]:

@@ -14,7 +14,7 @@ FULL, READ = ({"authorization": f"Bearer {key}"} for key in (FULL_KEY, READ_KEY)
 FOREIGN = {"origin": "https://elsewhere.example"}
 PUBLIC = {"GET /healthz", "GET /readyz"}
 QUERIES = [task + form for task in ("neighbors", "classify", "regress", "recommend") for form in ("", "/batch")]
-STUDIES = ["recall", "evaluate", "tune", "map"]
+STUDIES = ["recall", "evaluate", "evaluate/file", "tune", "predict", "outliers", "duplicates", "map"]
 READING_POSTS = {f"/v1/datasets/{{name}}/{route}" for route in (*QUERIES, *STUDIES, "points/get")}
 
 
@@ -68,6 +68,8 @@ def test_evaluating_is_a_read_until_its_result_is_applied(keyed):
 
 def test_applying_a_tuning_needs_the_right_to_write(keyed):
     assert "read-only" in refused(keyed.http.post("/v1/datasets/wine/tune", json={"apply": True}, headers=READ), 403)
+    scoring = keyed.http.post("/v1/datasets/wine/evaluate/file?apply=true", content=b"1,2", headers=READ)
+    assert "read-only" in refused(scoring, 403)
 
 
 def test_the_full_key_writes_under_any_host_and_origin(keyed):

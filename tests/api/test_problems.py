@@ -14,7 +14,19 @@ IRIS = "/v1/datasets/iris"
 ROUTES = [f"{IRIS}/neighbors", f"{IRIS}/neighbors?min_version=0", f"{IRIS}/points/get"]
 HUGE = 99_999_999_999_999_999
 # Whole numbers that are names or values, not sizes.
-NOT_SIZES = {"min_version", "if_count", "id", "ids", "exclude", "label", "positive_label", "positive", "negative"}
+NOT_SIZES = {
+    "order",
+    "values",
+    "min_version",
+    "if_count",
+    "id",
+    "ids",
+    "exclude",
+    "label",
+    "positive_label",
+    "positive",
+    "negative",
+}
 
 
 def post(server, path, content, content_type="application/json"):

@@ -7,9 +7,11 @@ import sys
 import uuid
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.servers import free_port
+from tests.tuning.tables import checkers
 
 
 @pytest.fixture
@@ -73,3 +75,23 @@ def test_a_failure_exits_with_its_cause(vicino):
     assert "no dataset is named 'nowhere'" in vicino("diagnose", "nowhere", succeeds=False)
     assert "no such file" in vicino("import", "d", "absent.csv", succeeds=False)
     assert "vicino serve" in vicino("diagnose", "iris", "--url", f"http://127.0.0.1:{free_port()}", succeeds=False)
+
+
+def test_from_two_files_to_a_file_of_predictions(vicino, name, tmp_path):
+    train, test, out, saved = (tmp_path / each for each in ("train.csv", "test.csv", "out.csv", "tuning.json"))
+    frame, colours = checkers(500)
+    frame.assign(colour=colours)[:400].to_csv(train, index=False)
+    frame.assign(colour=colours)[400:].to_csv(test, index=False)
+    vicino("import", name, train, "--label", "colour")
+    saved.write_text(vicino("tune", name, "--apply", "--json"))
+    assert "Wrote 100 predictions" in vicino("predict", name, test, "--out", out, "--coverage", 0.9)
+    accuracy = (pd.read_csv(out).prediction == colours[400:]).mean()
+    assert accuracy > 0.9
+    assert f"accuracy {accuracy:.4f} against" in vicino("evaluate", name, "--test", test)
+    vicino("tune", name, "--undo", saved)
+    assert "--apply adopts this" in vicino("tune", name)
+
+
+def test_outliers_and_duplicates_are_listed(vicino):
+    assert "label=virginica" in vicino("outliers", "iris", "--limit", 1)
+    assert "101, 142" in vicino("duplicates", "iris")

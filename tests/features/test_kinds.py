@@ -6,19 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import vicino
 from vicino.errors import InvalidError
 from vicino.features.space import Space
 from vicino.spec import DatasetSettings
 
 SIZE = {"name": "size", "type": "ordinal", "order": ["S", "M", "L", 4]}
 WHEN = {"name": "when", "type": "datetime"}
-
-
-@pytest.fixture
-def db():
-    with vicino.open() as client:
-        yield client
 
 
 def distances(db, name, query):

@@ -122,6 +122,12 @@ REPLIES: dict[str, Any] = {
         "warnings": ["The gain is within the noise of 30 held-out points."],
         "applied": False,
     },
+    "outliers": {
+        "results": [{"id": 117, "score": 1.05, "percentile": 99.3}, {"id": 131, "score": 1.02, "percentile": 98.7}],
+        "median": 0.39,
+        "warnings": [],
+    },
+    "duplicates": {"groups": [[101, 142]], "total": 1, "copies": 1, "warnings": []},
     "diagnose": {
         "findings": [
             {

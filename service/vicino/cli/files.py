@@ -1,25 +1,21 @@
 """`vicino import`, `export` and `drop`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 
-from vicino.cli.output import URL, AsJson, Dataset, Url, given, say, show_json, show_table, warn
+from vicino.cli import reading
+from vicino.cli.output import URL, AsJson, Dataset, Url, say, show_json, show_table, warn
 from vicino.client import Client
-from vicino.messages.tables import ExportFormat, Imported, ImportFormat, ImportOptions
+from vicino.messages.tables import ExportFormat, Imported, ImportOptions
 from vicino.spec import INDEX_SPECS, Metric, Missing, Scaler
 
 commands = typer.Typer()
-_COLUMNS, _READING, _SETTINGS = "Columns, by name or by number from 1", "Reading the file", "Settings of a new dataset"
+_SETTINGS = "Settings of a new dataset"
 _COLUMNS_SHOWN = 40
-
-
-def _option(field: str, panel: str, description: str | None = None) -> Any:
-    """Described as the route's own parameter is."""
-    return typer.Option(help=description or ImportOptions.model_fields[field].description, rich_help_panel=panel)
 
 
 def _show_import(name: str, reply: Imported) -> None:
@@ -44,35 +40,35 @@ def _show_import(name: str, reply: Imported) -> None:
 def import_file(
     dataset: Dataset,
     file: Annotated[Path, typer.Argument(help="In any --format, with or without gzip.", show_default=False)],
-    label: Annotated[str | None, _option("label", _COLUMNS)] = None,
-    target: Annotated[str | None, _option("target", _COLUMNS)] = None,
-    id: Annotated[str | None, _option("id", _COLUMNS)] = None,
-    vector: Annotated[str | None, _option("vector", _COLUMNS)] = None,
-    features: Annotated[list[str] | None, _option("features", _COLUMNS)] = None,
-    categories: Annotated[list[str] | None, _option("categories", _COLUMNS)] = None,
-    metadata: Annotated[list[str] | None, _option("metadata", _COLUMNS)] = None,
-    ignore: Annotated[list[str] | None, _option("ignore", _COLUMNS, "Columns to leave out")] = None,
-    format: Annotated[ImportFormat | None, _option("format", _READING, "By default from the file")] = None,
-    header: Annotated[bool | None, _option("header", _READING)] = None,
-    delimiter: Annotated[str | None, _option("delimiter", _READING)] = None,
-    quote: Annotated[str | None, _option("quote", _READING)] = None,
-    decimal: Annotated[str | None, _option("decimal", _READING)] = None,
-    sheet: Annotated[str | None, _option("sheet", _READING)] = None,
-    encoding: Annotated[str | None, _option("encoding", _READING)] = None,
-    skip: Annotated[int | None, _option("skip", _READING)] = None,
-    na: Annotated[list[str] | None, _option("na", _READING)] = None,
-    metric: Annotated[Metric | None, _option("metric", _SETTINGS)] = None,
-    p: Annotated[float | None, _option("p", _SETTINGS, "The exponent of minkowski")] = None,
-    scaler: Annotated[Scaler | None, _option("scaler", _SETTINGS)] = None,
-    missing: Annotated[Missing | None, _option("missing", _SETTINGS)] = None,
-    index: Annotated[str | None, _option("index", _SETTINGS, ", ".join(INDEX_SPECS))] = None,
-    dtype: Annotated[str | None, _option("dtype", _SETTINGS, "float32 or float64")] = None,
+    label: reading.Label = None,
+    target: reading.Target = None,
+    id: reading.Id = None,
+    vector: reading.Vector = None,
+    features: reading.Features = None,
+    categories: reading.Categories = None,
+    metadata: reading.Metadata = None,
+    ignore: reading.Ignore = None,
+    format: reading.Format = None,
+    header: reading.Header = None,
+    delimiter: reading.Delimiter = None,
+    quote: reading.Quote = None,
+    decimal: reading.Decimal = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = None,
+    skip: reading.Skip = None,
+    na: reading.Na = None,
+    metric: Annotated[Metric | None, reading.option("metric", _SETTINGS)] = None,
+    p: Annotated[float | None, reading.option("p", _SETTINGS, "The exponent of minkowski")] = None,
+    scaler: Annotated[Scaler | None, reading.option("scaler", _SETTINGS)] = None,
+    missing: Annotated[Missing | None, reading.option("missing", _SETTINGS)] = None,
+    index: Annotated[str | None, reading.option("index", _SETTINGS, ", ".join(INDEX_SPECS))] = None,
+    dtype: Annotated[str | None, reading.option("dtype", _SETTINGS, "float32 or float64")] = None,
     mode: Annotated[str | None, typer.Option(help="append or replace, when the dataset has points.")] = None,
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
     """Store a file's rows in a dataset, all or none. A missing dataset is created."""
-    options = given(**{name: value for name, value in locals().items() if name in ImportOptions.model_fields})
+    options = reading.among(locals(), ImportOptions)
     size, console = file.stat().st_size if file.is_file() else None, Console(stderr=True)
     parts = (TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TimeElapsedColumn())
     with (

@@ -1,15 +1,18 @@
-"""`vicino tune`."""
+"""`vicino tune` and `predict`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vicino.cli import reading
 from vicino.cli.output import URL, AsJson, Dataset, Url, given, say, show_json, show_table, warn
 from vicino.client import Client
+from vicino.messages.predictions import PredictionFormat, PredictOptions
 from vicino.messages.quality import Scoring, Task
 from vicino.messages.tuning import Tuning
 from vicino.messages.validation import parse_body
+from vicino.spec import Weights
 
 commands = typer.Typer()
 _FEATURES_SHOWN = 20
@@ -50,3 +53,46 @@ def tune(
             return
         tuning = client.tune(dataset, apply=apply, **given(task=task, scoring=scoring, seconds=seconds))
     show_json(tuning) if as_json else _show_tuning(tuning)
+
+
+@commands.command()
+def predict(
+    dataset: Dataset,
+    file: Annotated[Path, typer.Argument(help="With a column for each feature, in any --format.", show_default=False)],
+    out: Annotated[Path, typer.Option(help="The file to write, ending in .csv or .jsonl.", show_default=False)],
+    coverage: Annotated[
+        float | None, typer.Option(help="Add a set of labels or an interval that is right this often, such as 0.9.")
+    ] = None,
+    task: TaskOption = None,
+    k: Annotated[int | None, typer.Option("--k", "-k", help="By default the dataset's own.")] = None,
+    weights: Annotated[Weights | None, typer.Option(help="By default the dataset's own.")] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Search exactly, whatever the index.")] = False,
+    output: Annotated[PredictionFormat | None, typer.Option(help="By default from the ending of --out.")] = None,
+    label: reading.Label = None,
+    target: reading.Target = None,
+    id: reading.Id = None,
+    vector: reading.Vector = None,
+    features: reading.Features = None,
+    metadata: reading.Metadata = None,
+    ignore: reading.Ignore = None,
+    format: reading.Format = None,
+    header: reading.Header = None,
+    delimiter: reading.Delimiter = None,
+    quote: reading.Quote = None,
+    decimal: reading.Decimal = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = None,
+    skip: reading.Skip = None,
+    na: reading.Na = None,
+    url: Url = URL,
+    as_json: AsJson = False,
+) -> None:
+    """Write a file's rows out again, each with its prediction."""
+    options = reading.among(locals(), PredictOptions)
+    with Client(url) as client:
+        predicted = client.predict_file(dataset, file, out, **options)
+    if as_json:
+        show_json(predicted)
+    else:
+        say(f"Wrote {predicted.rows:,} predictions to {out}.")
+        warn(predicted.warnings)

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from vicino.cli import reading
 from vicino.cli.output import (
     URL,
     AsJson,
@@ -87,7 +88,11 @@ def _show_evaluation(evaluation: Evaluation) -> None:
     say("")
     say(f"Best: k = {best.k}, {best.weights}, {best.metric}, scaler {best.scaler}{' (applied)' * evaluation.applied}")
     say(f"{scoring} {best.score:.4f} against a baseline of {evaluation.baseline:.4f}")
-    say(f"by {method} over {evaluation.points:,} points")
+    say(
+        f"by {method} over {evaluation.points:,} points"
+        if cv
+        else f"on the test file, from {evaluation.points:,} points"
+    )
     if best.mae is not None and best.rmse is not None:
         say(f"MAE {best.mae:.4g}, RMSE {best.rmse:.4g}")
     warn(evaluation.warnings)
@@ -103,22 +108,49 @@ def evaluate(
     p: Annotated[float | None, typer.Option(help="The exponent of minkowski.")] = None,
     task: Annotated[Task | None, typer.Option(help="By default classify when there are labels.")] = None,
     scoring: Annotated[Scoring | None, typer.Option(help="By default accuracy, or r2 to regress.")] = None,
+    test: Annotated[
+        Path | None, typer.Option(help="Score the rows of this file, in place of cross-validation.", metavar="FILE")
+    ] = None,
     folds: Annotated[int, typer.Option(help="Of the cross-validation.")] = 5,
     repeats: Annotated[int, typer.Option(help="Of the cross-validation.")] = 1,
     loo: Annotated[bool, typer.Option("--loo", help="Leave one out, instead of folds.")] = False,
     sample: Annotated[int | None, typer.Option(help="Use at most this many points.")] = None,
     seed: Seed = 0,
     apply: Annotated[bool, typer.Option("--apply", help="Make the best combination the dataset's settings.")] = False,
+    label: reading.Label = None,
+    target: reading.Target = None,
+    id: reading.Id = None,
+    vector: reading.Vector = None,
+    features: reading.Features = None,
+    metadata: reading.Metadata = None,
+    ignore: reading.Ignore = None,
+    format: reading.Format = None,
+    header: reading.Header = None,
+    delimiter: reading.Delimiter = None,
+    quote: reading.Quote = None,
+    decimal: reading.Decimal = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = None,
+    skip: reading.Skip = None,
+    na: reading.Na = None,
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Cross-validate every combination of k, weights, metric and scaler."""
+    """Cross-validate every combination of k, weights, metric and scaler, or score a test file."""
+    of_file = reading.among(locals())
+    if of_file and not test:
+        raise InvalidError(f"--{min(of_file)} tells how to read a file, so it needs --test")
+    if test and (loo or (folds, repeats) != (5, 1)):
+        raise InvalidError("--test takes the place of cross-validation, so leave out --folds, --repeats and --loo")
     names = {"weights": weights, "metric": metric, "scaler": scaler}
     grid = {axis: listed(values, f"--{axis}", str) for axis, values in names.items()}
     cv = "loo" if loo else {"folds": folds, "repeats": repeats, "seed": seed}
     options = given(k=listed(k, "--k", int), p=p, task=task, scoring=scoring, sample=sample, **grid)
     with Client(url) as client:
-        evaluation = client.evaluate(dataset, cv=cv, apply=apply, **options)
+        if test:
+            evaluation = client.evaluate_file(dataset, test, apply=apply, **options, **of_file)
+        else:
+            evaluation = client.evaluate(dataset, cv=cv, apply=apply, **options)
     show_json(evaluation) if as_json else _show_evaluation(evaluation)
 
 

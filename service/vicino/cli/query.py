@@ -70,6 +70,10 @@ def _show(answer: dict[str, Any]) -> None:
     elif "value" in answer:
         value = answer["value"]
         say("No point with a target qualifies." if value is None else f"{value:.6g}  (spread {answer['std']:.3g})")
+    if "labels" in answer:
+        say(f"Labels at this coverage: {', '.join(map(str, answer['labels'])) or 'none'}")
+    if "interval" in answer:
+        say("Interval at this coverage: {:.6g} to {:.6g}".format(*answer["interval"]))
     neighbors = answer["neighbors"]
     fields = [
         field for field in ("id", "distance", "label", "target", "metadata") if any(field in each for each in neighbors)
@@ -100,6 +104,9 @@ def query(
     k: Annotated[int | None, typer.Option("--k", "-k", help="By default the dataset's own.")] = None,
     radius: Annotated[float | None, typer.Option(help="Only points within this distance.")] = None,
     weights: Annotated[Weights | None, typer.Option(help="By default the dataset's own.")] = None,
+    coverage: Annotated[
+        float | None, typer.Option(help="Add a set of labels or an interval that is right this often, such as 0.9.")
+    ] = None,
     conditions: FilterJson = None,
     exact: Annotated[bool, typer.Option("--exact", help="Search exactly, whatever the index.")] = False,
     ef_search: Annotated[int | None, typer.Option(help="How widely to search a graph.")] = None,
@@ -120,7 +127,7 @@ def query(
         asked = _query_of(values, info) if values else None
 
         def ask(route: str) -> Any:
-            weighting = given(weights=weights) if route != "neighbors" else {}
+            weighting = given(weights=weights, coverage=coverage) if route != "neighbors" else {}
             return getattr(client, route)(
                 dataset, asked, id=id, exact=exact, include=["metadata"], **options, **weighting
             )

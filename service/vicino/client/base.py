@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Self, TypeVar, cast
 
 from vicino.client.datasets import DatasetOperations
+from vicino.client.files import FileOperations
 from vicino.client.operations import Calls
 from vicino.client.points import PointOperations
 from vicino.client.queries import QueryOperations
@@ -13,7 +14,7 @@ from vicino.errors import VicinoError
 _ResultT = TypeVar("_ResultT")
 
 
-class Operations(DatasetOperations, PointOperations, QueryOperations):
+class Operations(DatasetOperations, FileOperations, PointOperations, QueryOperations):
     pass
 
 

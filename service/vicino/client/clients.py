@@ -10,7 +10,7 @@ from vicino.client.base import BlockingClient, Operations
 from vicino.client.connections import DEFAULT_URL as DEFAULT_URL
 from vicino.client.connections import Connections
 from vicino.client.operations import Calls
-from vicino.client.transport import Call, content_of, error_of
+from vicino.client.transport import Call, content_of, error_of, summary_of
 from vicino.errors import VicinoError
 
 _ResultT = TypeVar("_ResultT")
@@ -60,7 +60,7 @@ class Client(_OverHttp, BlockingClient):
         while not (isinstance(outcome := self._send(call), httpx.Response) and outcome.is_success):
             time.sleep(self._pause(call, outcome, attempt))
             attempt += 1
-        return None if call.download else content_of(outcome)
+        return summary_of(outcome) if call.download else content_of(outcome)
 
     def close(self) -> None:
         self._connections.pool.close()
@@ -97,7 +97,7 @@ class AsyncClient(_OverHttp, Operations):
         while not (isinstance(outcome := await self._send(call), httpx.Response) and outcome.is_success):
             await asyncio.sleep(self._pause(call, outcome, attempt))
             attempt += 1
-        return None if call.download else content_of(outcome)
+        return summary_of(outcome) if call.download else content_of(outcome)
 
     async def run(self, steps: Calls[_ResultT]) -> _ResultT:
         try:

@@ -1,22 +1,17 @@
 """The client's operations on whole datasets."""
 
-from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from vicino.client.inputs import Rows, is_frame, rows_of
 from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Changes, Settings
-from vicino.client.transport import Attached, Call, Upload
-from vicino.errors import InvalidError
+from vicino.client.transport import Attached, Call
 from vicino.messages.aliases import Aliases
 from vicino.messages.datasets import DatasetInfo, DatasetList
+from vicino.messages.oddities import Duplicates, Outliers
 from vicino.messages.quality import Diagnosis, Evaluation, RecallReport, Stats
-from vicino.messages.tables import MEDIA_TYPES, ExportFormat, Imported
 from vicino.messages.tuning import Tuning
-
-_EXPORT_FORMATS: dict[str, ExportFormat] = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
 
 
 def rows_for(name: str, data: Any) -> Calls[Rows]:
@@ -65,34 +60,6 @@ class DatasetOperations:
         return Aliases.model_validate((yield call))
 
     @operation
-    def import_file(
-        self, /, name: str, file: str | PathLike[str], *, progress: Callable[[int], object] = int, **options: Any
-    ) -> Calls[Imported]:
-        """Store a table or an array, all or nothing. `progress` is told the size of each piece that is sent."""
-        path = Path(file)
-        if path.is_dir() or not path.exists():
-            raise InvalidError(f"{path}: there is no such file")
-        if (suffix := path.suffix.lower().removeprefix(".")) in MEDIA_TYPES and suffix != "csv":
-            options["format"] = options.get("format") or suffix
-        upload = Upload(path, progress)
-        call = Call("POST", path_of(name, "import"), params=options, repeatable=False, slow=True, upload=upload)
-        return Imported.model_validate((yield call))
-
-    @operation
-    def export_file(self, name: str, file: str | PathLike[str], *, format: ExportFormat | None = None) -> Calls[None]:
-        """Write every point, by default in the format of the file's ending. A failure leaves an old file as it was."""
-        path = Path(file)
-        if not (format := format or _EXPORT_FORMATS.get(path.suffix.lower())):
-            raise InvalidError(f"{path}: expected a name ending in .parquet, .jsonl or .csv, or a format")
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            with partial.open("wb") as download:
-                yield Call("GET", path_of(name, "export"), params={"format": format}, download=download)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-    @operation
     def recall(self, /, name: str, queries: Any = None, **options: Any) -> Calls[RecallReport]:
         attached = None if queries is None else Attached("queries", (yield from rows_for(name, queries)))
         call = Call("POST", path_of(name, "recall"), options, slow=True, attached=attached)
@@ -111,6 +78,17 @@ class DatasetOperations:
     @operation
     def diagnose(self, name: str) -> Calls[Diagnosis]:
         return Diagnosis.model_validate((yield Call("GET", path_of(name, "diagnose"), slow=True)))
+
+    @operation
+    def outliers(self, /, name: str, queries: Any = None, **options: Any) -> Calls[Outliers]:
+        """The strangest stored points, or with `queries` the score of each of those."""
+        attached = None if queries is None else Attached("vectors", (yield from rows_for(name, queries)))
+        call = Call("POST", path_of(name, "outliers"), options, slow=True, attached=attached)
+        return Outliers.model_validate((yield call))
+
+    @operation
+    def duplicates(self, /, name: str, **options: Any) -> Calls[Duplicates]:
+        return Duplicates.model_validate((yield Call("POST", path_of(name, "duplicates"), options, slow=True)))
 
     @operation
     def stats(self, name: str) -> Calls[Stats]:

@@ -39,10 +39,12 @@ class Search(TypedDict, total=False):
     exclude: Ids
     include: Sequence[Literal["metadata", "vector", "neighbors"]]
     min_version: int
+    explain: bool
 
 
 class Regress(Search, total=False):
     weights: Weights
+    coverage: float
 
 
 class Classify(Regress, total=False):

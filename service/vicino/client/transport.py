@@ -16,6 +16,7 @@ from vicino.arrays import Floats
 from vicino.client.inputs import Rows, base64_of
 from vicino.errors import InvalidError, UnavailableError, VicinoError, quoted
 from vicino.json_values import json_value
+from vicino.messages.predictions import SUMMARY_HEADER
 
 _PIECE_BYTES = 1 << 20
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
@@ -167,3 +168,8 @@ def content_of(response: httpx.Response) -> Any:
         return orjson.loads(response.content) if response.content else None
     except orjson.JSONDecodeError:
         raise VicinoError(f"the reply is not JSON, so this is no Vicino server: {quoted(response.text)}") from None
+
+
+def summary_of(download: httpx.Response) -> Any:
+    """What a reply whose body is a file says about it, or None."""
+    return orjson.loads(download.headers.get(SUMMARY_HEADER, "null"))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -18,17 +19,26 @@ from vicino.engine.operations import COUNTERS, OPERATIONS
 from vicino.engine.waits import pauses_until_version, pauses_within
 from vicino.errors import ConflictError, InvalidError, quoted
 from vicino.evaluation.diagnose import diagnose
-from vicino.evaluation.evaluate import evaluate, settings_of
+from vicino.evaluation.duplicates import duplicates_of
+from vicino.evaluation.evaluate import evaluate, request_of, settings_of
+from vicino.evaluation.outliers import outliers_of
+from vicino.evaluation.splits import task_and_rows
 from vicino.features.named import Inputs
 from vicino.files.exporter import export
+from vicino.files.formats.registry import open_source
 from vicino.files.importer import import_file
+from vicino.files.predictions import write_predictions
+from vicino.files.queries import questions_in
+from vicino.files.source import Source, Upload
 from vicino.messages.aliases import Aliases, ChangeAliases
 from vicino.messages.datasets import BuildRequest, ChangeDataset, CreateDataset, DatasetInfo, DatasetList
 from vicino.messages.maps import MapRequest
+from vicino.messages.oddities import Duplicates, DuplicatesRequest, Outliers, OutliersRequest
 from vicino.messages.points import Deleted, DeletePoints, GetPoints, PatchPoints, WritePoints, Written
+from vicino.messages.predictions import EvaluateFileOptions, Predicted, PredictOptions
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
 from vicino.messages.queries import SearchOptions
-from vicino.messages.tables import ExportFormat, Imported, ImportOptions, ImportPreview
+from vicino.messages.tables import ExportFormat, Imported, ImportOptions, ImportPreview, ReadOptions
 from vicino.messages.tuning import TuneRequest, Tuning
 from vicino.monitoring.counters import Refusals, RequestCounters, clear_counters
 from vicino.monitoring.exposition import metrics_text
@@ -38,8 +48,10 @@ from vicino.monitoring.stats import stats_of
 from vicino.search.maps import map_of
 from vicino.search.neighbors import find
 from vicino.search.query_vectors import QueryVectors
+from vicino.search.tasks import Questions, answer_field
 from vicino.settings import ServerSettings
 from vicino.snapshot.points import Rendered, page, points_at, rows_of
+from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings, PointId
 from vicino.steps import Checkpoint, carry_on, finish
 from vicino.writes import aliases, datasets, points
@@ -174,7 +186,8 @@ class Engine:
     def import_file(
         self, name: str, file: IO[bytes], media_type: str, options: ImportOptions, checkpoint: Checkpoint = carry_on
     ) -> Imported | ImportPreview:
-        return import_file(self.catalog, name, file, media_type, options, checkpoint)
+        with self._opened(file, media_type, options, checkpoint) as source:
+            return import_file(self.catalog, name, source, options)
 
     def export_file(self, name: str, format: ExportFormat) -> tuple[str, Iterator[bytes]]:
         """A name for the file, and its pieces."""
@@ -184,9 +197,49 @@ class Engine:
     def recall(self, name: str, request: RecallRequest, checkpoint: Checkpoint = carry_on) -> RecallReport:
         return measure_recall(self.state.snapshot(name), request, checkpoint)
 
-    def evaluate(self, name: str, request: EvaluateRequest, checkpoint: Checkpoint = carry_on) -> Evaluation:
+    @contextmanager
+    def _opened(
+        self, file: IO[bytes], media_type: str, options: ReadOptions, checkpoint: Checkpoint
+    ) -> Iterator[Source]:
+        upload = Upload(file, options, self.catalog.folder.root, self.settings.max_import_mb, checkpoint)
+        with upload.resources:
+            yield open_source(upload, media_type)
+
+    def predict_file(
+        self,
+        name: str,
+        file: IO[bytes],
+        media_type: str,
+        options: PredictOptions,
+        out: IO[bytes],
+        checkpoint: Checkpoint = carry_on,
+    ) -> Predicted:
         snapshot = self.state.snapshot(name)
-        evaluation = evaluate(snapshot, request, checkpoint)
+        with self._opened(file, media_type, options, checkpoint) as source:
+            return write_predictions(source, snapshot, options, out)
+
+    def evaluate_file(
+        self,
+        name: str,
+        file: IO[bytes],
+        media_type: str,
+        options: EvaluateFileOptions,
+        checkpoint: Checkpoint = carry_on,
+    ) -> Evaluation:
+        snapshot = self.state.snapshot(name)
+        request = request_of(options, snapshot)
+        task, _ = task_and_rows(snapshot, request.task, request.scoring, "evaluate")
+        with self._opened(file, media_type, options, checkpoint) as source:
+            test = questions_in(source, snapshot, answer_field(task))
+        return self._evaluate(snapshot, request, checkpoint, test)
+
+    def evaluate(self, name: str, request: EvaluateRequest, checkpoint: Checkpoint = carry_on) -> Evaluation:
+        return self._evaluate(self.state.snapshot(name), request, checkpoint)
+
+    def _evaluate(
+        self, snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoint, test: Questions | None = None
+    ) -> Evaluation:
+        evaluation = evaluate(snapshot, request, checkpoint, test)
         if request.apply:
             checkpoint()
             # By its own name, since an alias may have moved to another dataset meanwhile.
@@ -226,6 +279,12 @@ class Engine:
 
     def diagnose(self, name: str, checkpoint: Checkpoint = carry_on) -> Diagnosis:
         return diagnose(self.state.snapshot(name), checkpoint)
+
+    def outliers(self, name: str, request: OutliersRequest, checkpoint: Checkpoint = carry_on) -> Outliers:
+        return outliers_of(self.state.snapshot(name), request, checkpoint)
+
+    def duplicates(self, name: str, request: DuplicatesRequest, checkpoint: Checkpoint = carry_on) -> Duplicates:
+        return duplicates_of(self.state.snapshot(name), request, checkpoint)
 
     def stats(self, name: str) -> Stats:
         # The single queries are listed even before their first request, so a dashboard finds them.

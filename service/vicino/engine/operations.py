@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from vicino.catalog.state import State
-from vicino.messages import aliases, datasets, maps, points, quality, queries, recommend, tuning
+from vicino.messages import aliases, datasets, maps, oddities, points, quality, queries, recommend, tuning
 from vicino.search.batch import Answerer, answer_many, answer_one
 from vicino.search.classify import classify
 from vicino.search.neighbors import neighbors
@@ -80,10 +80,14 @@ _TABLE = (
     Operation("map_points", "POST", f"{DATASET}/map", maps.MapRequest),
     _write("import_file", "POST", f"{DATASET}/import", counter="import"),
     Operation("export_file", "GET", f"{DATASET}/export", counter="export"),
+    Operation("predict_file", "POST", f"{DATASET}/predict", counter="predict"),
     Operation("recall", "POST", f"{DATASET}/recall", quality.RecallRequest, counter="recall"),
-    # Their routes ask for the right to write when the request has `apply`.
+    # The next three ask for the right to write when the request has `apply`.
     Operation("tune", "POST", f"{DATASET}/tune", tuning.TuneRequest, counter="tune"),
     Operation("evaluate", "POST", f"{DATASET}/evaluate", quality.EvaluateRequest, counter="evaluate"),
+    Operation("evaluate_file", "POST", f"{DATASET}/evaluate/file", counter="evaluate"),
+    Operation("outliers", "POST", f"{DATASET}/outliers", oddities.OutliersRequest, counter="outliers"),
+    Operation("duplicates", "POST", f"{DATASET}/duplicates", oddities.DuplicatesRequest, counter="duplicates"),
     Operation("diagnose", "GET", f"{DATASET}/diagnose", counter="diagnose"),
     Operation("stats", "GET", f"{DATASET}/stats"),
     _write("create_dataset", "POST", "/v1/datasets", datasets.CreateDataset),

@@ -7,6 +7,7 @@ import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, row_slices
 from vicino.errors import quoted
+from vicino.evaluation.mistakes import coordinates, leaking_features, similar_labels
 from vicino.evaluation.samples import at_most, stored_fingerprints
 from vicino.features.transform import MISSING_CATEGORY
 from vicino.indexes.auto import seconds_per_query
@@ -14,7 +15,6 @@ from vicino.indexes.flat import FlatIndex
 from vicino.kernels.distances import in_geometry, pairwise
 from vicino.messages.quality import Diagnosis, Finding
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import DatasetSettings
 from vicino.steps import Checkpoint
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5_000, 4_000_000
@@ -27,10 +27,6 @@ _DUPLICATE_SHARE = 0.01
 _IMBALANCE = 5
 _TREE_SLOWDOWN, _NEGLIGIBLE_SECONDS, _TIMINGS = 1.5, 50e-6, 3
 _LISTED = 10
-
-
-def _weights(settings: DatasetSettings) -> Floats:
-    return np.array(settings.feature_weights or [1.0] * (settings.dim or 0))
 
 
 def _count_dominant(spreads: Floats) -> int:
@@ -53,7 +49,7 @@ def _dominant_features(snapshot: Snapshot, raw: Floats) -> Iterator[Finding]:
     variances = np.bincount(space.transform.sources, (values - values[0]).var(axis=0), raw.shape[1])
     # A category has no scale to be wrong, so one that varies at all counts as much as its weight says.
     is_category = np.isin(np.arange(len(variances)), settings.category_columns)
-    spreads = np.where(is_category & (variances > 0), _weights(settings), variances)
+    spreads = np.where(is_category & (variances > 0), settings.all_weights, variances)
     order = np.argsort(-spreads, kind="stable")[: np.count_nonzero(spreads)]
     if not (count := _count_dominant(spreads[order])):
         return
@@ -71,7 +67,7 @@ def _dominant_features(snapshot: Snapshot, raw: Floats) -> Iterator[Finding]:
 
 
 def _constant_features(snapshot: Snapshot, rows: Ints, raw: Floats, checkpoint: Checkpoint) -> Iterator[Finding]:
-    settings, weights = snapshot.settings, _weights(snapshot.settings)
+    settings, weights = snapshot.settings, np.array(snapshot.settings.all_weights)
     is_category = np.isin(np.arange(len(weights)), settings.category_columns)
 
     def extremes(values: Floats) -> Floats:
@@ -217,11 +213,15 @@ def diagnose(snapshot: Snapshot, checkpoint: Checkpoint) -> Diagnosis:
     findings: list[Finding] = []
     if len(rows) >= _FEWEST_FOR_SPREADS:
         raw = snapshot.segment_set.raw(sample)
-        findings += [*_dominant_features(snapshot, raw), *_constant_features(snapshot, rows, raw, checkpoint)]
+        findings += leaking_features(snapshot, sample, raw)
+        # Weights that were learnt are uneven on purpose.
+        if not snapshot.searched().space.settings.tuned:
+            findings += [*_dominant_features(snapshot, raw), *coordinates(snapshot, raw)]
+        findings += _constant_features(snapshot, rows, raw, checkpoint)
     if len(rows) >= _FEWEST_FOR_CONTRAST:
         findings += _low_contrast(snapshot, sample, checkpoint)
     # A sample would meet too few pairs of copies, so these read every point.
     prints = stored_fingerprints(snapshot, rows, checkpoint)
     findings += [*_duplicates(snapshot, rows, prints), *_conflicting_labels(snapshot, rows, prints)]
-    findings += [*_imbalance(snapshot), *_slow_tree(snapshot, checkpoint)]
+    findings += [*similar_labels(snapshot), *_imbalance(snapshot), *_slow_tree(snapshot, checkpoint)]
     return Diagnosis(findings=findings, points=len(rows), sampled=len(sample))

@@ -1,7 +1,6 @@
 """Choosing k, weights, metric and scaler by how well they predict points that they were not fitted on."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,8 +12,9 @@ from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points
 from vicino.evaluation.predictor import Predictor
 from vicino.evaluation.samples import at_most
 from vicino.evaluation.scores import SCORINGS, PerClass, Scorer
-from vicino.evaluation.splits import Trial, task_and_rows
+from vicino.evaluation.splits import Trial, questions_of, task_and_rows
 from vicino.messages.datasets import ChangeDataset
+from vicino.messages.predictions import EvaluateFileOptions
 from vicino.messages.quality import (
     Best,
     ClassFigures,
@@ -25,15 +25,15 @@ from vicino.messages.quality import (
     Scored,
     Task,
 )
+from vicino.messages.validation import parse_value
 from vicino.metrics import METRICS
-from vicino.search.doubts import doubts_about
+from vicino.search.tasks import Questions
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import Defaults
-from vicino.steps import Checkpoint, finish
+from vicino.spec import Defaults, category_text
+from vicino.steps import Checkpoint
 
 _MAX_CONFUSION_CLASSES = 200
 _STANDARD_ERRORS_OF_NOISE = 2
-_MOST_TEST_WARNINGS = 10
 
 
 class _Outcome(NamedTuple):
@@ -130,11 +130,8 @@ def _trial_warnings(trial: Trial, grid: Grid, available: int, outcomes: list[_Ou
             )
 
 
-def _test_warnings(trial: Trial, request: EvaluateRequest) -> Iterator[str]:
-    """What the test points hold that the stored points do not, which lowers the score."""
-    if trial.test is None or not request.test:
-        return
-    if trial.classes:
+def _unknown_labels(trial: Trial) -> Iterator[str]:
+    if trial.test is not None and trial.classes:
         stored, tested = np.unique(trial.truth[: len(trial.rows)]), trial.truth[len(trial.rows) :]
         if len(unknown := tested[~np.isin(tested, stored)]):
             yield (
@@ -142,10 +139,6 @@ def _test_warnings(trial: Trial, request: EvaluateRequest) -> Iterator[str]:
                 f"cannot be right: {quoted([trial.classes[code] for code in np.unique(unknown)])}. "
                 f"The training points have {quoted([trial.classes[code] for code in stored])}."
             )
-    named = [point.get("features") for point in request.test]
-    doubts = Counter(text for _, text in finish(doubts_about(trial.snapshot, named, trial.test)))
-    for text, count in doubts.most_common(_MOST_TEST_WARNINGS):
-        yield f"In {count} of the {len(named)} test points, {text}"
 
 
 def _noise_warnings(within_noise: Bools) -> Iterator[str]:
@@ -155,15 +148,17 @@ def _noise_warnings(within_noise: Bools) -> Iterator[str]:
         yield "The best is not clearly better than the baseline, which ignores the features."
 
 
-def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoint) -> Evaluation:
+def evaluate(
+    snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoint, test: Questions | None = None
+) -> Evaluation:
+    """`test` stands in for the request's own test points."""
     grid = Grid.of(request, snapshot.settings)
     task, rows = task_and_rows(snapshot, request.task, request.scoring, "evaluate")
-    count = affordable_points(
-        snapshot, grid, request, len(snapshot.class_counts) if task == "classify" else 1, len(rows)
-    )
-    trial = Trial.of(
-        snapshot, task, at_most(rows, count, request.cv.seed if isinstance(request.cv, Folds) else 0), request
-    )
+    test = questions_of(snapshot, task, request.test) if request.test else test
+    classes = len(snapshot.class_counts) if task == "classify" else 1
+    count = affordable_points(snapshot, grid, request, classes, len(rows), len(test.raw) if test else 0)
+    seed = request.cv.seed if isinstance(request.cv, Folds) else 0
+    trial = Trial.of(snapshot, task, at_most(rows, count, seed), test, request.cv)
     grid, scorer = grid.for_training_on(trial.fewest_trained_on, request), _scorer(task, trial, request)
     if request.apply:
         for metric in grid.metrics:
@@ -189,11 +184,22 @@ def evaluate(snapshot: Snapshot, request: EvaluateRequest, checkpoint: Checkpoin
         best=_detailed(results[at], trial, truth, np.concatenate([outcome.predicted[at] for outcome in outcomes])),
         baseline=scores[-1],
         warnings=[
-            *_test_warnings(trial, request),
+            *_unknown_labels(trial),
+            *(test.warnings if test else ()),
             *_trial_warnings(trial, grid, len(rows), outcomes),
             *_noise_warnings(within_noise),
         ],
     )
+
+
+def request_of(options: EvaluateFileOptions, snapshot: Snapshot) -> EvaluateRequest:
+    """Only the dataset's own k is scored by default, since the best of several would flatter the score of the file."""
+    given = options.model_dump(include=set(EvaluateRequest.model_fields), exclude_defaults=True)
+    if options.positive_label is not None:
+        by_text = {category_text(label): label for label in snapshot.class_counts}
+        given["positive_label"] = by_text.get(options.positive_label, options.positive_label)
+    request: EvaluateRequest = parse_value(EvaluateRequest, {"k": [snapshot.settings.defaults.k]} | given)
+    return request
 
 
 def settings_of(best: Best, p: float | None) -> ChangeDataset:

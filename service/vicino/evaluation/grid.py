@@ -73,11 +73,13 @@ class Grid(NamedTuple):
         return self._replace(ks=[k for k in self.ks if k <= points])
 
 
-def _load(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int, points: int) -> tuple[float, float]:
+def _load(
+    snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int, points: int, tested: int
+) -> tuple[float, float]:
     """Rough estimates: the CPU seconds that it takes to evaluate on this many points, and the values held at once."""
     settings, cv = snapshot.settings, request.cv or Folds()
-    if request.test or cv == "loo":
-        fits, trained, scored = 1, points, len(request.test or ()) or points
+    if tested or cv == "loo":
+        fits, trained, scored = 1, points, tested or points
         scorings, rescored = RESAMPLES, RESAMPLES * scored
     else:
         fits, trained, scored = cv.folds * cv.repeats, points - points // cv.folds, points * cv.repeats
@@ -95,16 +97,21 @@ def _load(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int
     return nanoseconds / 1e9, points * expanded + scored * (grid.size + 2) * held_each
 
 
-def affordable_points(snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int, available: int) -> int:
-    """How many of the stored points take part. Refuses an evaluation that is too large."""
+def affordable_points(
+    snapshot: Snapshot, grid: Grid, request: EvaluateRequest, classes: int, available: int, tested: int
+) -> int:
+    """How many of the stored points take part. Refuses an evaluation that is too large.
+
+    `tested` counts the test points.
+    """
 
     def excess(points: int) -> float:
-        seconds, values = _load(snapshot, grid, request, classes, points)
+        seconds, values = _load(snapshot, grid, request, classes, points, tested)
         return max(seconds / _USUAL_SECONDS, values / _USUAL_VALUES)
 
     usual = max(bisect_right(range(1, available + 1), 1.0, key=excess), _FEWEST_WORTH_SCORING)
     points = min(available, request.sample or usual)
-    seconds, values = _load(snapshot, grid, request, classes, points)
+    seconds, values = _load(snapshot, grid, request, classes, points, tested)
     most_seconds, most_values = _USUAL_SECONDS * _SECONDS_STRETCH, _USUAL_VALUES * _VALUES_STRETCH
     if seconds > most_seconds or values > most_values:
         raise InvalidError(

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -12,29 +13,23 @@ from vicino.arrays import Array, Floats, Ints
 from vicino.errors import InvalidError, quoted
 from vicino.evaluation.samples import fingerprints, stored_fingerprints
 from vicino.evaluation.scores import SCORINGS
-from vicino.messages.quality import EvaluateRequest, Folds, Scoring, Task
+from vicino.messages.points import Point
+from vicino.messages.quality import Folds, Scoring, Task
+from vicino.search.doubts import doubts_about, summed_up
+from vicino.search.tasks import Questions, answer_field, answered_rows
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import Label
-from vicino.steps import Checkpoint
+from vicino.steps import Checkpoint, finish
 from vicino.writes.points import Batch
 
+Validation = Folds | Literal["loo"]
 _warning_filters = threading.Lock()
 
 
-def answer_field(task: Task) -> Literal["label", "target"]:
-    return "label" if task == "classify" else "target"
-
-
 def task_and_rows(snapshot: Snapshot, task: Task | None, scoring: Scoring | None, verb: str) -> tuple[Task, Ints]:
-    """The task that was asked for or that the points suggest, and the rows that have its answer."""
-    table = snapshot.table
-    labelled, targeted = table.rows_in(table.live & table.labelled), table.rows_in(table.live & table.targeted)
-    regresses = scoring in SCORINGS["regress"] if scoring else not len(labelled)
-    task = task or ("regress" if regresses else "classify")
-    rows = labelled if task == "classify" else targeted
-    if not len(rows):
-        lacking = "label or a target" if not len(labelled) + len(targeted) else f"{answer_field(task)} to {task} by"
-        raise InvalidError(f"there is nothing to {verb}, since no point has a {lacking}")
+    """As `answered_rows`, but a scoring also tells the task."""
+    scored = next((each for each, scorings in SCORINGS.items() if scoring in scorings), None)
+    task, rows = answered_rows(snapshot, task or scored, verb)
     if scoring not in (None, *SCORINGS[task]):
         raise InvalidError(f"scoring: got {scoring}; to {task}, expected one of {', '.join(SCORINGS[task])}")
     return task, rows
@@ -53,6 +48,21 @@ def coded_answers(task: Task, answers: list[Any]) -> tuple[list[Label], Array]:
     return list(codes), np.array([codes[label] for label in answers], np.int32)
 
 
+def questions_of(snapshot: Snapshot, task: Task, points: list[Point]) -> Questions:
+    """The `test` of a request."""
+    raw, field = Batch.of(points, snapshot.settings, lambda item: f"test[{item}]").raw, answer_field(task)
+    answers = [point.get(field) for point in points]
+    known = next(iter(snapshot.class_counts), None)
+    for item, answer in enumerate(answers):
+        if answer is None:
+            raise InvalidError(f"test[{item}]: has no {field} to compare the prediction with")
+        if task == "classify" and type(answer) is not type(known):
+            raise InvalidError(f"test[{item}].label: got {quoted(answer)}; expected a label like {quoted(known)}")
+    named = [point.get("features") for point in points]
+    doubts = Counter(text for _, text in finish(doubts_about(snapshot, named, raw)))
+    return Questions(raw, answers, summed_up(doubts, f"{len(points)} test points"))
+
+
 class Split(NamedTuple):
     """Positions among the trial's points."""
 
@@ -69,23 +79,14 @@ class Trial:
     test: Floats | None
     truth: Array
     classes: list[Label]
-    cv: Folds | Literal["loo"] | None
+    cv: Validation | None
 
     @classmethod
-    def of(cls, snapshot: Snapshot, task: Task, rows: Ints, request: EvaluateRequest) -> "Trial":
-        answers, field = answers_of(snapshot, task, rows), answer_field(task)
-        test = Batch.of(request.test, snapshot.settings, lambda item: f"test[{item}]").raw if request.test else None
-        for item, point in enumerate(request.test or ()):
-            answers.append(point.get(field))
-            if answers[-1] is None:
-                raise InvalidError(f"test[{item}]: has no {field} to compare the prediction with")
-            if task == "classify" and type(answers[-1]) is not type(answers[0]):
-                raise InvalidError(
-                    f"test[{item}].label: got {quoted(answers[-1])}; expected a label like {quoted(answers[0])}"
-                )
-        classes, truth = coded_answers(task, answers)
-        cv = None if request.test else _feasible(request.cv, truth, bool(classes))
-        return cls(snapshot, rows, test, truth, classes, cv)
+    def of(cls, snapshot: Snapshot, task: Task, rows: Ints, test: Questions | None, cv: Validation | None) -> "Trial":
+        classes, truth = coded_answers(task, answers_of(snapshot, task, rows) + (test.answers if test else []))
+        if test:
+            return cls(snapshot, rows, test.raw, truth, classes, None)
+        return cls(snapshot, rows, None, truth, classes, _feasible(cv, truth, bool(classes)))
 
     @property
     def fewest_trained_on(self) -> int:
@@ -134,7 +135,7 @@ def _quietly(
         yield Split(*pair)
 
 
-def _feasible(cv: Folds | Literal["loo"] | None, truth: Array, stratified: bool) -> Folds | Literal["loo"]:
+def _feasible(cv: Validation | None, truth: Array, stratified: bool) -> Validation:
     if len(truth) < 2:
         raise InvalidError("cross-validation needs at least 2 points, and there is 1; give test points instead")
     # Stratified folds need one class to reach them all, and a fold of one target has no R2.

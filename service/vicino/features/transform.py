@@ -59,6 +59,7 @@ class Transform:
             self.width += self._projector.width
             self.nanoseconds += self._projector.hat_count * (10 + self._projector.width / 8)
             self._values_a_row += self._projector.hat_count
+        self.shares_nanoseconds = 4 * self.nanoseconds + 10 * (settings.dim or 0) * (1 + self._projected_width)
         steps = (self._medians, self._center, self._weights, self._components, self._projector)
         self.is_identity = not self._categories and all(step is None for step in steps)
 

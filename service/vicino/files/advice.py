@@ -1,13 +1,13 @@
 """Warnings about a file that imports well but will probably not predict as its owner hopes."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from vicino.arrays import Floats
 from vicino.errors import quoted
+from vicino.features.spellings import plain_spelling
 from vicino.files.conversion import Conversion
 from vicino.files.roles import Roles
 from vicino.files.source import Column
@@ -43,7 +43,7 @@ def about_features(roles: Roles, raw: Floats) -> list[str]:
 def _near_twins(what: str, values: Iterable[object]) -> Iterator[str]:
     seen: dict[str, str] = {}
     for text in sorted(value for value in values if isinstance(value, str)):
-        twin = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().strip(" .\0"), text)
+        twin = seen.setdefault(plain_spelling(text), text)
         if twin != text:
             yield f"{what} has both {quoted(twin)} and {quoted(text)}, which count as different values"
             return

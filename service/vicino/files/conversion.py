@@ -112,7 +112,7 @@ class Conversion:
     ) -> None:
         """`label_type` is that of the points that will stay."""
         self._source, self._roles, self.settings, self._label_type = source, roles, settings, label_type
-        self._raw_rows = RawRows(roles, settings, known)
+        self.raw_rows = RawRows(roles, settings, known)
         self._keys: list[Array] = []
         self.classes: set[Label] = set()
         self.first_label: tuple[int, Label] | None = None
@@ -120,7 +120,7 @@ class Conversion:
 
     @property
     def categories(self) -> Categories:
-        return self._raw_rows.categories
+        return self.raw_rows.categories
 
     def ids(self, chunk: Chunk) -> list[PointId]:
         column = self._roles.single("id")
@@ -132,7 +132,7 @@ class Conversion:
         self._keys.append(keys_of(ids))
         return ids
 
-    def _labels(self, chunk: Chunk) -> Array:
+    def labels(self, chunk: Chunk) -> Array:
         column = self._roles.single("label")
         if column is None:
             return np.empty(chunk.size, object)
@@ -149,7 +149,7 @@ class Conversion:
             self.classes |= set(labels) - {None}
         return objects(labels)
 
-    def _targets(self, chunk: Chunk) -> Floats:
+    def targets(self, chunk: Chunk) -> Floats:
         column = self._roles.single("target")
         if column is None:
             return np.full(chunk.size, np.nan)
@@ -177,8 +177,8 @@ class Conversion:
         return objects([validate.metadata_bytes(document, place, item) for item, document in enumerate(documents)])
 
     def block(self, chunk: Chunk) -> Block:
-        raw, seqs = self._raw_rows.of(chunk), np.arange(chunk.start, chunk.start + chunk.size)
-        attributes = Attributes(self._labels(chunk), self._targets(chunk), self._metadata(chunk))
+        raw, seqs = self.raw_rows.of(chunk), np.arange(chunk.start, chunk.start + chunk.size)
+        attributes = Attributes(self.labels(chunk), self.targets(chunk), self._metadata(chunk))
         return Block(seqs, self.ids(chunk), attributes, raw)
 
     def distinct_keys(self) -> Array | None:

@@ -1,20 +1,16 @@
 """A dataset at one version as a file, made a run of points at a time."""
 
-import csv
-import io
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
 
 from vicino import limits
 from vicino.arrays import Ints
+from vicino.files.formats.csv_writer import csv_header, csv_rows
 from vicino.files.source import rows_per_chunk
 from vicino.messages.tables import ExportFormat
 from vicino.snapshot.points import points_at
 from vicino.snapshot.snapshot import Snapshot
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def _json_lines(snapshot: Snapshot, runs: list[Ints]) -> Iterator[bytes]:
@@ -23,34 +19,19 @@ def _json_lines(snapshot: Snapshot, runs: list[Ints]) -> Iterator[bytes]:
         yield b"".join(orjson.dumps(point, option=option) for point in points_at(snapshot, rows))
 
 
-def _defused(cell: Any) -> Any:
-    """A spreadsheet shows a cell that starts with an apostrophe as text."""
-    if isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r", "\n"))):
-        return f"'{cell}"
-    return cell
-
-
-def _csv_text(rows: list[list[Any]]) -> bytes:
-    text = io.StringIO()
-    # Text is always quoted, so that a spreadsheet that splits at semicolons finds no new cell within it.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([map(_defused, row) for row in rows])
-    return text.getvalue().encode()
-
-
 def _csv(snapshot: Snapshot, runs: list[Ints]) -> Iterator[bytes]:
     table, settings = snapshot.table, snapshot.settings
     fields = ["id", *["label"] * table.has_labels, *["target"] * table.has_targets]
     names = [feature.name for feature in settings.features or ()] or [f"v{at}" for at in range(settings.dim or 0)]
     has_metadata = any(table.attributes(rows).metadata.any() for rows in runs)
-    # Excel takes a file without the byte-order mark for Windows-1252.
-    yield b"\xef\xbb\xbf" + _csv_text([[*fields, *names, *["metadata"] * has_metadata]])
+    yield csv_header([*fields, *names, *["metadata"] * has_metadata])
     for rows in runs:
         lines = []
         for point in points_at(snapshot, rows):
             values = point["features"].values() if settings.features else point["vector"].tolist()
             metadata = orjson.dumps(point["metadata"]).decode() if "metadata" in point else None
             lines.append([*(point.get(field) for field in fields), *values, *[metadata] * has_metadata])
-        yield _csv_text(lines)
+        yield csv_rows(lines)
 
 
 def export(snapshot: Snapshot, kind: ExportFormat) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """An uploaded file into a dataset: survey it, plan, stage its rows, publish them. Or only show what would happen."""
 
 import math
-from typing import IO, Any
+from typing import Any
 
 from vicino import limits
 from vicino.catalog import refit
@@ -9,15 +9,13 @@ from vicino.catalog.catalog import Catalog
 from vicino.errors import ConflictError, InvalidError
 from vicino.files import advice
 from vicino.files.conversion import Conversion
-from vicino.files.formats.registry import open_source
 from vicino.files.plan import check_mode, plan
 from vicino.files.publisher import publish
 from vicino.files.roles import Roles
-from vicino.files.source import Source, Upload
+from vicino.files.source import Source
 from vicino.messages.tables import Imported, ImportedColumn, ImportOptions, ImportPreview
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
-from vicino.steps import Checkpoint
 from vicino.store.records import NO_ATTRIBUTES
 from vicino.store.sql.staging import staged
 from vicino.writes import memory_limit, validate
@@ -125,14 +123,9 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
     )
 
 
-def import_file(
-    catalog: Catalog, name: str, file: IO[bytes], media_type: str, options: ImportOptions, checkpoint: Checkpoint
-) -> Imported | ImportPreview:
-    upload = Upload(file, options, catalog.folder.root, catalog.settings.max_import_mb, checkpoint)
-    with upload.resources:
-        source = open_source(upload, media_type)
-        catalog.catch_up()
-        snapshot = catalog.state.get(name)
-        if options.preview:
-            return _preview(source, options, snapshot)
-        return _store(catalog, name, source, options, snapshot)
+def import_file(catalog: Catalog, name: str, source: Source, options: ImportOptions) -> Imported | ImportPreview:
+    catalog.catch_up()
+    snapshot = catalog.state.get(name)
+    if options.preview:
+        return _preview(source, options, snapshot)
+    return _store(catalog, name, source, options, snapshot)

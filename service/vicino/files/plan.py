@@ -37,7 +37,7 @@ def _shape(source: Source, roles: Roles) -> dict[str, Any]:
     return {"features": [{"name": each.name, "type": kind} for each, kind in zip(roles.features, types, strict=True)]}
 
 
-def _check_fits(settings: DatasetSettings, roles: Roles) -> None:
+def check_fits(settings: DatasetSettings, roles: Roles) -> None:
     if roles.single("vector"):
         if settings.named_kinds:
             raise InvalidError(f"this dataset has {settings.named_kinds}; give features by name, not a vector")
@@ -59,7 +59,7 @@ def plan(source: Source, roles: Roles, options: ImportOptions, snapshot: Snapsho
     if snapshot and snapshot.settings.dim:
         _check_same_settings(given, snapshot)
         roles.assign(options, snapshot.settings)
-        _check_fits(snapshot.settings, roles)
+        check_fits(snapshot.settings, roles)
         return snapshot.settings
     if "index" in given:
         given["index"] = {"kind": given["index"]}
@@ -69,7 +69,7 @@ def plan(source: Source, roles: Roles, options: ImportOptions, snapshot: Snapsho
         roles.assign(options, exported)
         shape = exported.model_dump(include={"dim", "features", "dtype"} if snapshot else None)
         settings = (snapshot.settings if snapshot else DatasetSettings()).changed(**shape | given)
-        _check_fits(settings, roles)
+        check_fits(settings, roles)
         return settings
     roles.assign(options, None)
     defaults = _TABLE_DEFAULTS if roles.features and snapshot is None else {}

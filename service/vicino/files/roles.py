@@ -9,7 +9,7 @@ from vicino.errors import InvalidError, quoted, unknown_name
 from vicino.features.times import seconds_of
 from vicino.files.source import NUMBER_TYPES, Column, Source
 from vicino.files.vectors import spells_vector
-from vicino.messages.tables import ImportOptions, Role
+from vicino.messages.tables import ReadOptions, Role
 from vicino.spec import DatasetSettings, Feature
 
 _SINGLE_ROLES: tuple[Role, ...] = ("id", "label", "target", "vector")
@@ -30,13 +30,18 @@ def _loose(name: str) -> str:
 
 
 class Roles:
-    """`features` has a column for each of the dataset's features, in the dataset's order. `times` are its datetimes."""
+    """`features` has a column for each of the dataset's features, in the dataset's order. `times` are its datetimes.
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    `spare` has the columns that got their role only because nothing else had a use for them.
+    """
+
+    def __init__(self, source: Source, takes_any_column: bool = False) -> None:
+        """`takes_any_column` ignores a column that the dataset has no use for, where an import would lose it."""
+        self._source, self._takes_any_column = source, takes_any_column
         self.of: dict[Column, Role] = {}
         self.features: list[Column] = []
         self.times: set[Column] = set()
+        self.spare: list[Column] = []
         self._by_name: dict[str, list[Column]] = {}
         for column in source.columns:
             self._by_name.setdefault(_loose(column.name), []).append(column)
@@ -79,7 +84,7 @@ class Roles:
         if earlier != role and (earlier, role) != ("category", "feature"):
             raise InvalidError(f"{option}: column {quoted(column.name)} is already given the role {earlier}")
 
-    def _follow_options(self, options: ImportOptions) -> list[Column]:
+    def _follow_options(self, options: ReadOptions) -> list[Column]:
         """Returns the columns that `features` lists."""
         for role in _SINGLE_ROLES:
             if name := getattr(options, role):
@@ -151,7 +156,8 @@ class Roles:
             self.features.append(column)
             if feature.type == "datetime":
                 self.times.add(column)
-        wanted = self.having(*_FEATURE_ROLES) + ([] if listed else [c for c in self._free() if c.type != "empty"])
+        unused = [] if listed or self._takes_any_column else self._free()
+        wanted = self.having(*_FEATURE_ROLES) + [column for column in unused if column.type != "empty"]
         matched = set(self.features)
         if extra := next((column for column in wanted if column not in matched), None):
             raise InvalidError(
@@ -192,23 +198,23 @@ class Roles:
         if column.type in ("json", "vector"):
             raise InvalidError(f"column {quoted(column.name)} holds lists or objects; name it in metadata or ignore")
 
-    def assign(self, options: ImportOptions, dataset: DatasetSettings | None) -> None:
+    def assign(self, options: ReadOptions, dataset: DatasetSettings | None) -> None:
         """`dataset` has the shape that the points must take, if that is settled."""
         listed = self._follow_options(options)
         self._follow_names(dataset)
-        if not self.single("vector"):
+        if not self.single("vector") and not (self._takes_any_column and dataset and dataset.features):
             self._leave_out_row_names(dataset)
         if vector := self.single("vector"):
             if self.having(*_FEATURE_ROLES):
                 raise InvalidError(
                     f"give features or a vector, not both; ignore={vector.name[:60]} leaves the vector out"
                 )
-            self.of |= dict.fromkeys(self._free(), "metadata")
         elif dataset and dataset.features:
             self._match_features(dataset.features, listed)
         else:
             self._choose_features(listed, numbers_only=dataset is not None)
-        self.of |= dict.fromkeys(self._free(), "ignored")
+        self.spare = self._free()
+        self.of |= dict.fromkeys(self.spare, "metadata" if vector else "ignored")
         for group in (self.features, self.having("metadata")):
             for name, uses in Counter(column.name for column in group).items():
                 if uses > 1:

@@ -16,7 +16,7 @@ from vicino.errors import InvalidError, TooLargeError, quoted
 from vicino.features.parse import Place, stack
 from vicino.files.vectors import written_vector
 from vicino.lazy import lazy
-from vicino.messages.tables import ColumnType, ImportOptions
+from vicino.messages.tables import ColumnType, ReadOptions
 from vicino.spec import DatasetSettings
 from vicino.steps import Checkpoint
 
@@ -52,7 +52,7 @@ class Upload:
     """A file, and what its reader needs. Working files go in `folder`, and last until `resources` is closed."""
 
     file: IO[bytes]
-    options: ImportOptions
+    options: ReadOptions
     folder: Path
     max_mb: int
     checkpoint: Checkpoint

@@ -20,6 +20,9 @@ FindingCode = Literal[
     "conflicting_labels",
     "imbalance",
     "tree_too_slow",
+    "leaking_feature",
+    "coordinates",
+    "similar_labels",
 ]
 _AXIS = Field(min_length=1, max_length=256, fail_fast=True)
 

@@ -12,6 +12,7 @@ from vicino.spec import Ef, K, Label, PointId, Recall, Strategy, Weights
 _BATCH = Field(max_length=limits.MAX_BATCH_QUERIES, fail_fast=True)
 _FLOWER = [5.1, 3.5, 1.4, 0.2]
 _AnswerT = TypeVar("_AnswerT")
+Coverage = Annotated[float, Field(gt=0, lt=1)]
 
 
 def _example(**body: Any) -> ConfigDict:
@@ -37,6 +38,9 @@ class SearchOptions(Read):
 
 class RegressOptions(SearchOptions):
     weights: Weights | None = Field(None, description="By default the dataset's `defaults.weights`")
+    coverage: Coverage | None = Field(
+        None, description="Adds `labels` or an `interval` that holds the true answer this often"
+    )
 
 
 class ClassifyOptions(RegressOptions):
@@ -50,6 +54,7 @@ class OneQuery(SearchOptions):
     vector: Vector | None = None
     features: NamedValues | None = None
     id: PointId | None = Field(None, description="A stored point, left out of its own answer")
+    explain: bool = Field(False, description="List the neighbours, each with the `reasons` that it is near")
 
 
 class ManyQueries(SearchOptions):
@@ -115,6 +120,12 @@ class Neighbor(TypedDict):
     metadata: NotRequired[dict[str, Any]]
     vector: NotRequired[list[float]]
     features: NotRequired[NamedValues]
+    reasons: NotRequired[
+        Annotated[
+            dict[str, float],
+            Field(description="With `explain`: how much of a usual point's squared distance each feature saves"),
+        ]
+    ]
 
 
 class Answer(TypedDict):
@@ -133,6 +144,7 @@ class ClassifyAnswer(Answer):
     label: Label | None
     probabilities: dict[str, float]
     tied: bool
+    labels: NotRequired[Annotated[list[Label], Field(description="With `coverage`; the likeliest first")]]
     neighbors: NotRequired[list[Neighbor]]
 
 
@@ -140,6 +152,7 @@ class RegressAnswer(Answer):
     value: float | None
     std: float | None
     extrapolating: bool
+    interval: NotRequired[Annotated[list[float], Field(description="With `coverage`: the low end and the high")]]
     neighbors: NotRequired[list[Neighbor]]
 
 

@@ -25,8 +25,8 @@ MEDIA_TYPES: dict[ImportFormat, str] = {
 }
 
 
-class ImportOptions(BaseModel):
-    """A column is given by name, in any letter case, or by number from 1. A list is comma-separated or repeated."""
+class ReadOptions(BaseModel):
+    """How a file is read, and what its columns are."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -55,6 +55,11 @@ class ImportOptions(BaseModel):
     encoding: Text | None = Field(None, description="By default UTF-8, UTF-16 or Windows-1252, whichever fits")
     skip: int | None = Field(None, ge=0, le=10_000, description="How many lines stand above the header")
     na: ColumnNames = Field([], description="The cells that mean a missing value, in place of `NA` and the like")
+
+
+class ImportOptions(ReadOptions):
+    """A column is given by name, in any letter case, or by number from 1. A list is comma-separated or repeated."""
+
     mode: Literal["append", "replace"] | None = Field(
         None, description="Required when the dataset has points and the file has no ids"
     )

@@ -15,6 +15,7 @@ from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.search.doubts import doubts_about
 from vicino.search.neighbors import check_total
 from vicino.search.query_vectors import QueryVectors, count_of, queries_of, query_of, vectors_nanoseconds
+from vicino.search.reasons import add_reasons
 from vicino.snapshot.points import Rendered, check_returned_values
 from vicino.snapshot.snapshot import Snapshot
 from vicino.steps import Steps
@@ -40,10 +41,21 @@ def _add_warnings(snapshot: Snapshot, named: list[Any], queries: QueryVectors, a
         answers[item].setdefault("warnings", []).append(warning)
 
 
+def _explained(answerer: Answerer) -> Answerer:
+    def answer(snapshot: Snapshot, queries: QueryVectors, request: OneQuery) -> Steps[list[Rendered]]:
+        listing = request.model_copy(update={"include": request.include or ["neighbors"]})
+        answers = yield from answerer(snapshot, queries, listing)
+        for raw, each in zip(queries.raw, answers, strict=True):
+            yield from add_reasons(snapshot, raw, each["neighbors"])
+        return answers
+
+    return answer
+
+
 def _answer_alone(answerer: Answerer, snapshot: Snapshot, request: OneQuery) -> Steps[Rendered]:
     yield vectors_nanoseconds(snapshot, 1)
     query = query_of(snapshot, request)
-    answers = yield from answerer(snapshot, query, request)
+    answers = yield from (_explained(answerer) if request.explain else answerer)(snapshot, query, request)
     if request.features is not None:
         yield from _add_warnings(snapshot, [request.features], query, answers)
     return answers[0]
@@ -59,6 +71,7 @@ def answer_alike(
 ) -> Steps[list[Rendered]]:
     """What `answer_one` gives for each vector, under the same options."""
     started, snapshot = time.perf_counter(), state.snapshot(name)
+    answerer = _explained(answerer) if options.explain else answerer
     yield vectors_nanoseconds(snapshot, len(vectors))
     return stamped(
         (yield from answerer(snapshot, QueryVectors.written(snapshot, vectors, str), options)), state, started

@@ -7,6 +7,7 @@ import numpy as np
 from vicino.errors import InvalidError, quoted
 from vicino.kernels.votes import TIE_ROUNDING
 from vicino.messages.queries import ClassifyOptions
+from vicino.search.coverage import add_label_sets
 from vicino.search.neighbors import find, list_neighbors, voters_of
 from vicino.search.query_vectors import QueryVectors
 from vicino.snapshot.points import Rendered
@@ -63,4 +64,6 @@ def classify(snapshot: Snapshot, queries: QueryVectors, options: ClassifyOptions
         if positive is not None and probabilities and probabilities.get(category_text(positive), 0) >= threshold:
             label, tied = positive, False
         answers.append({"label": label, "probabilities": probabilities, "tied": tied} | answer)
+    if options.coverage:
+        yield from add_label_sets(snapshot, queries, options, options.coverage, answers)
     return answers

@@ -1,6 +1,7 @@
 """What in a query is taken without an error, but is more often a slip than meant."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from vicino.steps import Steps
 
 # Finding the nearest known value is slow, so a batch gets that hint for its first few distinct values only.
 _MOST_HINTS, _COMPARISON_NANOSECONDS = 20, 20_000
+_MOST_SUMMED_UP = 10
 
 
 def _unseen(snapshot: Snapshot, name: str, seen: list[float], value: Any, with_hint: bool) -> str:
@@ -61,3 +63,8 @@ def doubts_about(snapshot: Snapshot, inputs: Sequence[Any], raw: Floats) -> Step
                     said[column, code] = _unseen(snapshot, name, seen, inputs[item][name], with_hint)
                 doubts.append((item, said[column, code]))
     return doubts
+
+
+def summed_up(doubts: Counter[str], rows: str) -> list[str]:
+    """The commonest warnings of many rows. `rows` counts those in words."""
+    return [f"In {count} of the {rows}, {text}" for text, count in doubts.most_common(_MOST_SUMMED_UP)]

@@ -34,9 +34,11 @@ class QueryVectors(NamedTuple):
     def stored(cls, snapshot: Snapshot, rows: Ints) -> "QueryVectors":
         return cls(snapshot.segment_set.raw(rows), snapshot.searched().vectors(rows).astype(np.float64), rows)
 
+    def some(self, run: slice) -> "QueryVectors":
+        return QueryVectors(self.raw[run], self.vectors[run], None if self.own_rows is None else self.own_rows[run])
+
     def only(self, item: int) -> "QueryVectors":
-        one = slice(item, item + 1)
-        return QueryVectors(self.raw[one], self.vectors[one], None if self.own_rows is None else self.own_rows[one])
+        return self.some(slice(item, item + 1))
 
 
 def vectors_nanoseconds(snapshot: Snapshot, count: int) -> float:

@@ -3,6 +3,7 @@
 import math
 
 from vicino.messages.queries import RegressOptions
+from vicino.search.coverage import add_intervals
 from vicino.search.neighbors import find, list_neighbors, voters_of
 from vicino.search.query_vectors import QueryVectors
 from vicino.snapshot.extent import outside_range
@@ -23,4 +24,6 @@ def regress(snapshot: Snapshot, queries: QueryVectors, options: RegressOptions) 
     ):
         value, std = (None, None) if math.isnan(mean) else (mean, spread)
         answers.append({"value": value, "std": std, "extrapolating": is_outside} | answer)
+    if options.coverage:
+        yield from add_intervals(snapshot, queries, options, options.coverage, answers)
     return answers

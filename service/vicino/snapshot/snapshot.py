@@ -48,6 +48,7 @@ class Snapshot:
     segment_set: SegmentSet
     requested_build: RequestedBuild = field(default_factory=RequestedBuild)
     live_queries: LiveQueries = field(default_factory=LiveQueries)
+    coverage_calibrations: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, head: Head, definition: Definition, cache: Cache) -> "Snapshot":

@@ -8,6 +8,7 @@ import numpy as np
 from vicino.arrays import Bools, Floats, Ints
 from vicino.catalog import refit
 from vicino.errors import InvalidError, quoted
+from vicino.evaluation.mistakes import leaks_in
 from vicino.evaluation.samples import at_most
 from vicino.evaluation.scores import SCORINGS, Scorer
 from vicino.evaluation.splits import answers_of, coded_answers, task_and_rows
@@ -33,7 +34,7 @@ _WIDEST_TABLE = 32
 _NEGLIGIBLE = 0.1
 _IMPORTANCE_PAIRS, _IMPORTANCE_VALUES = 2_000, 2_000_000
 _STANDARD_ERRORS_OF_NOISE = 2
-_CHOOSING_SEED = 100
+_CHOOSING_SEED, _CHECKED_FOR_LEAKS = 100, 5_000
 
 
 def _space(snapshot: Snapshot, settings: DatasetSettings) -> Space:
@@ -51,7 +52,7 @@ def _importances(space: Space, raw: Floats) -> Floats:
 
 
 def _usable(settings: DatasetSettings) -> Bools:
-    return np.array(settings.feature_weights or [1] * (settings.dim or 0)) > 0
+    return np.array(settings.all_weights) > 0
 
 
 def _varies(raw: Floats) -> Bools:
@@ -152,6 +153,12 @@ def tune(snapshot: Snapshot, request: TuneRequest, checkpoint: Checkpoint) -> Tu
     old_losses, new_losses, blind_losses = (point_losses(scorer, truth[held], forecast) for forecast in forecasts)
 
     warnings = list(_warnings(snapshot, len(rows), len(available), budget))
+    checked = examples.only(at_most(np.arange(len(rows)), _CHECKED_FOR_LEAKS))
+    if leaks := leaks_in(settings, checked.raw, checked.truth, bool(classes)):
+        warnings.append(
+            f"The answer all but follows from {' and from '.join(quoted(settings.name_of(at)) for at in leaks)[:500]}. "
+            "Give the weight 0 to what a real query will not have, and tune again."
+        )
     # Equal scores are common on a small table, and then the sharper forecast is the better one.
     is_better = (scorer.sign * after, -new_losses.mean()) > (scorer.sign * before, -old_losses.mean())
     if not _is_clearly_lower(new_losses, blind_losses):

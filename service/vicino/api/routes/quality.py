@@ -6,6 +6,7 @@ from fastapi import Body, Request
 
 from vicino.api.routing import DatasetName, MinVersion, Routes, Server, require_write
 from vicino.engine.waits import version_wanted
+from vicino.messages.oddities import Duplicates, DuplicatesRequest, Outliers, OutliersRequest
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
 from vicino.messages.tuning import TuneRequest, Tuning
 
@@ -59,6 +60,32 @@ async def tune(
         require_write(request)
     await server.catch_up(version_wanted(body, min_version))
     return await server.measurements.run_while_caller_waits(request.receive, server.engine.tune, name, body)
+
+
+@routes.serves()
+async def outliers(
+    server: Server,
+    name: DatasetName,
+    request: Request,
+    body: Annotated[OutliersRequest, Body(default_factory=OutliersRequest)],
+    min_version: MinVersion = None,
+) -> Outliers:
+    """List the stored points that are farthest from their neighbours, or score new ones in the same way."""
+    await server.catch_up(version_wanted(body, min_version))
+    return await server.measurements.run_while_caller_waits(request.receive, server.engine.outliers, name, body)
+
+
+@routes.serves()
+async def duplicates(
+    server: Server,
+    name: DatasetName,
+    request: Request,
+    body: Annotated[DuplicatesRequest, Body(default_factory=DuplicatesRequest)],
+    min_version: MinVersion = None,
+) -> Duplicates:
+    """Group the points that are equal, or within a radius of each other."""
+    await server.catch_up(version_wanted(body, min_version))
+    return await server.measurements.run_while_caller_waits(request.receive, server.engine.duplicates, name, body)
 
 
 @routes.serves()

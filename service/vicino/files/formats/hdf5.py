@@ -38,6 +38,6 @@ def read_hdf5(upload: Upload) -> Source:
         source = MatrixSource(upload, array.shape or (), array.dtype, _readable()(lambda rows: array[rows]))
     if distance in _METRICS:
         source.settings = DatasetSettings(dim=array.shape[1], metric=_METRICS[distance])
-    elif distance and not upload.options.metric:
+    elif distance and not getattr(upload.options, "metric", None):
         upload.warnings.append(f"the file is meant for the distance {quoted(distance)}; see the option metric")
     return source

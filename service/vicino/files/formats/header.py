@@ -11,7 +11,7 @@ import pyarrow as pa
 from vicino.errors import InvalidError, quoted
 from vicino.files.formats.cells import is_number
 from vicino.files.source import check_width
-from vicino.messages.tables import ImportOptions
+from vicino.messages.tables import ReadOptions
 
 SAMPLE_ROWS = 100
 
@@ -53,13 +53,13 @@ def usual_width(sample: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _is_named_by(options: ImportOptions, record: Record) -> bool:
+def _is_named_by(options: ReadOptions, record: Record) -> bool:
     given = [options.id, options.label, options.target, options.vector, *options.features, *options.categories]
     words = {cell.casefold() for cell in set(record.filled) - set(record.numbers)}
     return any(name and name.casefold() in words for name in [*given, *options.metadata, *options.ignore])
 
 
-def _may_be_header(record: Record, options: ImportOptions) -> bool:
+def _may_be_header(record: Record, options: ReadOptions) -> bool:
     """Column names are words, or count up as 2019, 2020, 2021 do, and as 0, 1 do beside a pandas index."""
     numbers = record.numbers
     is_serial = len(numbers) >= 3 - (not record.cells[0]) and all(n.isdigit() and len(n) < 10 for n in numbers)
@@ -67,7 +67,7 @@ def _may_be_header(record: Record, options: ImportOptions) -> bool:
     return not numbers or counts_up or _is_named_by(options, record)
 
 
-def _titles(sample: list[Record], width: int, options: ImportOptions) -> int:
+def _titles(sample: list[Record], width: int, options: ReadOptions) -> int:
     """How many comments stand above the table, and how many sparse rows above a full header."""
     comments = len(list(takewhile(lambda record: record.cells[0][:1] == "#" and not record.fits(width), sample)))
     rest = sample[comments:]
@@ -79,7 +79,7 @@ def _titles(sample: list[Record], width: int, options: ImportOptions) -> int:
     return comments
 
 
-def _guess_header(first: Record, rest: list[Record], options: ImportOptions) -> tuple[bool, bool]:
+def _guess_header(first: Record, rest: list[Record], options: ReadOptions) -> tuple[bool, bool]:
     """Whether the first row is the header, and whether that is sure."""
     if _is_named_by(options, first):
         return True, True
@@ -92,7 +92,7 @@ def _guess_header(first: Record, rest: list[Record], options: ImportOptions) -> 
     return 2 * len(below.intersection(enumerate(first.cells))) < len(first.filled), False
 
 
-def find_heading(records: Iterable[Record], options: ImportOptions, has_row_names: bool = False) -> Heading:
+def find_heading(records: Iterable[Record], options: ReadOptions, has_row_names: bool = False) -> Heading:
     """`has_row_names` says that a header may lack the first column, as R writes it."""
     if not (sample := sample_of(records)):
         raise InvalidError("the file has no rows" + (f" after the {options.skip} skipped" if options.skip else ""))

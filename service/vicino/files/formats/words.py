@@ -7,14 +7,14 @@ from vicino.errors import InvalidError, quoted
 from vicino.files.formats.records import Entry, RecordSource
 from vicino.files.formats.text import encoding_of, lines_of
 from vicino.files.source import Source, Upload
-from vicino.messages.tables import ImportOptions
+from vicino.messages.tables import ReadOptions
 
 _COUNTS = re.compile(r"\s*([0-9]{1,18}) ([0-9]{1,18})\s*")
 _LINE = re.compile(r"([^ \t]+)( -?[0-9][-+.0-9e]*+){2,} *")
 _NUMBER = re.compile(r"[-+]?[0-9.][-+.0-9e]*")
 
 
-def holds_word_vectors(start: bytes, options: ImportOptions) -> bool:
+def holds_word_vectors(start: bytes, options: ReadOptions) -> bool:
     """Whether each line has a word of its own and then fractions, and no option takes the file for a table."""
     if options.model_dump(
         include={"label", "target", "features", "categories", "delimiter", "header"}, exclude_defaults=True

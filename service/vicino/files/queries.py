@@ -1,0 +1,100 @@
+"""A file whose rows are asked about, and not stored."""
+
+from collections import Counter
+
+import numpy as np
+
+from vicino.arrays import Floats
+from vicino.errors import InvalidError, quoted
+from vicino.features.named import decode_named
+from vicino.features.spellings import plain_spelling
+from vicino.files.conversion import Conversion
+from vicino.files.plan import check_fits
+from vicino.files.roles import Roles
+from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source
+from vicino.search.doubts import doubts_about, summed_up
+from vicino.search.tasks import AnswerField, Questions
+from vicino.snapshot.snapshot import Snapshot
+from vicino.spec import Label, category_text
+from vicino.steps import finish
+from vicino.writes import validate
+
+_MOST_TEST_VALUES = 50_000_000
+
+
+class QueryFile:
+    """The columns that are the dataset's features are read as an import would read them. The others may be anything."""
+
+    def __init__(self, source: Source, snapshot: Snapshot) -> None:
+        self.source, self.roles, self._snapshot = source, Roles(source, takes_any_column=True), snapshot
+        settings, label_type = snapshot.settings, validate.label_type(snapshot.table)
+        self.roles.assign(source.upload.options, settings)
+        check_fits(settings, self.roles)
+        self.conversion = Conversion(source, self.roles, settings, snapshot.definition.categories, label_type)
+        self._doubts: Counter[str] = Counter()
+
+    def raw(self, chunk: Chunk) -> Floats:
+        raw = np.ascontiguousarray(self.conversion.raw_rows.of(chunk))
+        if (features := self._snapshot.settings.features) and self._snapshot.settings.needs_fit:
+            named = decode_named(raw, features, self.conversion.categories)
+            self._doubts.update(text for _, text in finish(doubts_about(self._snapshot, named, raw)))
+        return raw
+
+    @property
+    def warnings(self) -> list[str]:
+        """Complete after the last chunk."""
+        return self.source.warnings + summed_up(self._doubts, f"{self.source.rows} rows")
+
+
+def _answer_column(file: QueryFile, field: AnswerField, classes: list[Label]) -> Column:
+    """A dataset does not know what its column of answers was called, but there is seldom a choice."""
+    spare = file.roles.spare
+    spellings = {plain_spelling(category_text(label)) for label in classes}
+
+    def fits(column: Column) -> bool:
+        if field == "target":
+            return column.type in NUMBER_TYPES
+        cells = [cell for cell in file.source.head.values(column) if cell is not None]
+        return 2 * sum(plain_spelling(category_text(cell)) in spellings for cell in cells) > len(cells)
+
+    fitting = spare if len(spare) == 1 else list(filter(fits, spare))
+    if len(fitting) != 1:
+        names = [column.name for column in fitting or spare]
+        choice = f"one of {quoted(names)}" if names else "a column that is no feature, and the file has none"
+        raise InvalidError(f"{field}: name the column that holds the true {field}s; expected {choice}")
+    if len(spare) > 1:
+        file.source.warnings.append(
+            f"column {quoted(fitting[0].name)} was taken for the {field}; see the option {field}"
+        )
+    return fitting[0]
+
+
+def _as_stored(labels: list[Label], classes: list[Label], warnings: list[str]) -> list[Label]:
+    """The labels, with the dataset's spelling for each that it lacks but for letter case or punctuation."""
+    if type(labels[0]) is not type(classes[0]):
+        raise InvalidError(f"label: the file has labels like {quoted(labels[0])}; expected like {quoted(classes[0])}")
+    by_spelling: dict[str, list[Label]] = {}
+    for label in classes:
+        by_spelling.setdefault(plain_spelling(category_text(label)), []).append(label)
+    alike = {label: by_spelling.get(plain_spelling(category_text(label)), []) for label in set(labels) - set(classes)}
+    if respelt := {label: stored[0] for label, stored in sorted(alike.items()) if len(stored) == 1}:
+        warnings.append(f"The labels {quoted(list(respelt))} were read as {quoted(list(respelt.values()))}.")
+    return [respelt.get(label, label) for label in labels]
+
+
+def questions_in(source: Source, snapshot: Snapshot, field: AnswerField) -> Questions:
+    """The rows of a test file that have an answer."""
+    if source.rows * (snapshot.settings.dim or 0) > _MOST_TEST_VALUES:
+        raise InvalidError(f"a test file may have {_MOST_TEST_VALUES} feature values; score a sample of its rows")
+    file, classes = QueryFile(source, snapshot), list(snapshot.class_counts)
+    if not (column := file.roles.single(field)):
+        file.roles.of[column := _answer_column(file, field, classes)] = field
+    read = file.conversion.labels if field == "label" else file.conversion.targets
+    raw, answers = map(np.concatenate, zip(*((file.raw(chunk), read(chunk)) for chunk in source.chunks()), strict=True))
+    is_known = np.not_equal(answers, np.array(None)) if field == "label" else ~np.isnan(answers)
+    if not is_known.any():
+        raise InvalidError(f"column {quoted(column.name)} has no {field} to compare the predictions with")
+    warnings, known = file.warnings, answers[is_known].tolist()
+    if len(known) < len(answers):
+        warnings.append(f"{len(answers) - len(known)} of the {len(answers)} rows have no {field}, and were left out.")
+    return Questions(raw[is_known], _as_stored(known, classes, warnings) if field == "label" else known, warnings)
