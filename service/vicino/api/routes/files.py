@@ -46,7 +46,7 @@ _EXPORTED = {
     MEDIA_TYPES["csv"]: _FILE | {"example": '"id","label","v0","v1"\r\n0,"setosa",5.1,3.5\r\n'},
 }
 _FLOWERS_CSV = "sepal_length,sepal_width,petal_length,petal_width,species\n5.1,3.5,1.4,0.2,setosa\n"
-_FLOWERS = {"required": True, "content": {"text/csv": _FILE | {"example": _FLOWERS_CSV}, _ANY_FILE: _FILE}}
+_FLOWERS = {"required": True, "content": {_ANY_FILE: _FILE | {"example": _FLOWERS_CSV}}}
 _PREDICTED_CSV = _FILE | {"example": '"length","prediction","probability_setosa"\r\n5.1,"setosa",1.0\r\n'}
 _PREDICTED = {
     _ANY_FILE: _PREDICTED_CSV,
