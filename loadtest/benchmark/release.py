@@ -7,6 +7,7 @@ with the other's turn next to it, so that a drift in the machine's speed cancels
 import shutil
 import statistics
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -116,6 +117,14 @@ def _server_contender(bench: Bench, server: Server, truth: Truth, options: dict[
     return Contender(partial(endpoint.tuned, bench, truth, RECALL), partial(warm_trial, brief, endpoint))
 
 
+def _ready(bench: Bench, server: Server) -> Server:
+    """A checkout may make an earlier one's graph anew, and must not be timed while it does."""
+    while server.call("GET", f"/v1/datasets/{SET}")["status"] == "building":
+        time.sleep(0.1)
+    server.move_to(bench.one_core)
+    return server
+
+
 def _over_http(bench: Bench, baseline: Checkout, name: str) -> dict[str, Pair]:
     vectors, pairs = bench.load(SET), dict[str, Pair]()
     original = _data_folder(baseline, name, vectors)
@@ -124,7 +133,7 @@ def _over_http(bench: Bench, baseline: Checkout, name: str) -> dict[str, Pair]:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vicino-bench-")))
             servers = [
-                stack.enter_context(checkout.server(shutil.copytree(original, scratch / str(at)), bench.one_core))
+                _ready(bench, stack.enter_context(checkout.server(shutil.copytree(original, scratch / str(at)))))
                 for at, checkout in enumerate((THIS_CHECKOUT, baseline))
             ]
             for work, (truth, options) in works.items():

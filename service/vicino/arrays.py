@@ -1,7 +1,7 @@
 """Array types, and helpers for arrays that several views share."""
 
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+import math
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -27,7 +27,7 @@ def frozen(array: _ArrayT) -> _ArrayT:
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + CACHE_LINE, np.uint8)
     start = -buffer.ctypes.data % CACHE_LINE
     return buffer[start : start + size].view(dtype).reshape(shape)
@@ -50,8 +50,7 @@ def positions_in(ordered: Ints, wanted: Ints) -> Ints:
     return np.where(ordered[positions] == wanted, positions, -1)
 
 
-@dataclass(frozen=True, slots=True)
-class Growing:
+class Growing(NamedTuple):
     """An array with spare room behind it.
 
     `appended` writes past this array's end, where no holder of it looks, so only the newest one may be appended to.

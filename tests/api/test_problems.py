@@ -18,7 +18,6 @@ NOT_SIZES = {
     "order",
     "values",
     "min_version",
-    "if_count",
     "id",
     "ids",
     "exclude",

@@ -107,7 +107,7 @@ class RowTable:
         """The metadata that the edit deletes or replaces."""
         if not self.metadata_bytes:
             return 0
-        rows = self._live_rows(np.union1d(edit.deleted, edit.patched))
+        rows = self._live_rows(np.union1d(edit.deleted, edit.patched) if len(edit.patched) else edit.deleted)
         return self.attributes(rows[rows >= 0]).metadata_bytes
 
     def edited(self, edit: Edit) -> "RowTable":

@@ -135,9 +135,9 @@ class Snapshot:
 
     def after(self, change: Change, indexed_until: int = 0) -> "Snapshot":
         """The next snapshot. Points before seq `indexed_until` come without vectors, since segments hold them."""
-        snapshot = replace(self, head=change.head)
+        snapshot = self
         if change.definition:
-            snapshot = replace(snapshot, definition=change.definition, fit_policy=FitPolicy.of(change.definition))
+            snapshot = replace(self, definition=change.definition, fit_policy=FitPolicy.of(change.definition))
             snapshot = snapshot.in_wanted_space(old_space_is_stale=self.fit_policy.writes_move_space)
         table, segment_set = snapshot.table, snapshot.segment_set
         for block in change.blocks:
@@ -155,5 +155,5 @@ class Snapshot:
             )
         # A patch moves no point, so a fit that follows the points still holds after one.
         policy = snapshot.fit_policy if table.live is self.table.live else snapshot.fit_policy.after_points_changed()
-        snapshot = replace(snapshot, table=table, segment_set=segment_set, fit_policy=policy)
+        snapshot = replace(snapshot, head=change.head, table=table, segment_set=segment_set, fit_policy=policy)
         return snapshot.in_wanted_space() if change.edit and not indexed_until else snapshot

@@ -3,10 +3,13 @@
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import Connection, Text, bindparam, cast, delete, func, insert, update
+from sqlalchemy import ClauseElement, Connection, Insert, Text, Update, bindparam, cast, delete, func, insert, update
+from sqlalchemy.dialects import sqlite
 
 from vicino.store.records import GARBAGE_BYTES, Block, Change, Definition, Edit, Head, Stamp
 from vicino.store.sql import schema
@@ -39,10 +42,18 @@ def is_small(block_bytes: int) -> bool:
 
 def _block_slices(row_bytes: int, metadata: list[bytes | None]) -> Iterator[slice]:
     """Runs of rows that take about BLOCK_BYTES each, metadata included."""
-    sizes = np.maximum([row_bytes + len(text or b"") for text in metadata], _MIN_ROW_BYTES)
-    block_numbers = (np.cumsum(sizes) - sizes) // BLOCK_BYTES
-    starts = [0, *(np.flatnonzero(np.diff(block_numbers)) + 1).tolist()]
-    return map(slice, starts, [*starts[1:], len(sizes)])
+    start = size = 0
+    for row, text in enumerate(metadata):
+        if size >= BLOCK_BYTES:
+            yield slice(start, row)
+            start, size = row, 0
+        size += max(row_bytes + len(text or b""), _MIN_ROW_BYTES)
+    yield slice(start, len(metadata))
+
+
+@cache
+def _sqlite_text(statement: ClauseElement, columns: tuple[str, ...]) -> str:
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=list(columns)))
 
 
 class Transaction(Reader):
@@ -51,9 +62,17 @@ class Transaction(Reader):
     def __init__(self, connection: Connection, embedded: bool) -> None:
         super().__init__(connection, Stamp(*connection.execute(_LOCK).one()))
         self._embedded = embedded
+        self._driver: Any = connection.connection.driver_connection
         self.version = self.stamp.version + 1
         self.changes: list[Change] = []
         self._renamed: list[str] = []
+
+    def _execute(self, statement: Insert | Update, values: dict[str, Any]) -> None:
+        """For the statements of every write. SQLAlchemy takes longer over each than SQLite does, so it is bypassed."""
+        if self._embedded:
+            self._driver.execute(_sqlite_text(statement, tuple(values)), values)
+        else:
+            self.connection.execute(statement, values)
 
     @property
     def names(self) -> list[str]:
@@ -115,8 +134,8 @@ class Transaction(Reader):
             }
             size = sum(len(part) for part in content.values() if part is not None)
             header = {"first_seq": int(seqs[0]), "last_seq": int(seqs[-1]), "first_id": 0, "rows": len(seqs)}
-            self.connection.execute(_INSERT_BLOCK, {"uid": uid, "owner": owner, "bytes": size, **header})
-            self.connection.execute(_INSERT_CONTENT, {"block": uid, **content})
+            self._execute(_INSERT_BLOCK, {"uid": uid, "owner": owner, "bytes": size, **header})
+            self._execute(_INSERT_CONTENT, {"block": uid, **content})
             small += is_small(size)
         return small
 
@@ -133,25 +152,25 @@ class Transaction(Reader):
         if edit is not None and edit.size:
             garbage += edit.size
             seqs = {"deleted": edit.deleted.astype("<i8").tobytes(), "patched": edit.patched.astype("<i8").tobytes()}
-            self.connection.execute(
+            self._execute(
                 _INSERT_EDIT,
                 {"dataset": head.uid, "version": self.version, "attributes": edit.attributes.to_bytes(), **seqs},
             )
         counters = {name: getattr(head, name) for name in _COUNTERS}
-        self.connection.execute(_HEAD, {"dataset": head.uid, "more_garbage": garbage, **counters})
+        self._execute(_HEAD, {"dataset": head.uid, "more_garbage": garbage, **counters})
         self.changes.append(Change(head, definition, blocks, edit if edit is not None and edit.size else None))
         return head
 
     def add_garbage(self, uid: str, freed_bytes: int) -> None:
         """Count the metadata that an edit left dead, so that a few large rows call for a vacuum too."""
         if freed_bytes >= GARBAGE_BYTES:
-            self.connection.execute(_HEAD, {"dataset": uid, "more_garbage": freed_bytes // GARBAGE_BYTES})
+            self._execute(_HEAD, {"dataset": uid, "more_garbage": freed_bytes // GARBAGE_BYTES})
 
     def commit(self) -> None:
         """Returns once the change is on disk."""
         if self.raises_version:
             names = {"names_version": self.version} if self.renames else {}
-            self.connection.execute(_STAMP if self._embedded else _STAMP_AND_NOTIFY, {"version": self.version, **names})
+            self._execute(_STAMP if self._embedded else _STAMP_AND_NOTIFY, {"version": self.version, **names})
         # The reply to a commit can be lost after the server has carried it out.
         with translated("" if self._embedded else "; the write may or may not be stored"):
             self.connection.commit()
