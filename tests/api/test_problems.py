@@ -18,6 +18,7 @@ NOT_SIZES = {
     "order",
     "values",
     "min_version",
+    "if_count",
     "id",
     "ids",
     "exclude",
