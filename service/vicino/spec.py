@@ -15,6 +15,7 @@ from vicino.metrics import METRICS, MetricName
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 FLOAT64_UP_TO_DIM = 64
+DEFAULT_EF_CONSTRUCTION = 128
 
 
 def expecting(wanted: str) -> GetPydanticSchema:
@@ -52,6 +53,7 @@ Scaler = Literal["none", "standard", "minmax", "robust"]
 Weights = Literal["uniform", "distance", "gaussian"]
 Cycle = Literal["day", "week", "year"]
 Refit = Literal["auto", "manual"]
+Builder = Literal["hnswlib", "partitions"]
 Missing = Literal["reject", "median"]
 Strategy = Literal["brute", "kd_tree", "ball_tree", "hnsw"]
 
@@ -104,7 +106,11 @@ class TreeSpec(_IndexSettings):
 class HnswSpec(_IndexSettings):
     kind: Literal["hnsw"]
     m: int = Field(16, ge=2, le=128)
-    ef_construction: int = Field(128, ge=1, le=4_096)
+    ef_construction: int = Field(DEFAULT_EF_CONSTRUCTION, ge=1, le=4_096, description="For the builder `hnswlib`")
+    # The default is not written out, so that recipes and replies stay as releases without this setting know them.
+    builder: Literal["auto", Builder] = Field(
+        "auto", description="What links the graph", exclude_if=lambda builder: builder == "auto"
+    )
     ef_search: Ef | None = Field(None, description="64 unless `target_recall` is given")
     target_recall: Recall | None = None
 

@@ -37,10 +37,11 @@ def test_copies_of_one_vector_cost_no_recall_and_are_all_found(create):
     assert dataset.ids(np.zeros(16), k=997) == [2, 3, 4, *range(6, 1000)]
 
 
-def test_every_node_can_be_reached_in_a_graph_with_few_links(create):
+@pytest.mark.parametrize("builder", ["hnswlib", "partitions"])
+def test_every_node_can_be_reached_in_a_graph_with_few_links(create, builder):
     centers = np.random.default_rng(0).normal(size=(40, 8)) * 100
     points = centers.repeat(30, axis=0) + oracle.clustered(1200, 8)
-    dataset = create(index={"kind": "hnsw", "m": 2, "ef_construction": 2})
+    dataset = create(index={"kind": "hnsw", "m": 2, "ef_construction": 2, "builder": builder})
     dataset.add(points)
     dataset.build()
     for answer in dataset.batch("neighbors", centers[:5], k=1200):
@@ -89,7 +90,7 @@ def test_wide_vectors_are_walked_on_a_sketch_also_after_an_extension(create, met
     assert walks_on == "sketch"
     dataset.add(points[6_000:], metadata=halves[6_000:])
     assert dataset.build()["index_in_use"]["segments"] == [
-        {"kind": "hnsw", "rows": 6_100, "dead_rows": 0, "walks_on": "sketch"}
+        {"kind": "hnsw", "rows": 6_100, "dead_rows": 0, "walks_on": "sketch", "builder": "hnswlib"}
     ]
     assert recall_of(dataset, queries, points, metric=metric) >= 0.99
     even = np.arange(len(points)) % 2 == 0

@@ -1,5 +1,7 @@
 """`expected_recall` and `target_recall` against the truth, after any history, on fresh queries like the live points."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,11 @@ from tests.proofs.forms import LONG
 
 DIM, K, QUERIES, TOLERANCE = 24, 10, 1500, 0.01
 # A sparse graph misses a good share of a hard cluster's neighbours, so a wrong claim shows even on few points.
-INDEX = {"kind": "hnsw", "m": 6, "ef_construction": 30}
+INDEXES = {
+    "hnswlib": {"m": 6, "ef_construction": 30},
+    "partitions": {"m": 5, "builder": "partitions"},
+    "auto": {"m": 6},
+}
 
 
 class Cluster:
@@ -26,10 +32,10 @@ class Cluster:
 class History:
     """A dataset in process, and beside it each live point's vector and cluster."""
 
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, index):
         self.folder, self.random, self.points, self.clusters = folder, np.random.default_rng(seed), {}, []
         self.engine, self.next_id = vicino.open(folder, live_recall_share=0), 0
-        self.engine.create("d", index=INDEX, refit="manual")
+        self.engine.create("d", index={"kind": "hnsw"} | index, refit="manual")
 
     def write(self, vectors, clusters, ids=None):
         if ids is None:
@@ -99,11 +105,13 @@ class History:
 
 @pytest.fixture
 def history(tmp_path, request):
-    made = History(tmp_path / "data", getattr(request, "param", 0))
+    builder, seed = request.param
+    made = History(tmp_path / "data", seed, INDEXES[builder])
     yield made
     made.engine.close()
 
 
+@pytest.mark.parametrize("history", [("hnswlib", 0), ("auto", 0)], indirect=True, ids=str)
 def test_an_easy_new_cluster_does_not_hide_the_hard_old_one(history):
     history.grow(DIM, 2500)
     history.engine.build("d")
@@ -114,6 +122,7 @@ def test_an_easy_new_cluster_does_not_hide_the_hard_old_one(history):
         assert truth - 0.05 < claim < 0.9
 
 
+@pytest.mark.parametrize("history", [("hnswlib", 0), ("partitions", 0)], indirect=True, ids=str)
 def test_deleting_the_easy_points_lowers_the_claim(history):
     history.grow(DIM, 2000)
     history.grow(2, 480)
@@ -124,7 +133,11 @@ def test_deleting_the_easy_points_lowers_the_claim(history):
     assert history.check()[0] < before - 0.03
 
 
-@pytest.mark.parametrize("history", range(40 if LONG else 2), indirect=True)
+# Each history is a builder and a seed.
+HISTORIES = list(zip(cycle(["hnswlib", "auto", "hnswlib", "partitions"]), range(80 if LONG else 4)))
+
+
+@pytest.mark.parametrize("history", HISTORIES, indirect=True, ids=str)
 def test_claims_hold_through_a_random_history(history):
     history.grow(history.random.choice([4, DIM]), 1500)
     history.engine.build("d")

@@ -1,13 +1,13 @@
 """What every kind of index offers: it builds, saves, loads, plans a search, and runs that plan."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, frozen
 from vicino.indexes.quantizers.sq8 import NO_CODES
+from vicino.indexes.threads import Progress as Progress
 from vicino.kernels.bits import NO_BITS, Mask
 from vicino.kernels.scan import scan_codes, scan_floats
 from vicino.kernels.sq8 import Codes
@@ -24,7 +24,6 @@ _CODED_ROWS_PER_NEIGHBOR = 16
 _KEPT_PLANS = 256
 _SECONDS_A_VALUE, _VALUES_A_ROW = 6e-8, 20
 
-Progress = Callable[[float], None]
 Found = tuple[Ints, Floats]
 """Rows and distances, each (queries, k), nearest first, padded with row -1 at an infinite distance."""
 

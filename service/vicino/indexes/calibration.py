@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from vicino.arrays import Floats, Ints
+from vicino.arrays import Floats, Ints, row_slices
+from vicino.indexes.threads import Progress, on_all_cores, part_of, unwatched
 
 _MEASURED_KS = (1, 2, 3, 5, 10, 20, 50, 100, 300, 1_000)
 _EFFORT_LADDER = (1, 2, 3, 5, 7, 10, 14, 20, 30, 50, 70, 100, 140, 200, 300, 500, 700, 1_000, 1_500, 2_500, 4_000)
@@ -16,6 +17,11 @@ _EFFORT_PER_RUNG = 100_000
 # Up to this k a small sample says too little, so the other queries are searched as well, for as long as they miss.
 _SHALLOW_K = 10
 _FULL_RECALL = 0.998
+# A query that has found all its neighbours is not searched again, except for these few, which time each effort.
+_TIMED_QUERIES = 32
+_EFFORT_A_TASK = 8_000
+# The ladder is climbed at least this far, even where a scan is quicker, since a request may fix such an effort.
+_LEAST_TOP_EFFORT = 200
 # A target is met by the measured recall less this many standard errors, since the queries were only a sample.
 _CAUTION = 1.5
 # Where a curve is flat, the last of that caution multiplies the effort by more than this, and then this much is waived.
@@ -117,8 +123,28 @@ def _between(x: int, xs: list[int], ys: list[float]) -> float:
     return ys[-1]
 
 
+def _search_into(
+    found: Floats, search: Callable[[Ints, int, int], Floats], chosen: Ints, effort: int, progress: Progress
+) -> float:
+    """Search for the chosen queries on all cores. Returns the CPU time of one query."""
+    depth = min(effort, found.shape[1])
+
+    def timed(run: slice) -> float:
+        started = time.thread_time()
+        found[chosen[run], :depth] = search(chosen[run], depth, effort)
+        return time.thread_time() - started
+
+    # A search costs about as much as 20 of effort before it begins.
+    seconds = on_all_cores(timed, row_slices(len(chosen), effort + 20, _EFFORT_A_TASK), progress)
+    return sum(seconds) / max(1, len(chosen))
+
+
 def calibrate(
-    search: Callable[[Ints, int, int], Floats], truth: Floats, weights: Floats, scan_seconds: float
+    search: Callable[[Ints, int, int], Floats],
+    truth: Floats,
+    weights: Floats,
+    scan_seconds: float,
+    progress: Progress = unwatched,
 ) -> Calibration:
     """`search(chosen, k, effort)` gives the distances found for the chosen queries, and `truth` the exact ones.
 
@@ -126,26 +152,29 @@ def calibrate(
     """
     curves = [Curve(k=k) for k in _MEASURED_KS if k <= truth.shape[1]]
     efforts, seconds = [], []
-    found, shallow = np.full_like(truth, np.inf), min(_SHALLOW_K, truth.shape[1])
-    for effort in _EFFORT_LADDER:
+    found, deep, shallow = np.full_like(truth, np.inf), truth.shape[1], min(_SHALLOW_K, truth.shape[1])
+    for rung, effort in enumerate(_EFFORT_LADDER):
         unfinished = [curve for curve in curves if not curve.recalls or curve.recalls[-1] < _FULL_RECALL]
         if not unfinished:
             break
-        count, depth = min(len(truth), max(100, _EFFORT_PER_RUNG // effort)), min(effort, truth.shape[1])
-        started = time.thread_time()
-        found[:count, :depth] = search(np.arange(count), depth, effort)
+        stage = part_of(progress, rung / len(_EFFORT_LADDER), rung / len(_EFFORT_LADDER))
+        count = min(len(truth), max(100, _EFFORT_PER_RUNG // effort))
+        asked = np.flatnonzero((hits(found[:count], truth[:count]) < deep) | (np.arange(count) < _TIMED_QUERIES))
         efforts.append(effort)
-        seconds.append((time.thread_time() - started) / count)
+        seconds.append(_search_into(found, search, asked, effort, stage))
         missing = count + np.flatnonzero(hits(found[count:, :shallow], truth[count:, :shallow]) < shallow)
         few_miss = len(missing) <= count
-        if few_miss and len(missing):
-            found[missing, :depth] = search(missing, depth, effort)
+        if few_miss:
+            _search_into(found, search, missing, effort, stage)
         for curve in unfinished:
             if curve.k <= effort:
                 judged = len(truth) if curve.k <= shallow and few_miss else count
                 curve.add(
                     effort, hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k, weights[:judged]
                 )
+        # A target recall is met by a scan from here on, and a higher fixed effort claims what this one reached.
+        if seconds[-1] > scan_seconds and effort >= max(deep, _LEAST_TOP_EFFORT):
+            break
     return Calibration(
         queries=len(truth),
         curves=curves,

@@ -6,21 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicino.arrays import Floats, Ints
+from vicino.arrays import Floats, Ints, row_slices
 from vicino.indexes.base import NO_MASK, NO_ROWS, CodedVectors
 from vicino.indexes.calibration import Calibration, calibrate
 from vicino.indexes.flat import FlatIndex
-from vicino.indexes.runner import on_threads
+from vicino.indexes.threads import Progress, on_all_cores, unwatched
 from vicino.kernels.bits import Mask
-from vicino.settings import usable_cores
 
 _TIMED_SCANS = 5
+# A scan reads each row once for all the queries of a task, and a build can be cancelled between two tasks.
+_QUERIES_A_TASK = 64
 _MOST_HELD_OUT, _FEWEST_HELD_OUT, _ROWS_PER_HELD_OUT = 1_000, 50, 10
 # A row counts once for each of its copies, but one much-copied row must not be the whole measurement.
 _HEAVIEST_QUERY = 10
 
 
-class _Listed(NamedTuple):
+class Listed(NamedTuple):
     """Allowed rows for a scan, which reads no mask."""
 
     rows: Ints
@@ -49,16 +50,21 @@ class HeldOut(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, source: CodedVectors, held_out: Ints, first_copy: Ints, depth: int) -> "HeldOut":
+    def of(
+        cls, source: CodedVectors, held_out: Ints, first_copy: Ints, depth: int, progress: Progress = unwatched
+    ) -> "HeldOut":
         """`first_copy[row]` is the first row equal to it. A row's copies are held out too, or it would find them."""
         flat, queries = FlatIndex(source), source.vectors[held_out].astype(np.float64)
-        indexed = _Listed(np.flatnonzero(~np.isin(first_copy, held_out)).astype(np.int32))
+        indexed = Listed(np.flatnonzero(~np.isin(first_copy, held_out)).astype(np.int32))
         depth = min(depth, len(indexed.rows) // 4)
-        truth = on_threads(lambda run: flat.scan(run, depth, indexed), queries, usable_cores())[1]
+        runs = row_slices(len(queries), 1, _QUERIES_A_TASK)
+        truth: Floats = np.concatenate(
+            on_all_cores(lambda run: flat.scan(queries[run], depth, indexed)[1], runs, progress)
+        )
         return cls(flat, queries, truth, np.minimum(np.bincount(first_copy)[held_out], _HEAVIEST_QUERY).astype(float))
 
-    def calibrate(self, search: Callable[[Floats, int, int], Floats]) -> Calibration:
-        """`search(queries, k, effort)` gives the distances that the index finds."""
+    def calibrate(self, search: Callable[[Floats, int, int], Floats], progress: Progress = unwatched) -> Calibration:
+        """`search(queries, k, effort)` gives the distances that the index finds. Several threads call it at once."""
         started = time.thread_time()
         for query in self.queries[:_TIMED_SCANS]:
             self.flat.scan(query[None], 10, None)
@@ -68,4 +74,5 @@ class HeldOut(NamedTuple):
             self.truth,
             self.weights,
             scan_seconds,
+            progress,
         )

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from vicino.arrays import CACHE_LINE, Array, Bits, Floats, Ints
+from vicino.arrays import Array, Bits, Floats, Ints
 from vicino.kernels.bits import MASK, Mask, allows, bit
 from vicino.kernels.distances import METRIC, distance, geometric_reach
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
-from vicino.kernels.machine import ordered_bits, prefetch
+from vicino.kernels.machine import ordered_bits, prefetch_row
 from vicino.kernels.sketches import SKETCH, Sketch, sketch_query
 from vicino.kernels.sq8 import CODES, ERROR, TERMS, Codes, code_score, encode_query
 from vicino.kernels.topk import VACANT, offer, sort_heaps
@@ -18,7 +18,6 @@ from vicino.metrics import EUCLIDEAN, PRODUCTS, SQUARES, Metric
 
 # A pool entry is one integer, so that keeping the pool sorted moves one array: score, node, then these two flags.
 _ALLOWED, _EXPANDED, _NODE_SHIFT, _SCORE_SHIFT = 1, 2, 2, 32
-_PREFETCH_BYTES = 6 * CACHE_LINE
 # Rounding moves a Euclidean code distance by about 0.4 steps, whatever the dimension.
 _ROUNDING_STEPS = 1.5
 # A walk that finds nothing allowed within this fraction of its largest pool would most likely give up in the end.
@@ -83,12 +82,6 @@ def _node_of(entry: int) -> int:
 
 
 @inlined
-def _prefetch_row(matrix: Array, row: int) -> None:
-    for byte in range(0, min(matrix.strides[0], _PREFETCH_BYTES), CACHE_LINE):
-        prefetch(matrix, row, byte)
-
-
-@inlined
 def _unvisited_neighbors(probe: _Probe, links: Ints, at: int, visited: Bits, fresh: Ints) -> int:
     """List them in `fresh`, and start all their memory loads before any is scored."""
     count = 0
@@ -103,9 +96,9 @@ def _unvisited_neighbors(probe: _Probe, links: Ints, at: int, visited: Bits, fre
         count += word & bit(node) == 0
     for position in range(count):
         if probe.on_codes:
-            _prefetch_row(probe.codes, fresh[position])
+            prefetch_row(probe.codes, fresh[position])
         else:
-            _prefetch_row(probe.vectors, fresh[position])
+            prefetch_row(probe.vectors, fresh[position])
     return count
 
 
@@ -121,7 +114,7 @@ def _descend_layers(probe: _Probe, graph: Graph, hidden: int) -> int:
             count = 0
             while count < graph.upper_links.shape[1] and graph.upper_links[at, count] >= 0:
                 if probe.on_codes:
-                    _prefetch_row(probe.codes, graph.upper_links[at, count])
+                    prefetch_row(probe.codes, graph.upper_links[at, count])
                 count += 1
             for slot in range(count):
                 if graph.upper_links[at, slot] != hidden:
@@ -175,7 +168,7 @@ def _fill_pool(
             if _has_allowed_copy(graph, mask, fresh[position]):
                 entry |= _ALLOWED
                 allowed += 1
-            _prefetch_row(graph.links, fresh[position])
+            prefetch_row(graph.links, fresh[position])
             cursor = min(cursor, _insert(pool, size, entry))
             size += 1
             while size > limits.ef and allowed - (pool[size - 1] & _ALLOWED) >= limits.keep:
@@ -203,7 +196,7 @@ def _rank_again(probe: _Probe, pool: Ints, size: int) -> int:
     for position in range(size):
         if pool[position] & _ALLOWED:
             pool[count] = pool[position]
-            _prefetch_row(probe.codes, _node_of(pool[count]))
+            prefetch_row(probe.codes, _node_of(pool[count]))
             count += 1
     for position in range(count):
         _insert(pool, position, _entry_for(probe, _node_of(pool[position])) | _ALLOWED)
@@ -230,7 +223,7 @@ def _rescore(
     if not lossless:
         for position in range(min(size, k + 2) if squared else size):
             if pool[position] & _ALLOWED:
-                _prefetch_row(probe.vectors, _node_of(pool[position]))
+                prefetch_row(probe.vectors, _node_of(pool[position]))
     offered = 0
     for position in range(size):
         score, row = pool[position] >> _SCORE_SHIFT, _node_of(pool[position])

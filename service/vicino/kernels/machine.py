@@ -8,7 +8,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from vicino.arrays import CACHE_LINE, Array
+from vicino.kernels.jit import inlined
+
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+_PREFETCH_BYTES = 6 * CACHE_LINE
 
 
 def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,6 +59,22 @@ def prefetch(_typing: Any, matrix: Any, row: Any, byte: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(matrix, row, types.int64), emit
+
+
+@inlined
+def prefetch_row(matrix: Array, row: int) -> None:
+    for byte in range(0, min(matrix.strides[0], _PREFETCH_BYTES), CACHE_LINE):
+        prefetch(matrix, row, byte)
+
+
+@instruction
+def swap_flag(_typing: Any, flags: Any, row: Any, value: Any) -> Any:
+    """Atomically set the first byte of a row, and return what it was. That makes a lock of it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("xchg", row_of(context, builder, signature, args, 0)[0], args[2], "acq_rel")
+
+    return types.uint8(flags, row, types.uint8), emit
 
 
 @instruction

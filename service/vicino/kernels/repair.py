@@ -1,4 +1,4 @@
-"""Make every node of a graph reachable from its entry, which hnswlib does not promise."""
+"""Make every node of a graph reachable from its entry, which neither builder promises."""
 
 import numpy as np
 from numba import types

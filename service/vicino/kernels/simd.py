@@ -151,14 +151,14 @@ def _code_larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
-def _code_products(builder: Any, a: Any, b: Any) -> Any:
+def paired_products(builder: Any, a: Any, b: Any) -> Any:
     # Neighbouring 16-bit products added in pairs: LLVM turns this into the CPU's own multiply-add.
     return _paired(builder, builder.mul(_widened(builder, a), _widened(builder, b)), _code_plus)
 
 
 def _code_squares(builder: Any, a: Any, b: Any) -> Any:
     gap = builder.sub(a, b)
-    return _code_products(builder, gap, gap)
+    return paired_products(builder, gap, gap)
 
 
 def _code_gaps(combine: _Term) -> _Term:
@@ -169,7 +169,7 @@ def _code_gaps(combine: _Term) -> _Term:
     return term
 
 
-code_products = _code_reduction(_code_products, _code_plus)
+code_products = _code_reduction(paired_products, _code_plus)
 code_squares = _code_reduction(_code_squares, _code_plus)
 code_squares_of_group = _code_reduction(_code_squares, _code_plus, QUERY_GROUP)
 code_gaps = _code_reduction(_code_gaps(_code_plus), _code_plus)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vicino.spec import (
+    Builder,
     DatasetSettings,
     Defaults,
     Dim,
@@ -95,6 +96,7 @@ class SegmentSummary(BaseModel):
     rows: int
     dead_rows: int
     walks_on: Literal["sketch", "codes", "floats"] | None = None
+    builder: Builder | None = Field(None, description="What linked the graph, or last extended it")
 
 
 class IndexInUse(BaseModel):

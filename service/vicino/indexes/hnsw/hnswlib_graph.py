@@ -1,11 +1,13 @@
 """hnswlib as a graph builder: adding rows, and moving the links out of and back into its memory layout."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, aligned_empty, frozen, row_slices
-from vicino.indexes.base import NO_ROWS, Progress
+from vicino.indexes.base import NO_ROWS
+from vicino.indexes.threads import Progress, unwatched
 from vicino.kernels.hnsw_search import Graph
 from vicino.settings import usable_cores
 from vicino.spec import HnswSpec
@@ -27,7 +29,7 @@ def _pack(links: Ints, node_of_row: Ints) -> Array:
     return np.column_stack([used.sum(axis=1), np.where(used, node_of_row[links], 0)]).astype(np.int32)
 
 
-class GraphBuilder:
+class _GraphBuilder:
     """Links rows of `points` by Euclidean distance; they are float32 and of moderate size."""
 
     def __init__(self, points: Floats, spec: HnswSpec, capacity: int) -> None:
@@ -92,3 +94,16 @@ class GraphBuilder:
             link_lists=_pack(graph.upper_links, node_of_row).view(np.int8).ravel(),
         )
         self._index = type(self._index)(state)
+
+
+def link_by_hnswlib(
+    points: Floats, spec: HnswSpec, kept: Ints, held_out: Ints, progress: Progress, base: tuple[Graph, Ints] | None
+) -> Iterator[Graph]:
+    """The graph of the `kept` rows, and then that of the held-out ones too. It goes on from a `base` and its nodes."""
+    builder = _GraphBuilder(points, spec, len(kept) + len(held_out) + (len(base[1]) if base else 0))
+    if base:
+        builder.resume(*base)
+    builder.add(kept, progress)
+    yield builder.export()
+    builder.add(held_out, unwatched)
+    yield builder.export()

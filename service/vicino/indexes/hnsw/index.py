@@ -50,12 +50,12 @@ class HnswIndex(ApproximateIndex):
         sketch = Sketch._make(saved.arrays[f"sketch_{name}"] for name in Sketch._fields)
         calibration = saved.facts["calibration"] and Calibration.model_validate(saved.facts["calibration"])
         draft = Draft._make(saved.arrays[name] for name in _DRAFT) if _DRAFT[0] in saved.arrays else None
-        return cls(source, BuiltGraph(graph, sketch, calibration, draft))
+        return cls(source, BuiltGraph(graph, sketch, saved.facts.get("builder", "hnswlib"), calibration, draft))
 
     def save(self) -> Saved:
         fields = self.graph._asdict()
         sketch = {f"sketch_{name}": array for name, array in self.sketch._asdict().items()}
-        facts = {name: fields[name] for name in _FACTS}
+        facts = {name: fields[name] for name in _FACTS} | {"builder": self.built.builder}
         facts["calibration"] = self.calibration and self.calibration.model_dump()
         draft = dict(zip(_DRAFT, self.built.draft, strict=True)) if self.built.draft else {}
         return Saved(sketch | draft | {name: fields[name] for name in _ARRAYS}, facts)
@@ -87,4 +87,5 @@ class HnswIndex(ApproximateIndex):
         return super().resident_bytes - sum(array.nbytes for array in self.built.draft or ())
 
     def details(self) -> dict[str, Any]:
-        return {"walks_on": "sketch" if len(self.sketch.rows) else "codes" if self.graph.on_codes else "floats"}
+        walks_on = "sketch" if len(self.sketch.rows) else "codes" if self.graph.on_codes else "floats"
+        return {"walks_on": walks_on, "builder": self.built.builder}

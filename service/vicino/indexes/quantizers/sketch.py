@@ -7,6 +7,7 @@ import numpy as np
 from vicino.arrays import Floats, Ints, frozen, row_slices
 from vicino.features.pca import principal_components
 from vicino.indexes.quantizers.sq8 import make_codes, sample_of
+from vicino.indexes.threads import on_all_cores
 from vicino.kernels.sketches import AXIS_ZERO, Sketch
 from vicino.kernels.sq8 import Codes
 from vicino.metrics import METRICS
@@ -37,10 +38,13 @@ class Projection(NamedTuple):
         """The components, and then the remainder's column."""
         axes = (self.whole * self.steps[:, None]).astype(np.float32)
         sketched = np.empty((len(points), len(axes) + 1), np.float32)
-        for rows in row_slices(len(points), points.shape[1]):
+
+        def project(rows: slice) -> None:
             centered = points[rows] - self.mean
             sketched[rows, :-1] = components = centered @ axes.T
             sketched[rows, -1] = _remainders(_squares(centered), components)
+
+        on_all_cores(project, row_slices(len(points), points.shape[1]))
         return sketched
 
 
