@@ -18,7 +18,7 @@ def figure(place, name):
 
 
 def column(place, table, position):
-    return place.get_by_role("group", name=table).locator(f"tbody tr > :nth-child({position + 1})")
+    return place.get_by_role("group", name=table).locator(f"tbody tr:not(.note) > :nth-child({position + 1})")
 
 
 def plotted(place):

@@ -85,7 +85,8 @@ def test_markup_stays_text_on_the_page_and_in_the_shell(visit, create):
     page.get_by_role("button", name="Find neighbours").click()
 
     expect(figure(answer, "Predicted label")).to_have_text(MARKUP)
-    expect(answer.locator("tbody td")).to_have_text([MARKUP, MARKUP, "1", '{"a":"<b>x</b>"}'])
+    note = f'Near in __proto__Differs most in {MARKUP}{{"a":"<b>x</b>"}}'
+    expect(answer.locator("tbody td")).to_have_text([MARKUP, MARKUP, "1", note])
     assert page.locator("main img, main b").count() == 0
     assert run_curl(answer)["label"] == MARKUP
 

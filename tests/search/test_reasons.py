@@ -13,6 +13,8 @@ def test_the_reasons_are_the_features_in_which_a_neighbour_is_nearer_than_a_usua
     # Half of the points differ in size, which adds 4 to the squared distance, and half in town, which adds 2.
     assert reasons[0] == pytest.approx({"size": 2 / 3, "town": 1 / 3}, abs=0.05)
     assert [list(reasons[at]) for at in range(4)] == [["size", "town"], ["town"], ["size"], []]
+    assert answer["neighbors"][0]["differences"] == {}
+    assert answer["neighbors"][-1]["differences"] == pytest.approx({"size": 2 / 3, "town": 1 / 3})
 
 
 def test_plain_vectors_are_explained_by_position_and_only_on_request(create):

@@ -118,7 +118,7 @@ def test_wide_vectors_get_a_projection_and_a_large_dataset_answers_with_it_at_on
     db.create("wide", metric="cosine", index={"kind": "hnsw", "m": 8, "ef_construction": 40})
     db.upsert("wide", vectors[:2_200], labels=sides[:2_200])
     db.build("wide")
-    tuning = db.tune("wide", apply=True)
+    tuning = db.tune("wide", apply=True, seconds=600)
     assert tuning.before.score < 0.7
     assert (labels(db.classify_batch("wide", vectors[2_200:])) == sides[2_200:]).mean() > 0.85
 

@@ -126,6 +126,9 @@ class Neighbor(TypedDict):
             Field(description="With `explain`: how much of a usual point's squared distance each feature saves"),
         ]
     ]
+    differences: NotRequired[
+        Annotated[dict[str, float], Field(description="With `explain`: each feature's share of its squared distance")]
+    ]
 
 
 class Answer(TypedDict):

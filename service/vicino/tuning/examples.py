@@ -4,17 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicino.arrays import Array, Floats, Ints, row_slices
+from vicino.arrays import Array, Floats, Ints
+from vicino.indexes.base import Demand
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.registry import coded
+from vicino.indexes.runner import search_index
 from vicino.metrics import Metric
 from vicino.search.executor import without_own
 from vicino.search.votes import Voters, even_bounds
 from vicino.spec import Defaults
-from vicino.steps import Checkpoint
+from vicino.steps import Checkpoint, finish
 
 FOLDS = 5
-_COMPARED_VALUES_A_RUN = 1 << 30
 
 
 class Examples(NamedTuple):
@@ -63,12 +64,10 @@ class Nearest(NamedTuple):
     @classmethod
     def of(cls, vectors: Floats, metric: Metric, queries: Ints, k: int, checkpoint: Checkpoint) -> "Nearest":
         """The other points that are nearest to some of the vectors, by exact search."""
-        index, k, parts = FlatIndex(coded(np.ascontiguousarray(vectors), metric)), min(k, len(vectors) - 1), []
-        for run in row_slices(len(queries), vectors.size, _COMPARED_VALUES_A_RUN):
-            checkpoint()
-            found = index.scan(vectors[queries[run]].astype(np.float64), k + 1, None)
-            parts.append(cls(*without_own(*found, queries[run], k)))
-        return cls.joined(parts)
+        index, k = FlatIndex(coded(np.ascontiguousarray(vectors), metric)), min(k, len(vectors) - 1)
+        steps = search_index(index, vectors[queries].astype(np.float64), Demand(k + 1, len(vectors)))
+        hits = finish(steps, checkpoint)
+        return cls(*without_own(hits.rows, hits.distances, queries, k))
 
     @classmethod
     def joined(cls, parts: list["Nearest"]) -> "Nearest":

@@ -21,6 +21,7 @@ from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.steps import Checkpoint
 from vicino.tuning.additive import USUAL_HATS
+from vicino.tuning.blas import on_one_blas_thread
 from vicino.tuning.blocks import Blocks
 from vicino.tuning.budget import Budget
 from vicino.tuning.choice import AS_GOOD, KS, Choice, choose, point_losses, score_of
@@ -122,6 +123,7 @@ def _warnings(snapshot: Snapshot, sampled: int, available: int, budget: Budget) 
         yield f"The features {quoted(off)} have the weight 0, and stayed off. Give them any other to have them tried."
 
 
+@on_one_blas_thread()
 def tune(snapshot: Snapshot, request: TuneRequest, checkpoint: Checkpoint) -> Tuning:
     budget, settings = Budget(request.seconds, checkpoint), snapshot.settings
     task, available = task_and_rows(snapshot, request.task, request.scoring, "tune")

@@ -1,11 +1,12 @@
 // An answer: the prediction, the vote behind it, and the neighbours.
 
 import { h } from "../lib/dom.js";
-import { count, indexName, milliseconds, number, percent } from "../lib/format.js";
+import { count, indexName, listed, milliseconds, number, percent } from "../lib/format.js";
 import { named, NEUTRAL } from "../lib/palette.js";
 import { button, empty, muted, notice, scrolling, table, tiles } from "../lib/widgets.js";
 
 const VOTES_SHOWN = 8;
+const REASONS_SHOWN = 3;
 
 function classification({ label, probabilities, tied }, task, stored) {
   // An object puts integer keys in their own order, whatever the reply's was.
@@ -41,6 +42,21 @@ function howFound({ strategy, exact, ef_search, expected_recall, took_ms }) {
   return muted(facts.filter(Boolean).join(" · "));
 }
 
+/** The names with the largest figures. An object puts integer keys in their own order, whatever the reply's was. */
+const foremost = (figures, most) => Object.keys(figures).sort((one, other) => figures[other] - figures[one]).slice(0, most);
+
+/** Why a neighbour is near, what keeps it from being nearer, and its metadata. */
+function noteOn({ reasons = {}, differences = {}, metadata }) {
+  const [apart] = foremost(differences, 1);
+  const alike = foremost(reasons, Infinity).filter((name) => name !== apart).slice(0, REASONS_SHOWN);
+  const parts = [
+    alike.length > 0 && h("div", {}, `Near in ${listed(alike)}`),
+    apart && h("div", {}, `Differs most in ${apart}`),
+    metadata && h("code", { title: JSON.stringify(metadata) }, JSON.stringify(metadata)),
+  ];
+  return parts.some(Boolean) && parts;
+}
+
 /** `stored` is the point that was asked about, if it was one. `pick` is given a neighbour's id. */
 export function answerOf(answer, task, stored, pick) {
   const { neighbors, warnings = [] } = answer;
@@ -56,7 +72,7 @@ export function answerOf(answer, task, stored, pick) {
       some("label") && { title: "Label", cell: (point) => point.label != null && named(task.markOf(point), String(point.label)) },
       some("target") && { title: "Target", numeric: true, cell: ({ target }) => target != null && task.formatTarget(target) },
       { title: "Distance", numeric: true, cell: ({ distance }) => number(distance) },
-    ], neighbors, ({ metadata }) => metadata && h("code", { title: JSON.stringify(metadata) }, JSON.stringify(metadata))),
+    ], neighbors, noteOn),
     howFound(answer.search),
   ];
 }

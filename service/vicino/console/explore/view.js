@@ -10,6 +10,7 @@ import { answerOf } from "./answer.js";
 import { mapControls } from "./controls.js";
 import { isPlanar, queryOf } from "./features.js";
 import { boundsOf, MapChart } from "./map-chart.js";
+import { predictionsCard } from "./predictions.js";
 import { queryForm } from "./query-form.js";
 import { regionsOf } from "./regions.js";
 import { tasksOf } from "./tasks.js";
@@ -34,6 +35,7 @@ class Explorer {
     this.caption = stack();
     this.controls = mapControls(this.dataset, () => this.redo());
     this.form = queryForm(current, (query) => this.ask(query), () => this.askAtRandom());
+    this.predictions = predictionsCard(current, () => (this.task.route === "neighbors" ? null : this.task.route), signal);
     const where = isPlanar(this.dataset) ? "anywhere on the map" : "a point on the map";
     this.answerPanel.show(empty("Nothing asked yet", `Click ${where}, or fill in the form.`));
   }
@@ -82,7 +84,7 @@ class Explorer {
     const { task } = this;
     const isNew = question !== this.question;
     const include = task.route === "neighbors" ? ["metadata"] : ["neighbors", "metadata"];
-    const request = this.post(task.route, { ...question, ...this.controls.options(task), include });
+    const request = this.post(task.route, { ...question, ...this.controls.options(task), include, ...(this.dataset.features && { explain: true }) });
     await this.answerPanel.load(request, async (answer, { signal }) => {
       const stored = "id" in question && (await send(this.post("points/get", { ids: [question.id] }), signal)).points[0];
       // A question that was only repeated leaves the form alone, since someone may be editing it.
@@ -129,6 +131,7 @@ class Explorer {
     this.sample = sample;
     this.tasks = tasksOf(this.dataset, sample);
     this.controls.offerTasks([...this.tasks.keys()]);
+    this.predictions.offer();
     const center = queries[0] ?? points.pop();
     const bounds = boundsOf([...sample, ...points, ...(center ? [center] : [])]);
     const regions = await this.regionsFor(bounds, signal);
@@ -159,5 +162,5 @@ export function exploreView(current, signal) {
   explorer.answerPanel.body.ariaLive = "polite";
   return h("div", { class: "columns with-sidebar" },
     card("Map", null, explorer.controls.element, explorer.mapPanel.parts),
-    stack(card("Answer", null, explorer.answerPanel.parts), card("Query", null, explorer.form.element)));
+    stack(card("Answer", null, explorer.answerPanel.parts), card("Query", null, explorer.form.element), explorer.predictions.element));
 }

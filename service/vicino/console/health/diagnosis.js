@@ -17,6 +17,12 @@ const AGAINST_DOMINANCE = {
 /** For each code, a `title` and a `remedy` that can be carried out in the page. */
 const ADVICE = {
   dominant_feature: ({ settings }) => ({ title: "One feature dominates", remedy: AGAINST_DOMINANCE[Object.keys(settings)[0]] }),
+  leaking_feature: () => ({ title: "A feature gives the answer away", remedy: "Leave it out of the distance, unless a real query will have it." }),
+  coordinates: () => ({ title: "Latitude and longitude", remedy: "Weight them so that a kilometre counts the same both ways." }),
+  similar_labels: () => ({
+    title: "One label, spelt in several ways",
+    remedy: ["If they mean the same, correct the file and ", link("import it", "datasets"), " again."],
+  }),
   constant_feature: () => ({ title: "A feature never varies", remedy: "Leave such features out of the distance." }),
   low_contrast: ({ settings }) => ({
     title: "Distances barely differ",
@@ -68,7 +74,7 @@ export function diagnosisCard(current, signal) {
     findings.map((finding) => findingOf(finding, current())),
     !findings.length && notice("good",
       h("h3", {}, "Nothing found"),
-      h("p", {}, "No dominant or constant features, duplicates, conflicting labels, imbalance or loss of contrast.")),
+      h("p", {}, "No leaking, dominant or constant features, duplicates, conflicting or misspelt labels, imbalance or loss of contrast.")),
     muted(sampled < points ? `From a sample of ${count(sampled)} of ${count(points)} points.` : `From all ${counted(points, "point")}.`),
   ];
   const diagnose = () => panel.load(onDataset("GET", current().name, "diagnose"), render, { waiting: "Examining the data…" });

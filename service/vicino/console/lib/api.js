@@ -16,7 +16,7 @@ class RequestError extends Error {
   }
 }
 
-/** A request on one dataset. `parts` may hold `query`, and a JSON `body` or a `file`. */
+/** A request on one dataset. `parts` may hold `query`, a JSON `body` or a `file`, and `saveAs` for a reply that is a file. */
 export function onDataset(method, name, route = "", parts = {}) {
   return { method, path: `v1/datasets/${encodeURIComponent(name)}${route && "/"}${route}`, ...parts };
 }
@@ -50,7 +50,7 @@ async function checkUnchanged(file) {
   }
 }
 
-/** The reply's JSON, asked for with this key. A refusal throws the server's own account of it. */
+/** The reply's JSON, or a file's summary with its `blob`, asked for with this key. A refusal throws the server's own account of it. */
 export async function sendWith(key, request, signal) {
   const type = contentTypeOf(request);
   const headers = { ...(key && { authorization: `Bearer ${key}` }), ...(type && { "content-type": type }) };
@@ -59,6 +59,7 @@ export async function sendWith(key, request, signal) {
   let response, text;
   try {
     response = await fetch(urlOf(request), { method: request.method, headers, body, signal });
+    if (response.ok && request.saveAs) return { ...JSON.parse(response.headers.get("vicino-summary")), blob: await response.blob() };
     text = await response.text();
   } catch {
     throw new RequestError("The server cannot be reached.", { isUnanswered: true });

@@ -7,7 +7,7 @@ import { state } from "./state.js";
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 function commandFor(request) {
-  const { method, body, file } = request;
+  const { method, body, file, saveAs } = request;
   const type = contentTypeOf(request);
   return [
     `curl ${method === "GET" ? "" : `-X ${method} `}${quoted(urlOf(request))}`,
@@ -15,6 +15,7 @@ function commandFor(request) {
     type && `-H ${quoted(`Content-Type: ${type}`)}`,
     body && `-d ${quoted(JSON.stringify(body))}`,
     file && `--data-binary ${quoted(`@${file.name}`)}`,
+    saveAs && `-o ${quoted(`./${saveAs}`)}`,
   ].filter(Boolean).join(" \\\n  ");
 }
 

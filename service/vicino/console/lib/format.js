@@ -37,3 +37,14 @@ export const INDEX_NAMES = {
   hnsw: "HNSW",
 };
 export const indexName = (kind) => INDEX_NAMES[kind] ?? kind;
+
+export const SCORE_NAMES = {
+  accuracy: "Accuracy",
+  balanced_accuracy: "Balanced accuracy",
+  f1: "F1",
+  roc_auc: "ROC AUC",
+  log_loss: "Log loss",
+  r2: "R²",
+  mae: "MAE",
+  rmse: "RMSE",
+};

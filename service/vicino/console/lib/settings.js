@@ -19,6 +19,8 @@ const TITLES = {
   refit: "Refitting",
   pca: "PCA components",
   feature_weights: "Feature weights",
+  projections: "Learnt columns",
+  tuned: "Tuned",
   index: "Index",
 };
 
@@ -27,6 +29,8 @@ export const effortOf = ({ ef_search, target_recall }) =>
 
 function inWords(name, value) {
   if (name === "index") return [indexName(value.kind), value.ef_search && effortOf(value)].filter(Boolean).join(", ");
+  if (name === "projections") return value?.reduce((sum, { curves }) => sum + curves[0].positions[0].length, 0) ?? "none";
+  if (name === "tuned") return value ? "yes" : "no";
   if (name !== "feature_weights") return value ?? "none";
   const zeros = value?.filter((weight) => !weight).length;
   return value ? (zeros ? `${count(zeros)} left out` : "uneven") : "even";
@@ -39,7 +43,7 @@ const differences = (before, after) =>
 /** Here `k` and `weights` are settings like the others. The API has them under `defaults`. */
 export const flattened = ({ defaults, ...others }) => ({ ...others, ...defaults });
 const nested = ({ k, weights, ...others }) => ({ ...others, ...((k || weights) && { defaults: { k, weights } }) });
-const valuesOf = (dataset, names) => Object.fromEntries(names.map((name) => [name, flattened(dataset)[name]]));
+const valuesOf = (dataset, names) => Object.fromEntries(names.map((name) => [name, flattened(dataset)[name] ?? null]));
 
 /** Resolves to the changed dataset, or to undefined after reporting a failure. The views follow any build. */
 async function patch(name, changes) {

@@ -3,7 +3,7 @@
 import { onDataset, send } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
 import { fill, h } from "../lib/dom.js";
-import { counted, number, spread } from "../lib/format.js";
+import { counted, number, SCORE_NAMES, spread } from "../lib/format.js";
 import { legend, markAt, named } from "../lib/palette.js";
 import { Panel } from "../lib/panel.js";
 import { changeSettings } from "../lib/settings.js";
@@ -12,8 +12,7 @@ import { button, card, empty, field, form, muted, notice, select, stack, submitB
 import { Comparison } from "./comparison.js";
 import { mistakesOf } from "./confusion.js";
 
-const SCORE_NAMES = { accuracy: "Accuracy", balanced_accuracy: "Balanced accuracy", f1: "F1", r2: "R²", mae: "MAE", rmse: "RMSE" };
-const SCORINGS = { classify: ["accuracy", "balanced_accuracy", "f1"], regress: ["r2", "mae", "rmse"] };
+const SCORINGS = { classify: ["accuracy", "balanced_accuracy", "f1", "roc_auc", "log_loss"], regress: ["r2", "mae", "rmse"] };
 const BAND_OPACITY = "22";
 
 const inWords = ({ k, weights, metric, scaler }) => `k = ${k}, ${weights} weights, ${metric}, scaler ${scaler}`;

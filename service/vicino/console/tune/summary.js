@@ -15,7 +15,7 @@ function indexFigure({ index, index_in_use: { kind, exact }, status }) {
 const figuresOf = (dataset) => [
   indexFigure(dataset),
   ["Neighbours", `k = ${dataset.defaults.k}`, `${dataset.defaults.weights} weights`],
-  ["Metric", dataset.metric, dataset.p && `p = ${dataset.p}`],
+  ["Metric", dataset.metric, dataset.p ? `p = ${dataset.p}` : dataset.tuned && "tuned"],
   ["Scaler", dataset.scaler, dataset.pca && `then PCA to ${dataset.pca}`],
 ];
 
