@@ -23,16 +23,20 @@ def graph_of(vectors: VectorSet, reuse: bool) -> Index:
     path = cache_folder("graphs") / f"{vectors.name}-{fingerprint(vectors.points)}.npz"
     if reuse and path.exists():
         with np.load(path) as kept:
-            arrays = {name: _aligned(kept[name]) for name in kept if name != "facts"}
-            return load_index(
-                Saved(arrays | {"vectors": frozen(vectors.points)}, orjson.loads(kept["facts"].item())), EUCLIDEAN
-            )
+            arrays = {name: kept[name] for name in kept if name != "facts"}
+            return restored(vectors, Saved(arrays, orjson.loads(kept["facts"].item())))
     index = index_of(vectors, HnswSpec(kind="hnsw"))
     saved = save_index(index)
     del saved.arrays["vectors"]
     with written_whole(path) as draft:
         np.savez(draft, allow_pickle=False, facts=orjson.dumps(saved.facts), **saved.arrays)
     return index
+
+
+def restored(vectors: VectorSet, saved: Saved) -> Index:
+    """An index that was saved without its vectors, with its arrays aligned as a segment's are."""
+    arrays = {name: _aligned(array) for name, array in saved.arrays.items()}
+    return load_index(Saved(arrays | {"vectors": frozen(vectors.points)}, saved.facts), EUCLIDEAN)
 
 
 def _aligned(array: Array) -> Array:

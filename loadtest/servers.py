@@ -1,6 +1,7 @@
 """Servers in processes of their own, on loopback and on chosen cores."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -37,6 +38,18 @@ def pinned(cores: Cores) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+def peak_rise(pid: int) -> Callable[[], int]:
+    """A function that tells by how many bytes the process's resident memory has been above what it is now."""
+
+    def status_bytes(field: str) -> int:
+        (kilobytes,) = re.findall(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+        return int(kilobytes) << 10
+
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    before = status_bytes("VmRSS")
+    return lambda: status_bytes("VmHWM") - before
 
 
 def free_port() -> int:

@@ -1,12 +1,10 @@
 """Time and memory at a usual size and at ten times that, and what a request beyond the limits costs."""
 
-import re
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx
@@ -16,7 +14,7 @@ import orjson
 from loadtest import upload
 from loadtest.benchmark.bench import Bench
 from loadtest.benchmark.results import Checks
-from loadtest.servers import Vicino
+from loadtest.servers import Vicino, peak_rise
 from loadtest.targets import Target, figure
 
 _MB = 1 << 20
@@ -71,17 +69,11 @@ _JOBS = (
 )
 
 
-def _status_bytes(server: Vicino, field: str) -> int:
-    (kilobytes,) = re.findall(rf"{field}:\s+(\d+) kB", Path(f"/proc/{server.process.pid}/status").read_text())
-    return int(kilobytes) << 10
-
-
 def _cost(server: Vicino, send: Callable[[], object]) -> tuple[float, int]:
     """The seconds that it takes, and how far the server's resident memory rises meanwhile."""
-    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
-    before, started = _status_bytes(server, "VmRSS"), time.perf_counter()
+    rise, started = peak_rise(server.process.pid), time.perf_counter()
     send()
-    return time.perf_counter() - started, _status_bytes(server, "VmHWM") - before
+    return time.perf_counter() - started, rise()
 
 
 def _post(server: Vicino, path: str, body: bytes) -> httpx.Response:

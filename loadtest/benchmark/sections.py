@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from loadtest.benchmark import (
+    build,
     console,
     estimators,
     evaluate,
@@ -40,6 +41,7 @@ class Section(NamedTuple):
 # `rebuild` changes the dataset that the five sections before it share, so it must follow them.
 DEFAULT_SECTIONS = {
     "walk": Section(walk.run, walk.Walk),
+    "build": Section(build.run, build.Build, rounds=7),
     "exact": Section(exact.run, exact.Exact),
     "estimators": Section(estimators.run, estimators.Estimators),
     "ingest": Section(ingest.run, ingest.Ingest),

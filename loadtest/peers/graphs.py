@@ -22,12 +22,17 @@ Settings = dict[str, Search]
 """One library's indexes, by a short description of how each was built."""
 
 
+def hnswlib_index(vectors: VectorSet, make: Make = LIKE_OURS) -> Any:
+    index = hnswlib.Index("l2", vectors.points.shape[1])
+    index.init_index(len(vectors.points), M=make.m, ef_construction=make.ef_construction)
+    index.add_items(vectors.points, num_threads=usable_cores())
+    return index
+
+
 def hnswlib_build(vectors: VectorSet, make: Make = LIKE_OURS) -> Built:
     def build(path: Path) -> float:
         started = time.perf_counter()
-        index = hnswlib.Index("l2", vectors.points.shape[1])
-        index.init_index(len(vectors.points), M=make.m, ef_construction=make.ef_construction)
-        index.add_items(vectors.points, num_threads=usable_cores())
+        index = hnswlib_index(vectors, make)
         seconds = time.perf_counter() - started
         index.save_index(str(path))
         return seconds

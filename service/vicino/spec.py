@@ -15,7 +15,7 @@ from vicino.metrics import METRICS, MetricName
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 FLOAT64_UP_TO_DIM = 64
-DEFAULT_EF_CONSTRUCTION = 128
+_DEFAULT_EF_CONSTRUCTION = 128
 
 
 def expecting(wanted: str) -> GetPydanticSchema:
@@ -106,7 +106,7 @@ class TreeSpec(_IndexSettings):
 class HnswSpec(_IndexSettings):
     kind: Literal["hnsw"]
     m: int = Field(16, ge=2, le=128)
-    ef_construction: int = Field(DEFAULT_EF_CONSTRUCTION, ge=1, le=4_096, description="For the builder `hnswlib`")
+    ef_construction: int = Field(_DEFAULT_EF_CONSTRUCTION, ge=1, le=4_096, description="For the builder `hnswlib`")
     # The default is not written out, so that recipes and replies stay as releases without this setting know them.
     builder: Literal["auto", Builder] = Field(
         "auto", description="What links the graph", exclude_if=lambda builder: builder == "auto"
@@ -121,6 +121,13 @@ class HnswSpec(_IndexSettings):
         if self.ef_search is None and self.target_recall is None:
             self.ef_search = 64
         return self
+
+    def builder_for(self, extension: bool) -> Builder:
+        """The builder that goes first. Only hnswlib can add rows to a graph."""
+        if self.builder != "auto":
+            return self.builder
+        # Stored settings spell out the default, so only another value shows that the user chose one.
+        return "hnswlib" if extension or self.ef_construction != _DEFAULT_EF_CONSTRUCTION else "partitions"
 
     def bytes_per_point(self, width: int) -> int:
         return 8 + 8 * self.m

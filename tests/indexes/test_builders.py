@@ -87,7 +87,7 @@ def test_a_graph_of_any_size_leads_to_all_its_points(engine, count, m):
 def test_auto_leaves_small_extensions_to_hnswlib(engine):
     points, queries = oracle.clustered(3_000, 16), oracle.clustered(100, 16, seed=1)
     assert built(engine, points[:2_000]) == "partitions"
-    for start, stop, builder in ((2_000, 2_200, "hnswlib"), (2_200, 3_000, "partitions")):
+    for start, stop, builder in ((2_000, 2_100, "hnswlib"), (2_100, 3_000, "partitions")):
         engine.upsert("d", points[start:stop])
         assert builder_after_build(engine) == builder
         assert recall_of(engine, queries, points[:stop]) >= 0.99

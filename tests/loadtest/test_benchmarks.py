@@ -52,7 +52,7 @@ def test_missing_images_get_a_remedy(tool, tmp_path):
 @needs_linux
 def test_the_report_shows_what_the_sections_measured(tool, minilm, bench_data, tmp_path):
     quick = ["--sets", "minilm", "--no-peers", "--rounds", 1, "--seconds", 0.2]
-    assert tool("benchmark", "--only", "walk,exact,ingest,http,filter,batches", *quick).returncode == 0
+    assert tool("benchmark", "--only", "walk,build,exact,ingest,http,filter,batches", *quick).returncode == 0
     assert tool("report", "--out", tmp_path / "out").returncode == 0
 
     report = (tmp_path / "out" / "results.md").read_text()
@@ -65,6 +65,7 @@ def test_the_report_shows_what_the_sections_measured(tool, minilm, bench_data, t
     assert float(shown[1]) == pytest.approx(ours / theirs, rel=0.01)
     assert (shown[2] == "met") == (ours / theirs >= 3)
     assert "Chroma was skipped" in report
+    assert report.count("x the builder hnswlib |") == 6
     assert "not run: estimators, client, rebuild, growth, large" in report
 
     assert tool("benchmark", "--only", "walk", "--reuse", *quick).returncode == 0

@@ -14,6 +14,8 @@ _MEASURED_KS = (1, 2, 3, 5, 10, 20, 50, 100, 300, 1_000)
 _EFFORT_LADDER = (1, 2, 3, 5, 7, 10, 14, 20, 30, 50, 70, 100, 140, 200, 300, 500, 700, 1_000, 1_500, 2_500, 4_000)
 # A high effort is slow, but its recall is averaged over many neighbours or is near 1, so fewer queries will do.
 _EFFORT_PER_RUNG = 100_000
+# That would be most of a small index's build. Its deep searches get less, and so claim a little less.
+_EFFORT_PER_ROW, _LEAST_EFFORT_PER_RUNG = 2, 20_000
 # Up to this k a small sample says too little, so the other queries are searched as well, for as long as they miss.
 _SHALLOW_K = 10
 _FULL_RECALL = 0.998
@@ -144,26 +146,28 @@ def calibrate(
     truth: Floats,
     weights: Floats,
     scan_seconds: float,
+    rows: float = math.inf,
     progress: Progress = unwatched,
 ) -> Calibration:
     """`search(chosen, k, effort)` gives the distances found for the chosen queries, and `truth` the exact ones.
 
-    `weights` says how many stored points each query stands for.
+    `weights` says how many stored points each query stands for, and `rows` how many the index has.
     """
     curves = [Curve(k=k) for k in _MEASURED_KS if k <= truth.shape[1]]
     efforts, seconds = [], []
     found, deep, shallow = np.full_like(truth, np.inf), truth.shape[1], min(_SHALLOW_K, truth.shape[1])
+    budget = int(min(_EFFORT_PER_RUNG, max(_LEAST_EFFORT_PER_RUNG, _EFFORT_PER_ROW * rows)))
     for rung, effort in enumerate(_EFFORT_LADDER):
         unfinished = [curve for curve in curves if not curve.recalls or curve.recalls[-1] < _FULL_RECALL]
         if not unfinished:
             break
         stage = part_of(progress, rung / len(_EFFORT_LADDER), rung / len(_EFFORT_LADDER))
-        count = min(len(truth), max(100, _EFFORT_PER_RUNG // effort))
+        count = min(len(truth), max(100, budget // effort))
         asked = np.flatnonzero((hits(found[:count], truth[:count]) < deep) | (np.arange(count) < _TIMED_QUERIES))
         efforts.append(effort)
         seconds.append(_search_into(found, search, asked, effort, stage))
         missing = count + np.flatnonzero(hits(found[count:, :shallow], truth[count:, :shallow]) < shallow)
-        few_miss = len(missing) <= count
+        few_miss = len(missing) <= max(100, _EFFORT_PER_RUNG // effort)
         if few_miss:
             _search_into(found, search, missing, effort, stage)
         for curve in unfinished:

@@ -74,5 +74,6 @@ class HeldOut(NamedTuple):
             self.truth,
             self.weights,
             scan_seconds,
+            len(self.flat.vectors),
             progress,
         )

@@ -20,14 +20,12 @@ from vicino.kernels.hashing import earlier_equal_rows
 from vicino.kernels.hnsw_search import Graph, WalkLimits, walk
 from vicino.kernels.repair import link_orphans
 from vicino.kernels.sketches import Sketch
-from vicino.spec import DEFAULT_EF_CONSTRUCTION, Builder, HnswSpec
+from vicino.spec import Builder, HnswSpec
 
 _CODE_CHECK_QUERIES, _CODE_CHECK_EF, _CODE_RECALL_LOSS = 200, 48, 0.005
 _CODE_CHECK_TASKS = 4
 # Where a graph from partitions has less recall than this, `auto` lets hnswlib try too.
 _JUDGED_K, _JUDGED_EF, _SOUND_RECALL = 10, 200, 0.9
-# Adding this share of a graph's rows takes hnswlib about as long as linking them all from partitions.
-_MOST_EXTENSION = 0.1
 # Beyond this many typical lengths, a builder's float32 squares could overflow.
 _FARTHEST_POINT = 1e15
 
@@ -192,19 +190,11 @@ class _Build:
         return graph._replace(links=frozen(graph.links), next_copy=frozen(self._next_copy), unit=self._unit)
 
 
-def _builder_for(spec: HnswSpec, rows: int, base: BuiltGraph | None) -> Builder:
-    if spec.builder != "auto":
-        return spec.builder
-    extends_a_little = base is not None and rows - len(base.graph.links) <= _MOST_EXTENSION * rows
-    # Stored settings spell out the default, so only another value shows that the user chose one.
-    return "hnswlib" if extends_a_little or spec.ef_construction != DEFAULT_EF_CONSTRUCTION else "partitions"
-
-
 def build_graph(source: CodedVectors, spec: HnswSpec, progress: Progress, base: BuiltGraph | None = None) -> BuiltGraph:
     """Link the rows. `base` is the graph of the first of them, which hnswlib extends instead of starting anew."""
     # Without a draft no old row could be held out, so the calibration would not speak for them.
     base = base if base and base.draft else None
-    builder = _builder_for(spec, len(source.vectors), base)
+    builder = spec.builder_for(extension=base is not None)
     prepared = 0.2 if builder == "partitions" else 0.05
     build = _Build(source, spec, base if builder == "hnswlib" else None, part_of(progress, 0, prepared))
     built = build.linked_by(builder, part_of(progress, prepared, 0.9))

@@ -38,7 +38,7 @@ class HnswIndex(ApproximateIndex):
         return BuildCost(super().build_cost(spec, rows, width).seconds + linking_seconds(spec, rows))
 
     def extension_cost(self, spec: HnswSpec, more_rows: int) -> BuildCost | None:
-        if self.built.draft is None:
+        if self.built.draft is None or spec.builder_for(extension=True) != "hnswlib":
             return None
         rows, width = self.vectors.shape
         copying = super().build_cost(spec, rows + more_rows, width)

@@ -64,7 +64,12 @@ def _leading_axes(points: Floats, count: int) -> Projection:
 
 
 def _nearest(queries: Floats, points: Floats, squares: Floats, count: int) -> Ints:
-    return np.argpartition(squares - 2 * queries @ points.T, count, axis=1)[:, :count]
+    def shortlists(run: slice) -> Ints:
+        scores = -2 * queries[run] @ points.T
+        scores += squares
+        return np.argpartition(scores, count, axis=1)[:, :count].copy()
+
+    return np.concatenate(on_all_cores(shortlists, row_slices(len(queries), len(points))))
 
 
 def choose_projection(points: Floats) -> Projection | None:
