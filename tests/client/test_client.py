@@ -151,6 +151,13 @@ def test_a_frames_own_types_are_stored(client, name):
     assert (point["id"], point["label"]) == (1, 2)
 
 
+def test_a_frames_times_are_compared_as_times(client, name):
+    frame = pd.DataFrame({"at": pd.to_datetime(["2020-01-01 03:00", "2024-07-05 12:00"])})
+    client.create(name, features=features_of(frame))
+    client.upsert(name, frame, labels=["old", "new"])
+    assert client.classify(name, frame.iloc[[1]] + pd.Timedelta(minutes=1), k=1)["label"] == "new"
+
+
 def test_a_numeric_frame_is_put_in_the_datasets_order(client):
     frame = pd.DataFrame([point["features"] for point in client.get("iris", [0, 100])])
     results = client.neighbors_batch("iris", frame[frame.columns[::-1]], k=1)

@@ -74,6 +74,36 @@ def test_a_whitespace_table_has_number_columns(fresh, content, options):
     assert found == [(1.5, 12.5, 0), (12.5, 3.5, 12), (3.5, 1.5, 0)]
 
 
+@pytest.mark.parametrize("content", ["x y\n1 5\n# 9 9\n4 2\n", "# x y\n# 9 9\n1 5\n4 2\n"])
+def test_a_row_that_was_commented_out_is_not_data(fresh, content):
+    assert "has 3 cells, from '#' on" in refused(send(fresh, content))
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+def test_ids_that_pandas_saved_as_a_range_are_kept(fresh, write):
+    ids = range(100, 40_100, 2)
+    write(pd.DataFrame({"x": np.array(ids) / 4}, pd.RangeIndex.from_range(ids, name="id")), file := io.BytesIO())
+    ok(send(fresh, file.getvalue()))
+    assert [(point["id"], point["features"]["x"]) for point in fresh.all_points()] == [(n, n / 4) for n in ids]
+
+
+def test_no_level_of_an_unnamed_index_is_a_feature(fresh):
+    reply = ok(send(fresh, pd.DataFrame({"x": [1.5, 2.5]}, [["a", "b"], [7, 3]]).to_csv()))
+    assert roles(reply) == {"column1": "metadata", "column2": "ignored", "x": "feature"}
+
+
+def test_a_pair_that_takes_the_place_of_the_features_is_pointed_out(unborn):
+    content = 'rooms,place\n3,"(47.1, 8.2)"\n5,"(46.1, 7.2)"\n'
+    assert warned(ok(send(unborn(), content)), "'place' was taken as the whole vector", "['rooms']", "metadata")
+    assert roles(ok(send(unborn(), content, metadata="place"))) == {"rooms": "feature", "place": "metadata"}
+    assert ok(send(unborn(), content.replace("place", "embedding")))["warnings"] == []
+
+
+@pytest.mark.parametrize("day", ["17/05/2024", "17.05.2024", "5/17/24 9:30 PM"])
+def test_dates_that_become_a_category_are_pointed_out(fresh, day):
+    assert warned(ok(send(fresh, f"day,x\n{day},1\n{day},2\n")), "'day' became a category", "ISO")
+
+
 def test_a_single_column_of_phrases_is_not_split(fresh):
     assert roles(ok(send(fresh, "street\n12 High Street\n7 Low Road\n"))) == {"street": "category"}
 

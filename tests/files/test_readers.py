@@ -7,6 +7,7 @@ import json
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -137,6 +138,10 @@ def test_hdf5_never_reads_another_file(fresh, tmp_path):
         (lambda: "a 0.1 0.2\nb 0.1\n", {"format": "glove"}, 422, "line 2"),
         (lambda: vecs(MATRIX)[:-1], {"format": "fvecs"}, 400, ".fvecs"),
         (lambda: vecs([MATRIX[0, :1], MATRIX[0, :3]]), {"format": "fvecs"}, 400, "row 2"),
+        (lambda: vecs(MATRIX.astype(np.int32)), {}, 422, ".ivecs"),
+        (lambda: pd.DataFrame(ROWS).to_json(), {}, 422, "orient='records'"),
+        (lambda: pd.DataFrame(ROWS).to_json(orient="split"), {}, 422, "orient='records'"),
+        (lambda: json.dumps({"data": ROWS}, indent=2), {}, 400, "array of objects"),
         (lambda: hdf5(train=MATRIX)[:-30], {}, 400, "HDF5"),
         (lambda: hdf5(a=MATRIX, b=MATRIX), {}, 422, "sheet: no array is named 'train'"),
         (lambda: workbook(homes=SHEET)[:-30], {}, 415, "workbook"),

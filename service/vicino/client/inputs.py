@@ -22,11 +22,9 @@ def is_frame(data: object) -> bool:
 
 
 def features_of(frame: Any) -> list[dict[str, str]]:
-    """A pandas frame's columns as the `features` of a new dataset: numbers as such, and the rest as categories."""
-    return [
-        {"name": str(name), "type": "number" if dtype.kind in "fiu" else "category"}
-        for name, dtype in frame.dtypes.items()
-    ]
+    """A pandas frame's columns as the `features` of a new dataset: numbers, times, and the rest as categories."""
+    types = {"f": "number", "i": "number", "u": "number", "M": "datetime"}
+    return [{"name": str(name), "type": types.get(dtype.kind, "category")} for name, dtype in frame.dtypes.items()]
 
 
 def matrix_of(data: Any) -> Floats:

@@ -14,6 +14,7 @@ from vicino.files.source import Column
 
 _ENOUGH_ROWS, _MOST_WARNINGS = 10, 20
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid)$|^(index|row_?(id|number)?)$)|[a-z]I[dD]$")
+_LOCAL_DATE = re.compile(r"([0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}|[0-9]{4}/[0-9]{1,2}/[0-9]{1,2})( .+)?")
 _NUMBER_WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?[0-9][0-9.,'\s]*\s?[^\w\s]{0,2}")
 
 
@@ -60,7 +61,12 @@ def about_values(conversion: Conversion) -> list[str]:
     for name, values in conversion.categories.items():
         warnings += _near_twins(f"the category {quoted(name)}", values)
         texts = [value for value in values if isinstance(value, str)]
-        if texts and all(_NUMBER_WITH_UNIT.fullmatch(text) for text in texts):
+        if texts and all(_LOCAL_DATE.fullmatch(text) for text in texts):
+            warnings.append(
+                f"column {quoted(name)} became a category, since dates such as {quoted(min(texts))} are text; to "
+                "compare it by time, save them as ISO dates, such as 2024-05-17"
+            )
+        elif texts and all(_NUMBER_WITH_UNIT.fullmatch(text) for text in texts):
             warnings.append(
                 f"column {quoted(name)} became a category, since values such as {quoted(min(texts))} are text; to "
                 "compare it by size, give the option decimal if thousands are separated, or save it as plain numbers"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from vicino.errors import InvalidError, quoted, unknown_name
 from vicino.features.times import seconds_of
 from vicino.files.source import NUMBER_TYPES, Column, Source
-from vicino.files.vectors import spells_vector
+from vicino.files.vectors import VECTOR_NAME, spells_vector
 from vicino.messages.tables import ReadOptions, Role
 from vicino.spec import DatasetSettings, Feature
 
@@ -117,6 +117,13 @@ class Roles:
             names = quoted([column.name for column in vectors])
             raise InvalidError(f"the columns {names} all hold vectors; name one with the option vector")
         self.of |= dict.fromkeys(vectors, "vector")
+        # A pair of coordinates or a list of tags looks like a vector too, and would silently replace the features.
+        numbers = [column.name for column in self._free() if column.type in NUMBER_TYPES]
+        if vectors and numbers and dataset is None and not VECTOR_NAME.search(vectors[0].name):
+            self._source.warnings.append(
+                f"column {quoted(vectors[0].name)} was taken as the whole vector, so {quoted(numbers)} do not count "
+                "in distances; if they should, name it in metadata or ignore"
+            )
 
     def _spells_vectors(self, column: Column) -> bool:
         if column.type != "text" or column.in_features:

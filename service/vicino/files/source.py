@@ -68,7 +68,7 @@ class Upload:
 class Column:
     """`stray` is the row and value of the first text among mostly numbers. `in_features` marks a point's feature.
 
-    `is_corner` marks a first column that the header leaves unnamed, which is how pandas and R write their row names.
+    `is_corner` marks a leading column that the header leaves unnamed, which is how pandas and R write row names.
     """
 
     at: int

@@ -12,7 +12,7 @@ _BASE64 = re.compile(r"(f64:)?[A-Za-z0-9+/]+=*")
 # All that stands around the numbers in `[1 2]`, `{1,2}`, `tensor([1., 2.])` or `array([1, 2], dtype=float32)`.
 _WRAPPING = re.compile(r"[][(){},;|]|array|tensor|np\.\w+|(dtype|device)=[^,)]+")
 _BRACKETED = re.compile(r"(array|tensor)?[\[({]")
-_VECTOR_NAME = re.compile(r"emb|vec", re.IGNORECASE)
+VECTOR_NAME = re.compile(r"emb|vec", re.IGNORECASE)
 _LONG_VECTOR = 16
 
 
@@ -39,6 +39,6 @@ def spells_vector(name: str, text: str) -> bool:
     if _BASE64.fullmatch(text):
         # Many words are base64 by chance, but their bytes seldom make floats of everyday size.
         is_plausible = bool(((values == 0) | ((values > 1e-12) & (values < 1e6))).all())
-        return is_plausible and len(values) >= (2 if _VECTOR_NAME.search(name) else _LONG_VECTOR)
+        return is_plausible and len(values) >= (2 if VECTOR_NAME.search(name) else _LONG_VECTOR)
     # Without brackets, `1,234,567` and a telephone number would pass for vectors too.
     return len(values) >= 2 if _BRACKETED.match(text) else len(values) >= 3 and text.count(".") == len(values)

@@ -1,6 +1,7 @@
 """Parquet and Feather files, whose columns carry their own types."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -113,8 +114,27 @@ class _Batch(Chunk):
         return super().vectors(column, dim)
 
 
+def _named_range(schema: Any, rows: int) -> tuple[str, range] | None:
+    """pandas saves an index that counts evenly, such as ids from 1, as a note in the schema and not as a column."""
+    with suppress(LookupError, TypeError, ValueError, OverflowError):
+        [index] = schema.pandas_metadata["index_columns"]
+        name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
+        # The note outlives another tool's filtering of the rows, and then no longer describes them.
+        if isinstance(name, str) and name not in schema.names and len(numbers) == rows:
+            return name, numbers
+    return None
+
+
 class _ArrowSource(Source):
+    @abstractmethod
+    def _slices(self) -> Iterator[Any]:
+        """Record batches that are small enough for a chunk."""
+
     def _describe(self, schema: Any) -> None:
+        """`rows` must be known."""
+        self._index = _named_range(schema, self.rows)
+        if self._index:
+            schema = schema.append(pa.field(self._index[0], pa.int64()))
         flat = _flat(pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema))
         check_width(len(flat))
         self.columns = [
@@ -123,6 +143,16 @@ class _ArrowSource(Source):
         ]
         with suppress(KeyError, ValidationError, InvalidError):
             self.settings = DatasetSettings.model_validate_json((schema.metadata or {})[SETTINGS_KEY])
+
+    def _read(self) -> Iterator[Chunk]:
+        start = 0
+        with _readable():
+            for batch in self._slices():
+                if self._index:
+                    name, numbers = self._index
+                    batch = batch.append_column(name, pa.array(numbers[start : start + batch.num_rows], pa.int64()))
+                start += batch.num_rows
+                yield _Batch(self, batch)
 
 
 class ParquetSource(_ArrowSource):
@@ -138,15 +168,14 @@ class ParquetSource(_ArrowSource):
                 # In nanoseconds, Spark's times wrap around after the year 2262.
                 coerce_int96_timestamp_unit="us",
             )
-            self._describe(self._file.schema_arrow)
             groups = [self._file.metadata.row_group(at) for at in range(self._file.num_row_groups)]
             values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
-        self.rows = sum(group.num_rows for group in groups)
+            self.rows = sum(group.num_rows for group in groups)
+            self._describe(self._file.schema_arrow)
         self._step = rows_per_chunk(values // max(1, self.rows))
 
-    def _read(self) -> Iterator[Chunk]:
-        with _readable():
-            yield from (_Batch(self, batch) for batch in self._file.iter_batches(self._step, use_threads=False))
+    def _slices(self) -> Iterator[Any]:
+        yield from self._file.iter_batches(self._step, use_threads=False)
 
 
 class FeatherSource(_ArrowSource):
@@ -161,9 +190,9 @@ class FeatherSource(_ArrowSource):
                 # Unlike Parquet's, these buffers are used as they come, so a damaged offset could crash the process.
                 batch.validate(full=True)
                 upload.check_expanded(size := size + batch.nbytes)
-                if not self.rows:
-                    self._describe(batch.schema)
                 self.rows += batch.num_rows
+            if self.rows:
+                self._describe(batch.schema)
 
     def _batches(self) -> Iterator[Any]:
         with pa.OSFile(path_of(self.upload.file)) as file:
@@ -173,8 +202,7 @@ class FeatherSource(_ArrowSource):
             else:
                 yield from pa.ipc.open_stream(file)
 
-    def _read(self) -> Iterator[Chunk]:
-        with _readable():
-            for batch in self._batches():
-                step = rows_per_chunk(batch.nbytes // max(1, 4 * batch.num_rows))
-                yield from (_Batch(self, batch.slice(start, step)) for start in range(0, batch.num_rows, step))
+    def _slices(self) -> Iterator[Any]:
+        for batch in self._batches():
+            step = rows_per_chunk(batch.nbytes // max(1, 4 * batch.num_rows))
+            yield from (batch.slice(start, step) for start in range(0, batch.num_rows, step))

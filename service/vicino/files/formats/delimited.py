@@ -24,6 +24,14 @@ _SNIFF = """SELECT Delimiter
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 
+def _with_bare_header(lines: Iterator[str]) -> Iterator[str]:
+    """numpy.savetxt puts "# " before the header. A row that was commented out keeps its mark, so it is never data."""
+    is_above_data = True
+    for line in lines:
+        is_above_data = is_above_data and line[0] in "#\n"
+        yield re.sub(r"^# +(?![-+. 0-9])", "", line) if is_above_data else line
+
+
 @dataclass(frozen=True)
 class _Reading:
     """One way to split the file into cells. Without a `quote`, quotes are plain text."""
@@ -39,8 +47,7 @@ class _Reading:
     def records(self) -> Iterator[Record]:
         lines, delimiter = self.lines(), self.delimiter
         if delimiter == _WHITESPACE:
-            # numpy.savetxt puts "# " before the header.
-            lines = (line.replace("\t", " ").strip(" \r\n").removeprefix("# ") + "\n" for line in lines)
+            lines = _with_bare_header(line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
             delimiter = " "
         elif self.quote and delimiter != " ":
             # `csv` takes no spaces between a closing quote, which is the last of an odd run, and the delimiter.

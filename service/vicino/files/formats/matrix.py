@@ -83,6 +83,9 @@ def read_vecs(upload: Upload) -> Source:
     if (whole := _vecs(upload.file, kind)) is None:
         raise UnreadableError(f"the body is not a whole .{kind} file of 1 to {limits.MAX_DIM} dimensions")
     vectors = whole["vector"]
+    # An .ivecs file has the same layout, and the bytes of its integers spell floats too small to be meant.
+    if 0 < np.abs(vectors[: rows_per_chunk(vectors.shape[1])]).max() < np.finfo(np.float32).tiny:
+        raise InvalidError("the file holds integers, as .ivecs does; expected .fvecs or .bvecs, or save it as .npy")
 
     def read(rows: slice) -> Any:
         records = _vecs(upload.file, kind)[rows]

@@ -15,6 +15,7 @@ from vicino.json_values import json_value
 from vicino.messages.tables import ColumnType
 
 _TYPES: dict[type, ColumnType] = {int: "integer", float: "number", bool: "boolean", str: "text"}
+_AS_RECORDS = "expected an array of objects, or one on each line; with pandas, save it by to_json(orient='records')"
 
 
 class Entry(NamedTuple):
@@ -109,10 +110,17 @@ def read_json_lines(upload: Upload) -> Source:
 
     def entries() -> Iterator[Entry]:
         for number, line in enumerate(lines_of(upload.file, encoding), 1):
-            if text := line.rstrip():
+            if (text := line.rstrip()) == "{":
+                raise UnreadableError(f"line {number}: starts an object that takes several lines; {_AS_RECORDS}")
+            if text:
                 yield _json_entry(f"line {number}", text, "one JSON object on each line")
 
-    return RecordSource(upload, entries)
+    source = RecordSource(upload, entries)
+    # pandas writes a whole frame as one object: of columns or rows by default, or with its parts "split".
+    types = {column.name: column.type for column in source.columns}
+    if source.rows == 1 and (set(types.values()) == {"json"} or types.keys() == {"columns", "index", "data"}):
+        raise InvalidError(f"the file is one JSON object, with the keys {quoted(list(types))}; {_AS_RECORDS}")
+    return source
 
 
 def read_json_array(upload: Upload) -> Source:

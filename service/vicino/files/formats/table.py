@@ -86,14 +86,15 @@ class TextTable(Source):
         if not decimal and (shown := self._notation_shown(survey)) != self.notation:
             survey = self._survey(shown)
         self.rows, self.columns = survey.rows, []
+        first_named = next((at for at, name in enumerate(heading.names) if name), 0)
         for at, name in enumerate(self._names):
             kind, present = survey.type(at), int(survey.counts["present"][at])
             if kind == "text":
                 kind = type_of(_json_or_text(survey.first["present", at][1]))
             # A separator at the end of each row makes a column with no name and no values.
             if heading.names[at] or present:
-                is_corner = at == 0 and not heading.names[0] and any(heading.names)
-                self.columns.append(Column(at, name, kind, self.rows - present, survey.stray(at), is_corner=is_corner))
+                missing, is_corner = self.rows - present, at < first_named
+                self.columns.append(Column(at, name, kind, missing, survey.stray(at), is_corner=is_corner))
 
     def _write_copy(self) -> None:
         """Splitting the rows is the slow part, so it is done once, and every later pass reads Arrow's copy of them."""
