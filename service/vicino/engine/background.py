@@ -106,7 +106,7 @@ class Background:
         self._catalog.changed.clear()
         self._scheduler.step()
         # Writes may come by the thousand a second, and need not each be looked at.
-        self._stopped.wait(_TICK_SECONDS / 5)
+        self._stopped.wait(_TICK_SECONDS / 2)
         self._catalog.changed.wait(_TICK_SECONDS)
 
     def _reclaim(self) -> None:
