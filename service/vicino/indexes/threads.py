@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from typing import TypeVar
 
@@ -58,25 +58,25 @@ def on_all_cores(
     return [results[at] for at in range(len(tasks))]
 
 
-class _SingleThreadedBlas:
+class _SingleThreadedBlas(ContextDecorator):
     """BLAS's own threads would spin on the cores that queries need, and their number changes how results are rounded.
 
-    The limit holds for the whole process, so the first build to come sets it and the last one to go lifts it.
+    The limit holds for the whole process, so the first user to come sets it and the last one to go lifts it.
     """
 
     def __init__(self) -> None:
-        self._lock, self._builds, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._builds:
+            if not self._users:
                 self._limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-            self._builds += 1
+            self._users += 1
 
     def __exit__(self, *_error: object) -> None:
         with self._lock:
-            self._builds -= 1
-            if not self._builds:
+            self._users -= 1
+            if not self._users:
                 self._limit.close()
 
 

@@ -14,6 +14,7 @@ from vicino.evaluation.scores import SCORINGS, Scorer
 from vicino.evaluation.splits import answers_of, coded_answers, task_and_rows
 from vicino.features.named import one_hot_width
 from vicino.features.space import Space
+from vicino.indexes.threads import single_threaded_blas
 from vicino.messages.tuning import HeldOutScore, TuneRequest, Tuning
 from vicino.metrics import METRICS
 from vicino.search.held_out import is_held_out
@@ -21,7 +22,6 @@ from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.steps import Checkpoint
 from vicino.tuning.additive import USUAL_HATS
-from vicino.tuning.blas import on_one_blas_thread
 from vicino.tuning.blocks import Blocks
 from vicino.tuning.budget import Budget
 from vicino.tuning.choice import AS_GOOD, KS, Choice, choose, point_losses, score_of
@@ -123,7 +123,7 @@ def _warnings(snapshot: Snapshot, sampled: int, available: int, budget: Budget) 
         yield f"The features {quoted(off)} have the weight 0, and stayed off. Give them any other to have them tried."
 
 
-@on_one_blas_thread()
+@single_threaded_blas
 def tune(snapshot: Snapshot, request: TuneRequest, checkpoint: Checkpoint) -> Tuning:
     budget, settings = Budget(request.seconds, checkpoint), snapshot.settings
     task, available = task_and_rows(snapshot, request.task, request.scoring, "tune")
