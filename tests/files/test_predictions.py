@@ -83,6 +83,23 @@ def test_a_fault_is_named_and_leaves_an_old_file_as_it_was(client, tmp_path, tex
     assert (tmp_path / out).read_text() == "old"
 
 
+@pytest.mark.parametrize("missing", ["median", "reject"])
+def test_a_feature_that_is_switched_off_needs_no_column(client, tmp_path, missing):
+    frame = TRAIN.assign(echo=TRAIN.side, late=TRAIN["size"])[["size", "echo", "x", "late", "y"]]
+    store(client, "leaky", frame, {"scaler": "none", "missing": missing}, labels=TRAIN.side)
+    client.change("leaky", feature_weights={"size": 0, "echo": 0, "late": 0})
+    TEST[["y", "x", "side"]].to_csv(file := tmp_path / "new.csv", index=False)
+    predicted = client.predict_file("leaky", file, out := tmp_path / "out.csv")
+    assert predicted.warnings == []
+    assert pd.read_csv(out).prediction.tolist() == VOTER.predict(TEST[FEATURES]).tolist()
+    scored = client.evaluate_file("leaky", file)
+    assert (scored.best.score, scored.warnings) == (VOTER.score(TEST[FEATURES], TEST.side), [])
+    client.change("leaky", feature_weights={"late": 1})
+    with pytest.raises(InvalidError, match="no column is named 'late'"):
+        client.predict_file("leaky", file, out)
+    client.drop("leaky")
+
+
 def test_a_test_file_is_scored_under_the_datasets_own_settings(client, tmp_path):
     TEST.to_csv(file := tmp_path / "test.csv", index=False)
     (result,) = client.evaluate_file("sides", file).results

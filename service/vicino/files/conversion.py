@@ -55,9 +55,9 @@ def _numbers(chunk: Chunk, column: Column) -> Floats:
     return numbers
 
 
-def _times_or_ordinals(chunk: Chunk, column: Column, feature: Feature) -> Floats:
+def _times_or_ordinals(chunk: Chunk, column: Column, feature: Feature, is_query: bool) -> Floats:
     expected = expected_of(feature)
-    if feature.type == "datetime":
+    if feature.type == "datetime" and not is_query:
         expected += "; to take the column as text, name it in categories or metadata of a new dataset"
     values = _names(chunk, column, expected)
     numbers = {value: np.nan if value is None else number_for(feature, value) for value in dict.fromkeys(values)}
@@ -94,7 +94,7 @@ class RawRows:
             if settings.features and roles.of[column] == "category":
                 by_column[at] = self._category_codes(chunk, column, settings.features[at].name)
             elif settings.features and settings.features[at].type != "number":
-                by_column[at] = _times_or_ordinals(chunk, column, settings.features[at])
+                by_column[at] = _times_or_ordinals(chunk, column, settings.features[at], roles.takes_any_column)
             else:
                 by_column[at] = _numbers(chunk, column).astype(settings.dtype)
         if not settings.imputes and (holes := np.isnan(by_column.T)).any():

@@ -22,12 +22,26 @@ from vicino.writes import validate
 _MOST_TEST_VALUES = 50_000_000
 
 
+def _stand_ins(snapshot: Snapshot, roles: Roles) -> dict[int, float]:
+    """A harmless raw value for each feature that is switched off and that the file lacks, by the feature's position."""
+    settings, space = snapshot.settings, snapshot.searched().space
+    # Until its index is built anew, a large dataset still answers under its old weights.
+    counts = np.logical_or(settings.all_weights, space.settings.all_weights)
+    seen = dict(zip(settings.category_columns, space.fit.category_codes if space.fit else (), strict=False))
+    absent = [at for at, feature in enumerate(settings.features or ()) if not counts[at] and roles.lacks(feature)]
+    return {at: next(iter(seen.get(at, ())), 0.0) for at in absent}
+
+
 class QueryFile:
     """The columns that are the dataset's features are read as an import would read them. The others may be anything."""
 
     def __init__(self, source: Source, snapshot: Snapshot) -> None:
         self.source, self.roles, self._snapshot = source, Roles(source, takes_any_column=True), snapshot
         settings, label_type = snapshot.settings, validate.label_type(snapshot.table)
+        self._stand_ins = _stand_ins(snapshot, self.roles)
+        if self._stand_ins:
+            read = [feature for at, feature in enumerate(settings.features or ()) if at not in self._stand_ins]
+            settings = settings.model_copy(update={"features": read})
         self.roles.assign(source.upload.options, settings)
         check_fits(settings, self.roles)
         self.conversion = Conversion(source, self.roles, settings, snapshot.definition.categories, label_type)
@@ -35,6 +49,10 @@ class QueryFile:
 
     def raw(self, chunk: Chunk) -> Floats:
         raw = np.ascontiguousarray(self.conversion.raw_rows.of(chunk))
+        # A vector has a value for every feature already.
+        if self._stand_ins and not self.roles.single("vector"):
+            places = [at - earlier for earlier, at in enumerate(self._stand_ins)]
+            raw = np.ascontiguousarray(np.insert(raw, places, list(self._stand_ins.values()), axis=1))
         if (features := self._snapshot.settings.features) and self._snapshot.settings.needs_fit:
             named = decode_named(raw, features, self.conversion.categories)
             self._doubts.update(text for _, text in finish(doubts_about(self._snapshot, named, raw)))

@@ -29,6 +29,10 @@ def _loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+def _is_unnamed(column: Column) -> bool:
+    return column.name == f"column{column.at + 1}"
+
+
 class Roles:
     """`features` has a column for each of the dataset's features, in the dataset's order. `times` are its datetimes.
 
@@ -37,7 +41,7 @@ class Roles:
 
     def __init__(self, source: Source, takes_any_column: bool = False) -> None:
         """`takes_any_column` ignores a column that the dataset has no use for, where an import would lose it."""
-        self._source, self._takes_any_column = source, takes_any_column
+        self._source, self.takes_any_column = source, takes_any_column
         self.of: dict[Column, Role] = {}
         self.features: list[Column] = []
         self.times: set[Column] = set()
@@ -65,6 +69,10 @@ class Roles:
                 "give the number of the one that is meant"
             )
         return next(iter(matches), None)
+
+    def lacks(self, feature: Feature) -> bool:
+        """Whether the file names its columns, and none like this feature."""
+        return _loose(feature.name) not in self._by_name and not all(map(_is_unnamed, self._source.columns))
 
     def _find(self, name: str, option: str) -> Column:
         columns = self._source.columns
@@ -145,7 +153,7 @@ class Roles:
 
     def _match_features(self, features: list[Feature], listed: list[Column]) -> None:
         headerless = [column for column in self._source.columns if self.of.get(column, "feature") in _FEATURE_ROLES]
-        by_position = len(headerless) == len(features) and all(c.name == f"column{c.at + 1}" for c in headerless)
+        by_position = len(headerless) == len(features) and all(map(_is_unnamed, headerless))
         for at, feature in enumerate(features):
             column = headerless[at] if by_position else self._named(feature.name, as_feature=True)
             if column is None:
@@ -163,7 +171,7 @@ class Roles:
             self.features.append(column)
             if feature.type == "datetime":
                 self.times.add(column)
-        unused = [] if listed or self._takes_any_column else self._free()
+        unused = [] if listed or self.takes_any_column else self._free()
         wanted = self.having(*_FEATURE_ROLES) + [column for column in unused if column.type != "empty"]
         matched = set(self.features)
         if extra := next((column for column in wanted if column not in matched), None):
@@ -209,7 +217,7 @@ class Roles:
         """`dataset` has the shape that the points must take, if that is settled."""
         listed = self._follow_options(options)
         self._follow_names(dataset)
-        if not self.single("vector") and not (self._takes_any_column and dataset and dataset.features):
+        if not self.single("vector") and not (self.takes_any_column and dataset and dataset.features):
             self._leave_out_row_names(dataset)
         if vector := self.single("vector"):
             if self.having(*_FEATURE_ROLES):
