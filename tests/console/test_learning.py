@@ -41,6 +41,9 @@ def test_explore_says_why_neighbours_are_near_and_predicts_for_a_file(visit, cli
     predicting = card(page, "Predict for a file")
     choose_file(page, "new.csv", new.drop(columns="y").to_csv(index=False))
     expect(predicting.get_by_role("alert")).to_contain_text("no column is named 'y'")
+    choose_file(page, "new.csv", new.rename(columns={"y": "yy"}).to_csv(index=False))
+    expect(predicting.get_by_role("alert")).to_contain_text("did you mean 'yy'?")
+    expect(predicting.get_by_role("alert")).not_to_contain_text("?.")
     choose_file(page, "new.csv", new.to_csv(index=False))
     with page.expect_download() as download:
         predicting.get_by_role("link", name="Download new-predictions.csv").click()

@@ -11,6 +11,7 @@ from vicino.engine.engine import Engine
 from vicino.errors import InvalidError
 from vicino.messages.tuning import TuneRequest
 from vicino.settings import ServerSettings
+from vicino.tuning.budget import Budget
 
 
 def held_out(count):
@@ -130,6 +131,31 @@ def test_a_short_budget_takes_a_sample_and_says_so(db):
     tuning = db.tune("digits", seconds=0.001)
     assert tuning.points == 300
     assert [warning[:12] for warning in tuning.warnings[:2]] == ["A sample of ", "The time ran"]
+
+
+def test_a_tuning_that_is_late_scores_fewer_points(db, monkeypatch):
+    frame, colours = checkers(2_000)
+    store(db, "board", frame, labels=colours)
+    monkeypatch.setattr(Budget, "elapsed", 30)
+    tuning = db.tune("board", seconds=30)
+    assert (tuning.points, tuning.held_out) == (2_000, 200)
+
+
+def test_an_uneven_split_of_the_labels_is_no_gain_over_the_baseline(db):
+    answers = np.resize(["a", "a", "a", "b", "b"], 1_000)
+    answers[held_out(1_000)] = "b"
+    store(db, "dice", checkers(1_000)[0][NOISE], labels=answers)
+    tuning = db.tune("dice")
+    assert not tuning.better
+    assert "Nothing was found" in tuning.warnings[-1]
+
+
+def test_importances_that_were_not_learnt_are_not_passed_off_as_learnt(db):
+    sides = np.arange(100) % 2
+    store(db, "apart", pd.DataFrame({"x": sides, "y": sides * 2}), labels=sides)
+    tuning = db.tune("apart")
+    assert "feature_weights" not in tuning.settings
+    assert "those of the present distance" in tuning.warnings[0]
 
 
 def test_a_caller_who_leaves_stops_the_work_and_changes_nothing(tmp_path):

@@ -8,6 +8,8 @@ from vicino.steps import Checkpoint
 _VALUES_A_SECOND, _POINTS_A_SECOND, _ANCHORS_A_SECOND, _PRODUCTS_A_SECOND = 1_500_000, 8_000, 400, 5e9
 _MOST_VALUES, _MOST_POINTS, _MOST_ANCHORS = 25_000_000, 100_000, 2_000
 _FEWEST_POINTS, _FEWEST_ANCHORS = 300, 200
+# Choosing k and scoring take about as long as the learning.
+_LEARNING_SHARE, _SCORING_SHARE = 0.45, 0.25
 
 
 class Budget:
@@ -28,7 +30,11 @@ class Budget:
         return time.monotonic() - self._started
 
     def learning_must_end(self) -> bool:
-        """Choosing k and scoring take about as long as the learning, so that may have only part of the time."""
         self.checkpoint()
-        self.was_cut_short = self.elapsed > 0.45 * self.seconds
+        self.was_cut_short = self.elapsed > _LEARNING_SHARE * self.seconds
         return self.was_cut_short
+
+    def points_to_score(self) -> int:
+        """Fewer than `anchors` when a slow or busy machine has left less than the scoring's share of the time."""
+        left = (1 - self.elapsed / self.seconds) / _SCORING_SHARE
+        return max(int(self.anchors * min(left, 1)), _FEWEST_ANCHORS)

@@ -85,7 +85,7 @@ def _choices(snapshot: Snapshot, examples: Examples, scorer: Scorer, budget: Bud
 
     importances = _importances(Space(settings=present.changed(**changes_for(usable)), fit=own.fit), examples.raw)
     weighty = usable & (importances >= _NEGLIGIBLE / usable.sum())
-    for kept in [weighty, usable] if weighty.sum() < usable.sum() else [usable]:
+    for kept in [weighty, usable] if weighty.sum() < usable.sum() and not budget.was_cut_short else [usable]:
         vectors = (blocks.weighted(blocks.columns(fold, kept), weights) for fold in range(len(anchors)))
         by_fold = [
             Nearest.of(each, METRICS["euclidean"], queries, KS[-1], budget.checkpoint)
@@ -140,7 +140,7 @@ def tune(snapshot: Snapshot, request: TuneRequest, checkpoint: Checkpoint) -> Tu
             f"{(~is_held).sum()} and {is_held.sum()}; add points, or choose k with evaluate"
         )
     examples = Examples(snapshot.segment_set.raw(rows), truth, len(classes))
-    learnt_from, held = examples.only(np.flatnonzero(~is_held)), at_most(np.flatnonzero(is_held), budget.anchors)
+    learnt_from = examples.only(np.flatnonzero(~is_held))
     scorer = Scorer(request.scoring or SCORINGS[task][0], len(classes))
 
     choices = list(_choices(snapshot, learnt_from, scorer, budget))
@@ -148,18 +148,26 @@ def tune(snapshot: Snapshot, request: TuneRequest, checkpoint: Checkpoint) -> Tu
     changes = next(each.changes for each in choices if each.loss <= least + AS_GOOD * abs(least)) | {"tuned": True}
     space = _space(snapshot, settings.changed(**changes))
 
+    held = at_most(np.flatnonzero(is_held), budget.points_to_score())
     present = Space(settings=settings, fit=snapshot.wanted_space.fit)
     forecasts = [_forecast(each, examples, held, checkpoint) for each in (present, space)]
-    forecasts.append(learnt_from.blind_forecast(len(held)))
+    # Held-out points vote for each other, so a baseline that never saw them would be beaten whenever their mix of
+    # answers happens to differ from the rest.
+    forecasts.append(examples.blind_forecast(len(held)))
     before, after, baseline = (score_of(scorer, truth[held], forecast) for forecast in forecasts)
     old_losses, new_losses, blind_losses = (point_losses(scorer, truth[held], forecast) for forecast in forecasts)
 
     warnings = list(_warnings(snapshot, len(rows), len(available), budget))
+    if "feature_weights" not in changes:
+        warnings.append(
+            "No learnt distance beat the present one, so only k and the weighting were chosen. The importances are "
+            "those of the present distance, and do not tell which features predict."
+        )
     checked = examples.only(at_most(np.arange(len(rows)), _CHECKED_FOR_LEAKS))
     if leaks := leaks_in(settings, checked.raw, checked.truth, bool(classes)):
         warnings.append(
             f"The answer all but follows from {' and from '.join(quoted(settings.name_of(at)) for at in leaks)[:500]}. "
-            "Give the weight 0 to what a real query will not have, and tune again."
+            "If a real query will not have that, import without it or give it 0 in feature_weights, and tune again."
         )
     # Equal scores are common on a small table, and then the sharper forecast is the better one.
     is_better = (scorer.sign * after, -new_losses.mean()) > (scorer.sign * before, -old_losses.mean())

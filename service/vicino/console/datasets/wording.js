@@ -37,5 +37,5 @@ const reworded = (text) =>
 
 export function inPageWords(message) {
   const text = message.split(QUOTED).map((part, at) => (at % 2 ? part : reworded(part))).join("");
-  return `${text[0].toUpperCase()}${text.slice(1)}${text.endsWith(".") ? "" : "."}`;
+  return `${text[0].toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
 }

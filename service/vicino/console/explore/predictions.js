@@ -51,7 +51,7 @@ export function predictionsCard(current, taskOf, signal) {
 
   coverage.addEventListener("change", predict);
   signal.addEventListener("abort", () => URL.revokeObjectURL(address));
-  const element = card("Predict for a file", "It needs a column for each feature. Nothing is stored.",
+  const element = card("Predict for a file", "It needs a column for each feature that counts. Nothing is stored.",
     zone.element, row(field("Add a range of answers", coverage)), reading.element, panel.parts);
   element.hidden = true;
   return { element, offer: () => (element.hidden = !taskOf()) };

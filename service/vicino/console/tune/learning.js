@@ -65,7 +65,7 @@ export function learningCard(current, signal) {
         muted(`On ${counted(held_out, "point")} that the learning never saw. Ignoring the features scores ${number(baseline)}.`),
         offer,
         warnings.map((warning) => notice("caution", warning))),
-      stack(muted("Each feature's share of the learnt distance"), importancesOf(tuning, dataset)));
+      stack(muted(`Each feature's share of the ${tuning.settings.feature_weights ? "learnt" : "present"} distance`), importancesOf(tuning, dataset)));
   }
 
   async function tune() {
