@@ -88,8 +88,15 @@ def test_from_two_files_to_a_file_of_predictions(vicino, name, tmp_path):
     accuracy = (pd.read_csv(out).prediction == colours[400:]).mean()
     assert accuracy > 0.9
     assert f"accuracy {accuracy:.4f} against" in vicino("evaluate", name, "--test", test)
+    assert "is not what tune --json prints" in vicino("tune", name, "--undo", out, succeeds=False)
     vicino("tune", name, "--undo", saved)
     assert "--apply adopts this" in vicino("tune", name)
+    plain = vicino("evaluate", name, "--test", test)
+    assert "--reset" in vicino("tune", name, "--apply")
+    assert "no other option" in vicino("tune", name, "--reset", "--apply", succeeds=False)
+    assert vicino("evaluate", name, "--test", test) != plain
+    vicino("tune", name, "--reset")
+    assert vicino("evaluate", name, "--test", test) == plain
 
 
 def test_outliers_and_duplicates_are_listed(vicino):

@@ -8,11 +8,12 @@ import typer
 from vicino.cli import reading
 from vicino.cli.output import URL, AsJson, Dataset, Url, given, say, show_json, show_table, warn
 from vicino.client import Client
+from vicino.errors import InvalidError, VicinoError
 from vicino.messages.predictions import PredictionFormat, PredictOptions
 from vicino.messages.quality import Scoring, Task
 from vicino.messages.tuning import Tuning
 from vicino.messages.validation import parse_body
-from vicino.spec import Weights
+from vicino.spec import Defaults, Weights
 
 commands = typer.Typer()
 _FEATURES_SHOWN = 20
@@ -28,8 +29,18 @@ def _show_tuning(tuning: Tuning) -> None:
     for moment, result in (("Before", tuning.before), ("After", tuning.after)):
         say(f"{moment + ':':7} {tuning.scoring} {result.score:.4f} with k = {result.k}, {result.weights}")
     say(f"on {tuning.held_out:,} held-out points, against a baseline of {tuning.baseline:.4f}; {tuning.seconds:.1f} s")
-    say("Applied." if tuning.applied else "Nothing was changed" + ("; --apply adopts this." if tuning.better else "."))
+    if tuning.applied:
+        say("Applied; --reset goes back to plain neighbours.")
+    else:
+        say("Nothing was changed" + ("; --apply adopts this." if tuning.better else "."))
     warn(tuning.warnings)
+
+
+def _saved_tuning(file: Path) -> Tuning:
+    try:
+        return parse_body(Tuning, file.read_bytes())
+    except VicinoError as error:
+        raise InvalidError(f"--undo: {file} is not what tune --json prints; {error.detail}") from None
 
 
 @commands.command()
@@ -42,16 +53,26 @@ def tune(
     undo: Annotated[
         Path | None, typer.Option(help="Take a tuning back, from the reply that --json printed.", metavar="FILE")
     ] = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Forget all feature weights and projections, and the choice of k.")
+    ] = False,
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
     """Learn the distance, k and the weighting from the labels or targets."""
+    options = given(apply=apply or None, task=task, scoring=scoring, seconds=seconds)
+    if sum(map(bool, (undo, reset, options))) > 1:
+        raise InvalidError(f"--{'undo' if undo else 'reset'} learns nothing, so it goes with no other option of tune")
     with Client(url) as client:
+        if reset:
+            client.change(dataset, feature_weights=None, projections=None, tuned=None, defaults=Defaults().model_dump())
+            say(f"Every feature of {dataset} has the same weight again, and k is {Defaults().k}.")
+            return
         if undo:
-            client.change(dataset, **parse_body(Tuning, undo.read_bytes()).undo)
+            client.change(dataset, **_saved_tuning(undo).undo)
             say(f"{dataset} has the settings from before that tuning.")
             return
-        tuning = client.tune(dataset, apply=apply, **given(task=task, scoring=scoring, seconds=seconds))
+        tuning = client.tune(dataset, **options)
     show_json(tuning) if as_json else _show_tuning(tuning)
 
 
