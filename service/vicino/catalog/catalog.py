@@ -243,7 +243,9 @@ class Catalog:
         reads_all = stamp.names_version != state.stamp.names_version or bool(self._spoilt or ready)
         snapshots, aliases = {} if reads_all else dict(state.snapshots), state.aliases
         for head in reader.heads(since=-1 if reads_all else state.stamp.version):
-            snapshots[head.name] = self._next_snapshot(sound.get(head.uid), reader, head)
+            snapshot = snapshots[head.name] = self._next_snapshot(sound.get(head.uid), reader, head)
+            if loader.may_want_passed_over_build(state.snapshots.get(head.name, snapshot), snapshot):
+                self._look_again(snapshot)
         if reads_all:
             names = {snapshot.head.uid: name for name, snapshot in snapshots.items()}
             aliases = {alias: names[uid] for alias, uid in reader.aliases().items()}
@@ -260,7 +262,7 @@ class Catalog:
         return Cache(self.folder.cache(stamp.uid, head.uid))
 
     def _look_again(self, snapshot: Snapshot) -> None:
-        """A manifest may have come or gone while the snapshot was loaded."""
+        """Have the manifest read anew. It may have changed while the snapshot was loaded, or suit it only now."""
         self._seen_files.pop(snapshot.cache.path, None)
         self._signals.announce_build()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from vicino.features.space import Space
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment, SegmentData
 from vicino.snapshot.segment_set import SegmentSet
@@ -104,16 +105,28 @@ def advance(snapshot: Snapshot, reader: Reader, head: Head) -> Snapshot:
     return snapshot.after(Change(head, definition, blocks, reader.edit(head.uid, snapshot.head.version)))
 
 
+def _may_serve(snapshot: Snapshot, built_in: Space) -> bool:
+    """A build that a change of settings has overtaken must not bring its space back."""
+    is_serving = built_in.key == snapshot.segment_set.space.key
+    return is_serving or snapshot.fit_policy.wants_build(built_in, snapshot.table.count)
+
+
+def may_want_passed_over_build(before: Snapshot, after: Snapshot) -> bool:
+    """Whether a manifest that was of no use to the first snapshot could be of use to its successor."""
+    if after.segment_set.manifest is not None or after.definition is before.definition:
+        return False
+    return after.definition.space.key != before.definition.space.key
+
+
 def with_builds(snapshot: Snapshot, manifest: Manifest | None, requested_build: RequestedBuild | None) -> Snapshot:
     """The snapshot with the segments that a build has published; it must have reached the version they were read at."""
     segment_set = snapshot.segment_set
-    if manifest is None:
+    if manifest is None or not _may_serve(snapshot, manifest.space):
+        # The mapped segments go on serving. But the folder no longer lists them, so no flush can follow them.
         segment_set = replace(segment_set, manifest=None)
     elif segment_set.manifest is None or manifest.segments != segment_set.manifest.segments:
-        # A build that a change of settings has overtaken must not bring the old space back.
-        space = manifest.space
-        usable = space.key == segment_set.space.key or snapshot.fit_policy.wants_build(space, snapshot.table.count)
-        if usable and (segments := _segments_of(snapshot.cache, manifest, segment_set.built, verify=False)):
+        segments = _segments_of(snapshot.cache, manifest, segment_set.built, verify=False)
+        if segments:
             segment_set = segment_set.rearranged(snapshot.table, snapshot.table, manifest.space, manifest, segments)
     return replace(snapshot, segment_set=segment_set, requested_build=requested_build or RequestedBuild())
 
