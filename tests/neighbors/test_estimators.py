@@ -133,12 +133,30 @@ def test_changing_the_training_array_changes_no_answer():
         ({"algorithm": "lsh"}, POINTS, "algorithm: got 'lsh'; expected one of auto, brute"),
         ({"metric": "dot", "weights": "distance"}, POINTS, "dot is not a distance"),
         ({"metric_params": {"w": [1]}}, POINTS, "metric_params: got 'w'"),
+        ({"weights": "near"}, POINTS, "weights: got 'near'"),
+        ({"n_jobs": 0}, POINTS, "n_jobs: got 0"),
+        ({"n_jobs": 1.5}, POINTS, "n_jobs: got 1.5"),
         ({}, POINTS * 1e39, r"X\[0\]\[\d+\]: got .*3.4e38"),
     ],
 )
 def test_what_cannot_be_served_is_refused_by_name(options, points, cause):
+    model = ours.KNeighborsClassifier(**options)
     with pytest.raises(ValueError, match=cause):
-        ours.KNeighborsClassifier(**options).fit(points, LABELS)
+        model.fit(points, LABELS)
+    with pytest.raises(NotFittedError):
+        model.kneighbors(QUERIES)
+
+
+@pytest.mark.parametrize(("radius", "cause"), [(None, "got None"), ([1, 2], "one for each of 60 queries")])
+def test_a_radius_that_does_not_fit_the_queries_is_refused(radius, cause):
+    with pytest.raises(ValueError, match=cause):
+        ours.NearestNeighbors(radius=radius).fit(POINTS).radius_neighbors(QUERIES)
+
+
+def test_scikit_learns_effective_metric_is_taken_as_it_is():
+    fitted = theirs.NearestNeighbors(p=3).fit(POINTS)
+    model = ours.NearestNeighbors(metric=fitted.effective_metric_, metric_params=fitted.effective_metric_params_)
+    np.testing.assert_array_equal(model.fit(POINTS).kneighbors(QUERIES)[1], fitted.kneighbors(QUERIES)[1])
 
 
 LIFE = """

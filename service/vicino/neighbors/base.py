@@ -20,7 +20,7 @@ from vicino.indexes.base import SearchTarget
 from vicino.indexes.registry import build_index, coded
 from vicino.messages.queries import SearchOptions
 from vicino.messages.validation import parse_value
-from vicino.metrics import from_scikit_learn, metric_named
+from vicino.metrics import Metric, from_scikit_learn, metric_named
 from vicino.neighbors.searcher import Searcher
 from vicino.search.votes import even_bounds
 from vicino.settings import usable_cores
@@ -47,7 +47,7 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 
 
 def check_k(k: Any) -> int:
-    if not isinstance(k, Integral):
+    if isinstance(k, bool) or not isinstance(k, Integral):
         raise TypeError(f"n_neighbors: got {k!r}; expected an integer")
     if int(k) < 1:
         raise ValueError(f"Expected n_neighbors > 0. Got {k}")
@@ -86,7 +86,8 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         check_choice("algorithm", self.algorithm, tuple(INDEX_SPECS))
         if not isinstance(self.metric, str):
             raise ValueError(f"metric: got {self.metric!r}; expected a name, since the search is compiled")
-        params = dict(self.metric_params or {})
+        # scikit-learn's own `effective_metric_params_` has `"w": None`.
+        params = {name: value for name, value in (self.metric_params or {}).items() if value is not None}
         metric, p = from_scikit_learn(self.metric, _plain(params.pop("p", self.p)))
         if params:
             raise ValueError(
@@ -115,8 +116,8 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             settings = self._settings()
             check_range(vectors, lambda row: f"X[{row}]")
         self._default_target = SearchTarget(*settings.index.default_target())
-        self._target()
         metric = metric_named(settings.metric, settings.p)
+        self._check_search_arguments(metric)
         if self.algorithm == "auto":
             self._searcher = Searcher(exact_for_batches(coded(vectors, metric)))
         else:
@@ -124,6 +125,11 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         self.n_samples_fit_ = len(vectors)
         self.effective_metric_ = settings.metric
         self.effective_metric_params_ = {} if settings.p is None else {"p": settings.p}
+
+    def _check_search_arguments(self, metric: Metric) -> None:
+        """Those that each search reads anew. A bad one should fail the fit, and before its index is built."""
+        self._target()
+        self._threads()
 
     def _target(self) -> SearchTarget:
         """Read at each search, so that the effort can be changed after `fit`."""
@@ -139,7 +145,11 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
     def _threads(self) -> int | None:
         """As in scikit-learn's own scan, None uses every core."""
         jobs = self.n_jobs
-        return jobs if jobs is None or jobs > 0 else max(1, usable_cores() + 1 + jobs)
+        if jobs is None:
+            return None
+        if not isinstance(jobs, int | np.integer) or jobs == 0:
+            raise ValueError(f"n_jobs: got {jobs!r}; expected None or an integer other than 0")
+        return int(jobs) if jobs > 0 else max(1, usable_cores() + 1 + int(jobs))
 
     def _queries(self, X: Any) -> Floats | None:
         if not hasattr(self, "_searcher"):

@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 
 from vicino.arrays import Array, Floats, Ints
+from vicino.metrics import Metric
 from vicino.neighbors.base import NeighborsBase, check_choice
 from vicino.search.votes import Vote, Voters, even_bounds
 from vicino.spec import Weights
@@ -33,16 +34,20 @@ class _Predictor(MultiOutputMixin, NeighborsBase):  # type: ignore[misc]
         super().__init__(n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, ef_search, target_recall)
         self.weights = weights
 
-    def _check_weights(self) -> None:
+    def _check_search_arguments(self, metric: Metric) -> None:
+        super()._check_search_arguments(metric)
+        self._check_weights(metric)
+
+    def _check_weights(self, metric: Metric) -> None:
         if self.weights is not None and not callable(self.weights):
             check_choice("weights", self.weights, ("uniform", "distance"))
-        if self.weights == "distance" and not self._searcher.index.metric.is_distance:
-            raise ValueError(f"weights: {self.effective_metric_} is not a distance, so it cannot weight; use uniform")
+        if self.weights == "distance" and not metric.is_distance:
+            raise ValueError(f"weights: {self.metric} is not a distance, so it cannot weight; use uniform")
 
     def _voters(self, X: Any) -> tuple[Ints, Voters]:
         """Every query's neighbours end to end, and their weights."""
         rows, distances = self._nearest(X)
-        self._check_weights()
+        self._check_weights(self._searcher.index.metric)
         bounds = even_bounds(*rows.shape)
         if not callable(self.weights):
             return rows.ravel(), Voters.weighted(distances.ravel(), bounds, self.weights or "uniform")
@@ -69,7 +74,6 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         self.outputs_2d_ = len(self._outputs) > 1
         self.classes_ = self._per_output([classes for classes, _ in self._outputs])
         self._fit_index(points)
-        self._check_weights()
         return self
 
     def _per_output(self, results: list[Array]) -> Any:
@@ -108,7 +112,6 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         points, targets = self._begin_fit(X, y, multi_output=True, y_numeric=True)
         self._targets = np.array(targets, np.float64)
         self._fit_index(points)
-        self._check_weights()
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from vicino.arrays import Array, Floats, Ints, objects
-from vicino.neighbors.base import NeighborsBase, as_value_errors, check_choice, graph_of
+from vicino.neighbors.base import NeighborsBase, as_value_errors, check_choice, check_k, graph_of
 
 
 class NearestNeighbors(NeighborsBase):
@@ -34,12 +34,18 @@ class NearestNeighbors(NeighborsBase):
         return self
 
     def _within(self, X: Any, radius: Any) -> tuple[list[Ints], list[Floats]]:
-        queries, radii = self._queries(X), np.asarray(self.radius if radius is None else radius, np.float64)
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        if radius is None:
+            raise ValueError("radius: got None; give one to this call or to the estimator")
+        radii, count = np.asarray(radius, np.float64), self.n_samples_fit_ if queries is None else len(queries)
+        if radii.shape not in ((), (1,), (count,)):
+            raise ValueError(
+                f"radius: got shape {radii.shape}; expected one radius, or one for each of {count} queries"
+            )
         if np.isnan(radii).any() or (self._searcher.index.metric.is_distance and (radii < 0).any()):
             raise ValueError(f"radius: got {radii.min()}; expected at least 0")
-        radii = np.broadcast_to(radii, self.n_samples_fit_ if queries is None else len(queries))
         with as_value_errors():
-            return self._searcher.within(queries, radii, self._target(), self._threads())
+            return self._searcher.within(queries, np.broadcast_to(radii, count), self._target(), self._threads())
 
     def radius_neighbors(
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
@@ -84,4 +90,4 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
 
     def transform(self, X: Any) -> Any:
         # A training point is its own nearest neighbour, and those who read distances expect k others beside it.
-        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+        return self.kneighbors_graph(X, check_k(self.n_neighbors) + (self.mode == "distance"), self.mode)
