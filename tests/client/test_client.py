@@ -124,6 +124,26 @@ def test_text_is_one_value_and_is_never_split_into_characters(client, name):
     assert client.delete(name, "12").deleted == 1
 
 
+def test_ids_that_pandas_made_floats_name_the_same_points_in_every_call(client, name):
+    ids = pd.Series([1, 2, 3, None]).dropna()
+    client.create(name)
+    client.upsert(name, [[1.0], [2.0], [4.0]], ids=ids)
+    assert [point["id"] for point in client.get(name, ids)] == [1, 2, 3]
+    answers = [
+        client.neighbors(name, id=ids[0], exclude=ids[1:2]),
+        *client.neighbors_batch(name, ids=ids[:1], exclude=ids[1:2]),
+        client.recommend(name, ids[:1], exclude=ids[1:2]),
+        *client.recommend_batch(name, [{"positive": ids[0], "exclude": ids[1:2]}]),
+    ]
+    assert oracle.ids_of(answers).tolist() == [[3]] * 4
+    assert client.delete(name, ids[:2]).deleted == 2
+
+
+def test_a_name_that_is_not_text_is_refused(client):
+    with pytest.raises(errors.InvalidError, match="name: got 7"):
+        client.describe(7)
+
+
 def test_a_frames_own_types_are_stored(client, name):
     frame = pd.DataFrame(
         {

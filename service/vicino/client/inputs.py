@@ -92,3 +92,8 @@ def column_of(values: Any, name: str, count: int | None = None) -> list[Any]:
     if count not in (None, len(listed)):
         raise InvalidError(f"{name}: got {len(listed)} values for {count} rows")
     return listed
+
+
+def ids_of(values: Any) -> list[Any]:
+    """Ids as `upsert` stores them."""
+    return list(map(as_name, column_of(values, "ids")))

@@ -40,6 +40,6 @@ class operation(Generic[_Arguments, _ResultT]):  # noqa: N801
 
 
 def path_of(name: str, route: str = "") -> str:
-    if not name.strip("."):
+    if not isinstance(name, str) or not name.strip("."):
         raise InvalidError(f"name: got {name!r}; expected a dataset's name")
     return f"/v1/datasets/{quote(name, safe='')}{route and '/'}{route}"

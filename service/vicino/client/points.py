@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from vicino import limits
 from vicino.client.datasets import rows_for
-from vicino.client.inputs import as_name, chunks, column_of, several
+from vicino.client.inputs import as_name, chunks, column_of, ids_of
 from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Ids
 from vicino.client.transport import Attached, Call
@@ -72,7 +72,7 @@ class PointOperations:
     def get(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Calls[list[Point]]:
         """The points with these ids, or all that pass the filter, as they were written."""
         points: list[Point] = []
-        body: dict[str, Any] = {"limit": limits.MAX_PAGE // 10} if ids is None else {"ids": several(ids)}
+        body: dict[str, Any] = {"limit": limits.MAX_PAGE // 10} if ids is None else {"ids": ids_of(ids)}
         if filter is not None:
             body["filter"] = filter
         while True:
@@ -85,6 +85,6 @@ class PointOperations:
     @operation
     def delete(self, name: str, ids: Ids | None = None, *, filter: Mapping[str, Any] | None = None) -> Calls[Deleted]:
         # Run again, a filter could take points that were written in between.
-        body = {"ids": None if ids is None else several(ids), "filter": filter}
+        body = {"ids": None if ids is None else ids_of(ids), "filter": filter}
         call = Call("POST", path_of(name, "points/delete"), body, repeatable=filter is None)
         return Deleted.model_validate((yield call))

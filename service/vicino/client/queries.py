@@ -9,32 +9,40 @@ import numpy as np
 from vicino import limits
 from vicino.arrays import row_slices
 from vicino.client.datasets import rows_for
-from vicino.client.inputs import base64_of, chunks, column_of, matrix_of, several
+from vicino.client.inputs import as_name, base64_of, chunks, ids_of, matrix_of, several
 from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Classify, Ids, Recommend, Regress, Search
 from vicino.client.points import renumbered
 from vicino.client.transport import Attached, Call
 from vicino.errors import InvalidError, VicinoError
+from vicino.json_values import json_value
 from vicino.messages.queries import ClassifyAnswer, NeighborsAnswer, RegressAnswer
 from vicino.spec import PointId
 
 _USUAL_K = 100
 
 
+def _with_plain_ids(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    return options if options.get("exclude") is None else {**options, "exclude": ids_of(options["exclude"])}
+
+
 def _one(name: str, task: str, query: Any, point_id: PointId | None, options: Mapping[str, Any]) -> Calls[Any]:
-    attached = None
+    attached, options = None, _with_plain_ids(options)
     if query is not None:
         data = query.to_frame().T.infer_objects() if hasattr(query, "to_frame") else query
         rows = yield from rows_for(name, data if getattr(data, "ndim", 1) == 2 else [data])
         if len(rows) != 1:
             raise InvalidError(f"got {len(rows)} rows; expected one, or call {task}_batch")
         attached = Attached("vector", rows)
-    return (yield Call("POST", path_of(name, task), {"id": point_id, **options}, attached=attached))
+    return (
+        yield Call("POST", path_of(name, task), {"id": as_name(json_value(point_id)), **options}, attached=attached)
+    )
 
 
 def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[str, Any]) -> Calls[list[Any]]:
     if (queries is None) == (ids is None):
         raise InvalidError("give exactly one of queries and ids")
+    options = _with_plain_ids(options)
     deepest = options.get("k") or (limits.MAX_K if "radius" in options else _USUAL_K)
     most = max(1, limits.MAX_BATCH_NEIGHBORS // max(deepest, _USUAL_K))
     batch = partial(Call, "POST", path_of(name, f"{task}/batch"), slow=True)
@@ -42,7 +50,7 @@ def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[
         rows = yield from rows_for(name, queries)
         calls = ((run, batch(dict(options), attached=Attached("vectors", rows[run]))) for run in chunks(rows, most))
     else:
-        listed = column_of(ids, "ids")
+        listed = ids_of(ids)
         calls = ((run, batch({"ids": listed[run], **options})) for run in row_slices(len(listed), 1, most))
     results = []
     for run, call in calls:
@@ -55,7 +63,7 @@ def _many(name: str, task: str, queries: Any, ids: Ids | None, options: Mapping[
 
 def _examples(examples: Any) -> list[Any]:
     return [
-        {"vector": base64_of(matrix_of([example])[0])} if isinstance(example, list | np.ndarray) else example
+        {"vector": base64_of(matrix_of([example])[0])} if isinstance(example, list | np.ndarray) else as_name(example)
         for example in several(examples)
     ]
 
@@ -100,7 +108,7 @@ class QueryOperations:
     @operation
     def recommend(self, name: str, positive: Any, negative: Any = (), **options: Unpack[Recommend]) -> Calls[Any]:
         """More like the positive examples and less like the negative ones. Each is an id or a vector."""
-        body = {"positive": _examples(positive), "negative": _examples(negative), **options}
+        body = {"positive": _examples(positive), "negative": _examples(negative), **_with_plain_ids(options)}
         return (yield Call("POST", path_of(name, "recommend"), body))
 
     @operation
@@ -109,5 +117,9 @@ class QueryOperations:
     ) -> Calls[list[Any]]:
         """Each query holds the arguments of one `recommend`, for which `options` are the defaults."""
         sides = ("positive", "negative")
-        bodies = [{**query, **{side: _examples(query[side]) for side in sides if side in query}} for query in queries]
-        return list((yield Call("POST", path_of(name, "recommend/batch"), {"queries": bodies, **options}))["results"])
+        bodies = [
+            {**_with_plain_ids(query), **{side: _examples(query[side]) for side in sides if side in query}}
+            for query in queries
+        ]
+        body = {"queries": bodies, **_with_plain_ids(options)}
+        return list((yield Call("POST", path_of(name, "recommend/batch"), body))["results"])
