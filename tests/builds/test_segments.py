@@ -179,3 +179,14 @@ def test_jobs_may_end_in_any_order(tmp_path):
         history.check()
     history.catalog.database.close()
     assert set(+history.counts) == {"superseded", "three segments", "overlaps"}
+
+
+def test_a_build_is_cancelled_once_its_dataset_is_emptied(tmp_path):
+    history = Interleaving(ServerSettings(data_dir=tmp_path), seed=0)
+    (job,) = MergePolicy(history.snapshot).due()
+    *most, last = history.model
+    points.delete(history.catalog, "d", DeletePoints(ids=most))
+    assert not merge_policy.is_superseded(history.snapshot, job)
+    points.delete(history.catalog, "d", DeletePoints(ids=[last]))
+    assert merge_policy.is_superseded(history.snapshot, job)
+    history.catalog.database.close()

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from vicino.builds.job import Job, Reason
 from vicino.builds.lanes import QUICK, lane_of
-from vicino.indexes.registry import build_cost, only_scans, settings_to_match
+from vicino.indexes.registry import build_cost, default_settings, only_scans, settings_to_match
 from vicino.kernels.bits import count_bits
 from vicino.snapshot.segment import Segment
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import AutoSpec, BruteSpec, IndexSpec, recipe_of
+from vicino.spec import BruteSpec, IndexSpec, recipe_of
 
 _DEAD_SHARE = 0.2
 # A segment is merged when the points after it come to this share of it. Each further segment costs a query another
@@ -62,6 +62,8 @@ def attempt_key(snapshot: Snapshot) -> str:
 
 def is_superseded(snapshot: Snapshot, job: Job) -> bool:
     """Whether the job's result would be of no use."""
+    if not snapshot.table.count:
+        return True
     if job.first_seq:
         return job.neighbors_in(snapshot.segment_set.manifest) is None
     if job.recipe != recipe_of(snapshot.settings.index):
@@ -169,8 +171,10 @@ class MergePolicy:
             return spec
         if rows < self._tail_limit / 2:
             return BruteSpec(kind="brute")
+        first = self._segments[0].data.index
+        # During a switch the settings describe the next index, and those that built the first segment are gone.
         is_switching = self._manifest is not None and self._manifest.recipe != recipe_of(spec)
-        return settings_to_match(AutoSpec(kind="auto") if is_switching else spec, self._segments[0].data.index)
+        return default_settings(first) if is_switching else settings_to_match(spec, first)
 
     def _job(self, reason: Reason, at: int, end: int) -> Job:
         """Of the segments from `at` up to `end`, of which the last may be the tail."""

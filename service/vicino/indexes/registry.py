@@ -29,9 +29,13 @@ def only_scans(spec: IndexSpec, rows: int) -> bool:
     return rows < auto.EXACT_BELOW if isinstance(spec, AutoSpec) else KINDS[spec.kind].only_scans
 
 
+def default_settings(index: Index) -> IndexSpec:
+    return INDEX_SPECS[index.kind].model_validate({"kind": index.kind})
+
+
 def settings_to_match(spec: IndexSpec, index: Index) -> IndexSpec:
     """The settings for more of an index that was built under `spec`. What `auto` chose then is not chosen again."""
-    return INDEX_SPECS[index.kind].model_validate({"kind": index.kind}) if isinstance(spec, AutoSpec) else spec
+    return default_settings(index) if isinstance(spec, AutoSpec) else spec
 
 
 def build_cost(spec: IndexSpec, rows: int, width: int) -> BuildCost:
