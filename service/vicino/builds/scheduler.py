@@ -144,8 +144,13 @@ class BuildScheduler:
             self._fail(snapshot, _work_of(job), f"the build process could not start: {error.strerror}")
             return False
         _log.info("%s of %s begins, with %d points", job.reason, job.name, job.rows)
-        self._trackers[job.dataset].pace.due_since = None
+        self._end_wait(job)
         return True
+
+    def _end_wait(self, job: Job) -> None:
+        """A flush leaves the wait as it is, since a merge may be waiting too."""
+        if not job.first_seq:
+            self._trackers[job.dataset].pace.due_since = None
 
     def _run_here(self, snapshot: Snapshot, job: Job) -> None:
         try:
@@ -181,14 +186,11 @@ class BuildScheduler:
             except OSError as failure:
                 error = reason_of(failure)
         snapshot.cache.remove_unlisted_segments(run.path for run in self._lanes.runs_of(job.dataset))
-        tracker = self._trackers[job.dataset]
-        if not job.first_seq:
-            # A flush leaves the wait as it is, since a merge may be waiting too.
-            tracker.pace.due_since = None
+        self._end_wait(job)
         if error:
             self._fail(snapshot, _work_of(job), error)
         else:
-            tracker.failures.pop(_work_of(job), None)
+            self._trackers[job.dataset].failures.pop(_work_of(job), None)
             self._show(snapshot)
 
     def _publish(self, snapshot: Snapshot, job: Job, segment: SegmentInfo) -> None:
