@@ -40,6 +40,16 @@ def test_an_unseen_category_or_a_missing_value_is_named(people, route, change, w
         ]
 
 
+def test_a_feature_of_weight_zero_gets_no_warning(server):
+    features = [{"name": "sex", "type": "category"}, {"name": "work", "type": "category"}, {"name": "age"}]
+    dataset = server.create(features=features, missing="median", feature_weights={"work": 0, "age": 0})
+    dataset.call("points", points=[{"features": KNOWN}])
+
+    answer = dataset.call("neighbors", k=1, features={"sex": None, "work": "?", "age": None})
+
+    assert answer["warnings"] == ["'sex' has no value, so it matches no point"]
+
+
 def test_a_recommendations_example_is_named(people):
     [warning] = people.call("recommend", positive=[0, {"features": KNOWN | {"sex": "Male"}}])["warnings"]
     assert warning.startswith("positive[1]: 'sex': the fit never saw 'Male'")

@@ -48,12 +48,16 @@ def doubts_about(snapshot: Snapshot, inputs: Sequence[Any], raw: Floats) -> Step
         return []
     seen_in = dict(zip(snapshot.settings.category_columns, fit.category_codes, strict=True))
     medians = dict(zip((at for at in range(len(features)) if at not in seen_in), fit.medians or (), strict=False))
+    # What a feature of weight 0 holds changes no answer.
+    counts = np.array(snapshot.settings.all_weights) != 0
     doubts = [
         (item, _missing(features[column], medians.get(column), seen_in.get(column, [])))
-        for item, column in np.argwhere(np.isnan(raw)).tolist()
+        for item, column in np.argwhere(np.isnan(raw) & counts).tolist()
     ]
     said: dict[tuple[int, float], str] = {}
     for column, seen in seen_in.items():
+        if not counts[column]:
+            continue
         name, known = features[column].name, set(seen)
         for item, code in enumerate(raw[:, column].tolist()):
             if code not in known and not math.isnan(code):
