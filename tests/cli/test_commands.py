@@ -46,6 +46,7 @@ def test_from_a_table_to_a_score_to_a_prediction(vicino, name, tmp_path):
     assert "never saw 'North', so it matches no point; did you mean 'north'?" in vicino(
         "query", name, "side=North", "degrees=1", warns=True
     )
+    assert vicino("export", name, tmp_path / "absent" / "back.jsonl", succeeds=False).endswith("absent'\n")
     vicino("export", name, tmp_path / "back.jsonl")
     assert len((tmp_path / "back.jsonl").read_text().splitlines()) == 40
 

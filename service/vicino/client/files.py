@@ -37,6 +37,8 @@ def _sending(
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the path's place only once it is whole."""
+    # If the folder is missing, the error then names the folder, and not a file that the caller has never heard of.
+    path.parent.stat()
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as download:
