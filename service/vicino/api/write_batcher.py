@@ -1,6 +1,7 @@
 """Group commit: small writes that arrive while one is being stored go into the next transaction together."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from vicino.writes.group_commit import Write, commit_together
 
 _SMALL_POINTS = 16
 # A transaction costs about the same for one write as for ten, and takes that time from the queries. So once writes
-# overlap, the next group waits this long for more. A caller who writes one after another never waits.
-_LINGER_SECONDS = 0.005
+# overlap, the next group waits for more, a few times as long as the last one took. That is longer on a busy server,
+# where the queries need the time most. A caller who writes one after another never waits.
+_LINGER_RATIO, _LONGEST_LINGER_SECONDS = 3, 0.015
 
 _Waiting = list[tuple[Sequence[Any], "asyncio.Future[Written]"]]
 
@@ -39,10 +41,10 @@ class WriteBatcher:
     async def _store_groups(self, write: Write) -> None:
         try:
             while group := self._waiting[write]:
-                self._waiting[write] = []
+                self._waiting[write], started = [], time.monotonic()
                 await self._store(write, group)
                 if self._waiting[write] or len(group) > 1:
-                    await asyncio.sleep(_LINGER_SECONDS)
+                    await asyncio.sleep(min(_LINGER_RATIO * (time.monotonic() - started), _LONGEST_LINGER_SECONDS))
         finally:
             del self._waiting[write]
 
