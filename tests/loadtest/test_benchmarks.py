@@ -95,8 +95,8 @@ def test_release_runs_the_other_checkout_on_the_same_graphs(tool, minilm, bench_
     (other / "loadtest").symlink_to(ROOT / "loadtest")
     # It notes who imports it, and takes its modules from this checkout, since a copy would compile the kernels again.
     (other / "service" / "vicino" / "__init__.py").write_text(
-        f"{(package / '__init__.py').read_text()}import sys\n__path__ = [{str(package)!r}]\n"
-        f"with open({str(tmp_path / 'ran')!r}, 'a') as ran: print(*sys.orig_argv, file=ran)\n"
+        f"{(package / '__init__.py').read_text()}import io, sys\n__path__ = [{str(package)!r}]\n"
+        f"with io.open({str(tmp_path / 'ran')!r}, 'a') as ran: print(*sys.orig_argv, file=ran)\n"
     )
 
     options = ["--baseline", other, "--sets", "minilm", "--rounds", 2, "--seconds", 0.2]

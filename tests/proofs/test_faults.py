@@ -169,7 +169,9 @@ def test_a_killed_build_is_retried_and_repeated_failure_is_shown(launch):
     dataset = server.create(index={"kind": "brute"})
     dataset.add(POINTS[:6000])
     dataset.build()
-    ok(server.http.patch(dataset.path, params={"wait": 0}, json={"index": QUICK_INDEX}), 202)
+    # A quicker build would run on a thread, and leave no process to kill.
+    index = {"kind": "hnsw", "ef_construction": 1000}
+    ok(server.http.patch(dataset.path, params={"wait": 0}, json={"index": index}), 202)
 
     def kill_builds_until_failed():
         for process in build_processes(server):

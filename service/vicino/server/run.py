@@ -72,6 +72,7 @@ def serve(settings: ServerSettings) -> None:
     # Every segment and counter file that is mapped keeps a descriptor open.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    logging.getLogger(__name__).info("loading the search kernels, which the first start has to compile")
     # Imported only now, so that a refusal above does not wait for the kernels to load.
     from vicino.api.app import create_app
 
