@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 from contextlib import suppress
 
@@ -117,6 +118,22 @@ def test_a_failed_write_changes_nothing_and_a_failed_extension_keeps_the_graph(l
     process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     assert segments_of(dataset.build()) == [("hnsw", 3100, 0)]
     assert_holds(dataset, POINTS[:3100])
+
+
+def test_a_stored_dataset_that_cannot_be_read_back_is_not_called_missing(launch):
+    server = launch()
+    caches = server.data_dir / "cache"
+    shutil.rmtree(caches, ignore_errors=True)
+    caches.touch()
+    assert "are stored" in refused(server.http.post("/v1/datasets", json={"name": "made"}), 503)
+    caches.unlink()
+    eventually(lambda: server.http.get("/v1/datasets/made").status_code == 200)
+
+    shutil.rmtree(caches, ignore_errors=True)
+    caches.touch()
+    assert ok(server.http.post("/v1/datasets/imported/import?format=csv", content="a\n1\n2"))["count"] == 2
+    caches.unlink()
+    assert eventually(lambda: server.http.get("/v1/datasets/imported").json().get("count")) == 2
 
 
 def alter(path):

@@ -44,7 +44,7 @@ def expected(metric, positive, negative=(), *, k, strategy="average", allowed=Tr
     pool.sort(key=lambda row: -score[row])
     picks = []
     while pool and len(picks) < k:
-        apart = oracle.distances(POINTS[picks], POINTS[pool], metric).min(axis=0) if picks else 0
+        apart = oracle.distances(POINTS[picks], POINTS[pool], metric).min(axis=0) if picks and diversity else 0
         picks.append(pool.pop(int(np.argmax((1 - diversity) * score[pool] + diversity * apart))))
         if (BRAND[picks] == BRAND[picks[-1]]).sum() == ranking.get("per_group"):
             pool = [row for row in pool if BRAND[row] != BRAND[picks[-1]]]

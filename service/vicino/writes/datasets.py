@@ -41,6 +41,13 @@ def create(catalog: Catalog, name: str, settings: DatasetSettings, points: Seque
         snapshot = add_dataset(catalog, writer, name, settings)
         if points:
             store_batch(catalog, writer, snapshot, Batch.of(points, settings))
+    _check_shown(catalog, writer)
+
+
+def _check_shown(catalog: Catalog, writer: Transaction) -> None:
+    """A reply that describes the dataset would otherwise tell of the time before the commit."""
+    if catalog.state.stamp.version < writer.resulting_version:
+        raise StoreUnavailableError("the settings are stored, but the dataset cannot be read back just now")
 
 
 def _check_missing_values(snapshot: Snapshot, settings: DatasetSettings) -> None:
@@ -62,6 +69,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
         _check_missing_values(snapshot, definition.settings)
         if definition.settings != snapshot.settings:
             writer.record(snapshot.head, refit.on_write(definition, snapshot.head, snapshot.table.count))
+    _check_shown(catalog, writer)
     snapshot = catalog.state.snapshot(snapshot.head.name)
     if snapshot.table.count and not merge_policy.is_current(snapshot):
         _request_build(catalog, snapshot)

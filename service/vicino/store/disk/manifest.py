@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from vicino.features.space import Space
 from vicino.store.disk.folder import file_errors, replace_file
 
+_UNREADABLE = "an index's file cannot be read just now"
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
 Signature = tuple[int, int, int] | None
 
@@ -70,11 +71,12 @@ class Cache:
         self._manifest, self._request = (str(path / name) for name in self._FILES.values())
 
     def signatures(self) -> tuple[Signature, Signature]:
-        return signature(self._manifest), signature(self._request)
+        with file_errors(_UNREADABLE):
+            return signature(self._manifest), signature(self._request)
 
     def read(self, kind: type[_ModelT]) -> _ModelT | None:
         """None when the file is missing or damaged, since everything here can be made again. Other failures raise."""
-        with file_errors("an index's file cannot be read just now"), suppress(FileNotFoundError, ValidationError):
+        with file_errors(_UNREADABLE), suppress(FileNotFoundError, ValidationError):
             checksum, _, document = (self.path / self._FILES[kind]).read_bytes().partition(b"\n")
             if checksum == _checksum(document):
                 return kind.model_validate_json(document)
