@@ -17,6 +17,7 @@ from vicino.catalog import refit
 from vicino.catalog.agenda import Agenda
 from vicino.catalog.catalog import Catalog
 from vicino.errors import VicinoError
+from vicino.indexes.threads import sparing_cores
 from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.manifest import Manifest, SegmentInfo
 
@@ -155,7 +156,9 @@ class BuildScheduler:
     def _run_here(self, snapshot: Snapshot, job: Job) -> None:
         try:
             path = snapshot.cache.new_segment_path()
-            report = Report(segment=build_segment(self._catalog.database, path, job, lambda _: None))
+            # Later segments are built over and over while writes last, and a thread has the priority of the queries.
+            with sparing_cores(1 if job.first_seq else 0):
+                report = Report(segment=build_segment(self._catalog.database, path, job, lambda _: None))
         except Exception as error:
             report = Report(error=reason_of(error))
         if latest := self._latest(job.name, job.dataset):

@@ -2,9 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator, ExitStack
+from contextlib import ContextDecorator, ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ _TaskT = TypeVar("_TaskT")
 _ResultT = TypeVar("_ResultT")
 Progress = Callable[[float], None]
 """Takes the share of some work that is done. It may raise, to cancel the work."""
+_SPARED_CORES = ContextVar("spared_cores", default=0)
 
 
 def unwatched(_share: float) -> None:
@@ -25,6 +27,16 @@ def unwatched(_share: float) -> None:
 def part_of(progress: Progress, start: float, stop: float) -> Progress:
     """The progress of a stage that takes the whole from `start` to `stop`."""
     return lambda share: progress(start + (stop - start) * share)
+
+
+@contextmanager
+def sparing_cores(count: int) -> Iterator[None]:
+    """Within this, the calling thread's `on_all_cores` leaves so many cores to other work."""
+    token = _SPARED_CORES.set(count)
+    try:
+        yield
+    finally:
+        _SPARED_CORES.reset(token)
 
 
 def on_all_cores(
@@ -49,7 +61,7 @@ def on_all_cores(
         finally:
             waiting.clear()
 
-    helpers = min(usable_cores(), len(tasks)) - 1 if len(tasks) > 1 else 0
+    helpers = min(usable_cores() - _SPARED_CORES.get(), len(tasks)) - 1 if len(tasks) > 1 else 0
     with ThreadPoolExecutor(max(1, helpers), "build") as pool:
         pending = [pool.submit(take_tasks, unwatched) for _ in range(helpers)]
         take_tasks(progress)
