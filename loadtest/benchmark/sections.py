@@ -49,7 +49,7 @@ DEFAULT_SECTIONS = {
     "filter": Section(throughput.filtered, throughput.Filtered),
     "batches": Section(throughput.batches, throughput.Batches),
     "client": Section(throughput.client, throughput.Client),
-    "rebuild": Section(rebuild.run, rebuild.Rebuild),
+    "rebuild": Section(rebuild.run, rebuild.Rebuild, rounds=9),
     "growth": Section(growth.growth, growth.Growth),
     "large": Section(growth.large, growth.Large),
 }
