@@ -12,7 +12,7 @@ from tests import oracle
 from tests.proofs.actors import all_actors
 from tests.proofs.forms import LONG, report
 from tests.proofs.outages import await_store
-from tests.proofs.watching import build_processes, has_ended, once, repeating, segment_files, workers
+from tests.proofs.watching import SLOW_INDEX, build_processes, has_ended, once, repeating, segment_files, workers
 from tests.servers import eventually, ok
 
 # A build process does its own imports, which takes as long as several other rounds.
@@ -21,7 +21,7 @@ ROUNDS_PER_LARGE_BUILD = 25
 
 def start_large_build(dataset):
     """Returns once the build process is at work."""
-    ok(dataset.http.patch(dataset.path, params={"wait": 0}, json={"index": {"kind": "hnsw", "m": 48}}), 202)
+    ok(dataset.http.patch(dataset.path, params={"wait": 0}, json={"index": SLOW_INDEX}), 202)
     eventually(lambda: dataset.get()["progress"] > 0, 180)
 
 
@@ -92,6 +92,7 @@ def test_a_kill_loses_nothing(forked_server, flaky_database, count, victim, kill
                 time.sleep(random.uniform(0.02, 0.5))
                 with outage():
                     orphans = kill(server, victim, random)
+            assert orphans or not with_large_build
             eventually(lambda orphans=orphans: all(map(has_ended, orphans)))
             if victim == "the server":
                 server.process.wait()

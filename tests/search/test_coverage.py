@@ -65,6 +65,14 @@ def test_a_filter_is_calibrated_on_the_points_that_pass_it(db):
         assert held(answers, targets[new]) == pytest.approx(0.6, abs=0.07)
 
 
+@pytest.mark.parametrize("coverage", [5e-324, 0.5])
+def test_a_filter_that_passes_nothing_calibrates_no_coverage_however_small(db, coverage):
+    frame, prices = houses(20)
+    store(db, "houses", frame, targets=prices)
+    with pytest.raises(InvalidError, match="needs 1 held-out points to calibrate on, and there are 0"):
+        db.regress("houses", id=0, filter={"sold": True}, coverage=coverage)
+
+
 def test_a_tuned_dataset_calibrates_only_on_the_points_that_were_held_out(db):
     frame, prices = houses(200)
     store(db, "houses", frame, targets=prices)

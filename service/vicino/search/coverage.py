@@ -56,13 +56,14 @@ class _Calibration(NamedTuple):
     counts: Ints
 
     def bound(self, coverage: float) -> Array:
-        rank = math.ceil(round((len(self.strangeness) + 1) * coverage, 9))
+        rank = max(1, math.ceil(round((len(self.strangeness) + 1) * coverage, 9)))
         if rank > len(self.strangeness):
+            needed = max(1, math.ceil(round(coverage / (1 - coverage), 9)))
             raise InvalidError(
-                f"coverage: {coverage} needs {math.ceil(round(coverage / (1 - coverage), 9))} held-out points to "
+                f"coverage: {coverage} needs {needed} held-out points to "
                 f"calibrate on, and there are {len(self.strangeness)}; ask for less, or add points"
             )
-        return np.asarray(self.strangeness[max(rank, 1) - 1])
+        return np.asarray(self.strangeness[rank - 1])
 
 
 def _answers(snapshot: Snapshot, field: AnswerField, rows: Ints) -> Array:
