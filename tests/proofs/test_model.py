@@ -195,10 +195,13 @@ class Machine(RuleBasedStateMachine):
         self.counts["restarts"] += 1
         self.read_everything()
 
-    @precondition(lambda self: self.database and self.counts["outages"] <= self.counts["steps"] / STEPS_PER_OUTAGE)
+    @precondition(lambda self: self.database)
     @rule()
     def outage(self):
         """Each kind in turn. Answers stay right throughout, and a write is refused and changes nothing."""
+        # Not a precondition, since the counts outlast an example, and Hypothesis needs the same rules on each replay.
+        if self.counts["outages"] > self.counts["steps"] / STEPS_PER_OUTAGE:
+            return
         kind = FlakyDatabase.OUTAGES[self.counts["outages"] % len(FlakyDatabase.OUTAGES)]
         with getattr(self.database, kind)():
             self.answers_agree()

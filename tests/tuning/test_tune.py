@@ -124,11 +124,12 @@ def test_wide_vectors_get_a_projection_and_a_large_dataset_answers_with_it_at_on
     assert (labels(db.classify_batch("wide", vectors[2_200:])) == sides[2_200:]).mean() > 0.85
 
 
-def test_a_short_budget_takes_a_sample_and_says_so(db):
+@pytest.mark.parametrize("seconds", [0.001, 5e-324])
+def test_a_short_budget_takes_a_sample_and_says_so(db, seconds):
     pixels, digits = load_digits(return_X_y=True)
     db.create("digits")
     db.upsert("digits", pixels, labels=digits)
-    tuning = db.tune("digits", seconds=0.001)
+    tuning = db.tune("digits", seconds=seconds)
     assert tuning.points == 300
     assert [warning[:12] for warning in tuning.warnings[:2]] == ["A sample of ", "The time ran"]
 

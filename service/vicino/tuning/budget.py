@@ -36,5 +36,5 @@ class Budget:
 
     def points_to_score(self) -> int:
         """Fewer than `anchors` when a slow or busy machine has left less than the scoring's share of the time."""
-        left = (1 - self.elapsed / self.seconds) / _SCORING_SHARE
+        left = max(self.seconds - self.elapsed, 0) / self.seconds / _SCORING_SHARE
         return max(int(self.anchors * min(left, 1)), _FEWEST_ANCHORS)
