@@ -82,8 +82,10 @@ class Curve(_Stored):
     def effort_for(self, target: float) -> float:
         """Infinite when no measured effort reaches the target."""
         waived = min(_WAIVED_RECALL, (1 - target) / 2)
-        likely = max(self._effort_reaching(self.recalls, target), self._effort_reaching(self.floors, target - waived))
-        cautious = self._effort_reaching(self.floors, target)
+        # A target is a claim too, so a small sample has to clear it by as much as a claim is lowered.
+        claimed = self._effort_reaching([self.claim_at(effort) for effort in self.efforts], target)
+        likely = max(claimed, self._effort_reaching(self.floors, target - waived))
+        cautious = max(claimed, self._effort_reaching(self.floors, target))
         return cautious if cautious <= _DEAR_CAUTION * likely else likely
 
 
@@ -157,6 +159,8 @@ def calibrate(
     efforts, seconds = [], []
     found, deep, shallow = np.full_like(truth, np.inf), truth.shape[1], min(_SHALLOW_K, truth.shape[1])
     budget = int(min(_EFFORT_PER_RUNG, max(_LEAST_EFFORT_PER_RUNG, _EFFORT_PER_ROW * rows)))
+    # The index that serves has the held-out rows too, and misses grow by about the root of its size.
+    growth = 1 / math.sqrt(1 - len(truth) / rows)
     for rung, effort in enumerate(_EFFORT_LADDER):
         unfinished = [curve for curve in curves if not curve.recalls or curve.recalls[-1] < _FULL_RECALL]
         if not unfinished:
@@ -173,9 +177,8 @@ def calibrate(
         for curve in unfinished:
             if curve.k <= effort:
                 judged = len(truth) if curve.k <= shallow and few_miss else count
-                curve.add(
-                    effort, hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k, weights[:judged]
-                )
+                misses = 1 - hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k
+                curve.add(effort, np.maximum(1 - growth * misses, 0), weights[:judged])
         # A target recall is met by a scan from here on, and a higher fixed effort claims what this one reached.
         if seconds[-1] > scan_seconds and effort >= max(deep, _LEAST_TOP_EFFORT):
             break

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicino.arrays import Floats, Ints, frozen, row_slices
-from vicino.indexes.base import NO_MASK, NO_ROWS, CodedVectors
+from vicino.arrays import Floats, Ints, aligned_empty, frozen, row_slices
+from vicino.indexes.base import NO_MASK, NO_ROWS, CodedVectors, Found
 from vicino.indexes.calibration import Calibration, hits
 from vicino.indexes.held_out import HeldOut, choose_held_out
 from vicino.indexes.hnsw.draft import Draft
@@ -94,10 +94,14 @@ def _first_copies(next_copy: Ints) -> Ints:
     return first
 
 
-def _distances_walked(source: CodedVectors, built: BuiltGraph, queries: Floats, k: int, ef: int) -> Floats:
+def _walked(source: CodedVectors, built: BuiltGraph, queries: Floats, k: int, ef: int) -> Found:
     vectors, metric, codes = source
     limits = WalkLimits(ef, ef, ef)
-    return walk(metric, vectors, codes, built.sketch, built.graph, NO_MASK, queries, k, limits, NO_ROWS)[1]
+    return walk(metric, vectors, codes, built.sketch, built.graph, NO_MASK, queries, k, limits, NO_ROWS)
+
+
+def _distances_walked(source: CodedVectors, built: BuiltGraph, queries: Floats, k: int, ef: int) -> Floats:
+    return _walked(source, built, queries, k, ef)[1]
 
 
 def _quickest_sound_walk(source: CodedVectors, built: BuiltGraph, queries: Floats, truth: Floats) -> BuiltGraph:
@@ -183,7 +187,24 @@ class _Build:
         built = _quickest_sound_walk(self._source, built, queries, truth)
         calibration = trial.calibrate(partial(_distances_walked, self._source, built), part_of(progress, 0.85, 1))
         graph = self._repaired(next(graphs), self._nodes)._replace(on_codes=built.graph.on_codes)
+        graph = self._bridged(built._replace(graph=graph), trial)
         return built._replace(graph=graph, calibration=calibration, draft=Draft.of(draft, graph, held_out))
+
+    def _bridged(self, built: BuiltGraph, trial: HeldOut) -> Graph:
+        """Link to each held-out row from where a walk to it gets stuck, if that is short of all its neighbours.
+
+        Adding those rows can prune the one link into a cluster, which the calibration would then know nothing of.
+        """
+        rows, distances = _walked(self._source, built, trial.queries, 1, _JUDGED_K)
+        lost = distances[:, 0] > trial.truth[:, _JUDGED_K - 1]
+        if not lost.any():
+            return built.graph
+        stuck_at, first = np.unique(rows[lost, 0], return_index=True)
+        links = aligned_empty(built.graph.links.shape, np.int32)
+        links[:] = built.graph.links
+        free_or_last = np.minimum((links[stuck_at] >= 0).sum(axis=1), links.shape[1] - 1)
+        links[stuck_at, free_or_last] = self._held_out[lost][first]
+        return self._repaired(built.graph._replace(links=links), self._nodes)
 
     def _repaired(self, graph: Graph, members: Ints) -> Graph:
         link_orphans(graph.links, self._points, members, graph.entry)

@@ -104,6 +104,7 @@ def link_by_hnswlib(
     if base:
         builder.resume(*base)
     builder.add(kept, progress)
-    yield builder.export()
+    yield (draft := builder.export())
     builder.add(held_out, unwatched)
-    yield builder.export()
+    # The upper layers stay as they were measured. One new node there can lead a whole cluster's queries astray.
+    yield draft._replace(links=builder.export().links)
