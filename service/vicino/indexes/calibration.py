@@ -159,7 +159,7 @@ def calibrate(
     efforts, seconds = [], []
     found, deep, shallow = np.full_like(truth, np.inf), truth.shape[1], min(_SHALLOW_K, truth.shape[1])
     budget = int(min(_EFFORT_PER_RUNG, max(_LEAST_EFFORT_PER_RUNG, _EFFORT_PER_ROW * rows)))
-    # The index that serves has the held-out rows too, and misses grow by about the root of its size.
+    # The index that serves has the held-out rows too, and the odds of a miss grow by about the root of its size.
     growth = 1 / math.sqrt(1 - len(truth) / rows)
     for rung, effort in enumerate(_EFFORT_LADDER):
         unfinished = [curve for curve in curves if not curve.recalls or curve.recalls[-1] < _FULL_RECALL]
@@ -177,8 +177,8 @@ def calibrate(
         for curve in unfinished:
             if curve.k <= effort:
                 judged = len(truth) if curve.k <= shallow and few_miss else count
-                misses = 1 - hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k
-                curve.add(effort, np.maximum(1 - growth * misses, 0), weights[:judged])
+                recalls = hits(found[:judged, : curve.k], truth[:judged, : curve.k]) / curve.k
+                curve.add(effort, recalls / (recalls + growth * (1 - recalls)), weights[:judged])
         # A target recall is met by a scan from here on, and a higher fixed effort claims what this one reached.
         if seconds[-1] > scan_seconds and effort >= max(deep, _LEAST_TOP_EFFORT):
             break
