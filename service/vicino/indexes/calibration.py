@@ -159,8 +159,8 @@ def calibrate(
     efforts, seconds = [], []
     found, deep, shallow = np.full_like(truth, np.inf), truth.shape[1], min(_SHALLOW_K, truth.shape[1])
     budget = int(min(_EFFORT_PER_RUNG, max(_LEAST_EFFORT_PER_RUNG, _EFFORT_PER_ROW * rows)))
-    # The index that serves has the held-out rows too, and the odds of a miss grow by about the root of its size.
-    growth = 1 / math.sqrt(1 - len(truth) / rows)
+    # The index that serves has the held-out rows too, and the odds of a miss grow by about the cube root of its size.
+    growth = 1 / math.cbrt(1 - len(truth) / rows)
     for rung, effort in enumerate(_EFFORT_LADDER):
         unfinished = [curve for curve in curves if not curve.recalls or curve.recalls[-1] < _FULL_RECALL]
         if not unfinished:
