@@ -42,6 +42,7 @@ def browser():
 
 @pytest.fixture
 def proxy(server):
+    """List it before `visit`, so that the pages close first. Otherwise their polls may meet a closing proxy."""
     started = Proxy(server)
     yield started
     started.close()

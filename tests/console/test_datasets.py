@@ -122,7 +122,7 @@ def test_only_the_points_that_the_confirmation_names_are_replaced(visit, fresh, 
 
 
 @pytest.mark.parametrize(("arrives", "retry"), [(True, "Try again"), (True, "Import"), (False, "Try again")])
-def test_rows_are_stored_once_when_a_reply_is_lost(visit, proxy, fresh, arrives, retry):
+def test_rows_are_stored_once_when_a_reply_is_lost(proxy, visit, fresh, arrives, retry):
     store(fresh, rows(5, 1.5))
     page = visit("/", on=proxy, refusals=["lost", 409, 502])
     choose_file(page, f"{fresh.name}.csv", rows(3, 2.5, ids=False))
@@ -139,7 +139,7 @@ def test_rows_are_stored_once_when_a_reply_is_lost(visit, proxy, fresh, arrives,
     assert fresh.get()["count"] == 8
 
 
-def test_a_late_failure_is_shown_in_another_view_and_the_file_is_kept(visit, proxy, fresh):
+def test_a_late_failure_is_shown_in_another_view_and_the_file_is_kept(proxy, visit, fresh):
     page = visit("/", on=proxy, refusals=[422])
     choose_file(page, f"{fresh.name}.csv", rows(20_000, 1.5) + "1,2.5\n")
     expect(card(page, "Import a file")).to_contain_text("20,001 rows")

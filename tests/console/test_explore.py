@@ -140,7 +140,7 @@ def test_a_long_form_shows_every_field_and_brings_the_answer_into_view(visit, cr
     expect(answer).to_contain_text("median")
 
 
-def test_a_question_after_a_failed_map_gets_an_error_and_then_its_answer(visit, proxy):
+def test_a_question_after_a_failed_map_gets_an_error_and_then_its_answer(proxy, visit):
     proxy.refuses = lambda path: path.endswith("/map")
     page = visit("/#/explore/iris", on=proxy, refusals=[502])
     expect(card(page, "Map").get_by_role("alert")).to_contain_text("502")

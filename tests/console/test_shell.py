@@ -134,7 +134,7 @@ def test_nothing_is_cut_off_in_a_small_window(visit, create, width):
         assert cut_off(page) == []
 
 
-def test_the_api_reference_works_offline_and_behind_a_path_prefix(visit, proxy):
+def test_the_api_reference_works_offline_and_behind_a_path_prefix(proxy, visit):
     page = visit("/#/explore/iris", on=proxy)
     expect(card(page, "Map")).to_contain_text("Every point is shown")
     assert run_curl(card(page, "Map"))["total"] == 150
