@@ -22,9 +22,11 @@ class Metric(NamedTuple):
     unit_length: bool = False
     """Whether vectors are scaled to length 1 before the norm applies."""
     is_distance: bool = True
-    """False where values may be negative. Such a metric cannot weight a vote, and no tree can search by it."""
+    """False where values may be negative. Such a metric cannot weight a vote."""
     codes_rank: bool = True
     """False where the code score is only a lower bound, which rules out few rows and cannot guide a walk."""
+    suits_trees: bool = True
+    suits_graphs: bool = True
     takes_exponent: bool = False
     p: float = 2.0
     value_nanoseconds: float = 0.5
@@ -52,7 +54,7 @@ METRICS: dict[MetricName, Metric] = {
         MINKOWSKI, MINKOWSKI, LARGEST_GAP, codes_rank=False, takes_exponent=True, value_nanoseconds=20.0
     ),
     "cosine": Metric(COSINE, EUCLIDEAN, SQUARES, unit_length=True),
-    "dot": Metric(DOT, EUCLIDEAN, PRODUCTS, is_distance=False),
+    "dot": Metric(DOT, EUCLIDEAN, PRODUCTS, is_distance=False, suits_trees=False),
 }
 # These exponents have formulas of their own, which are many times quicker.
 _NAMED_EXPONENTS: dict[float, MetricName] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}

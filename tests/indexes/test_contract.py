@@ -17,7 +17,7 @@ CASES = [
     pytest.param(kind, metric, id=f"{kind}-{metric['metric']}")
     for kind, spec in INDEX_SPECS.items()
     for metric in METRICS
-    if metrics.METRICS[metric["metric"]].is_distance or not spec.needs_distance
+    if spec.serves(metrics.METRICS[metric["metric"]])
 ]
 
 

@@ -1,0 +1,180 @@
+"""A dataset's settings as a whole."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, cast
+
+import orjson
+from pydantic import Field, model_validator
+
+from vicino import limits
+from vicino.errors import InvalidError, quoted, unknown_name
+from vicino.metrics import METRICS
+from vicino.spec.features import Feature, Projections
+from vicino.spec.indexes import (
+    INDEX_SPECS,
+    AutoSpec,
+    IndexSpec,
+)
+from vicino.spec.values import (
+    FLOAT64_UP_TO_DIM,
+    Dim,
+    Exponent,
+    FeatureWeights,
+    K,
+    Metric,
+    Missing,
+    Model,
+    Refit,
+    Scaler,
+    Weights,
+    optional,
+)
+
+
+class Defaults(Model):
+    k: K = 5
+    weights: Weights = "uniform"
+
+
+class DatasetSettings(Model):
+    dim: Dim | None = Field(None, description="Taken from `features` or the first write when not given")
+    dtype: Literal["float32", "float64"] | None = Field(
+        None, description="By default float64 with named features or up to 64 dimensions, else float32"
+    )
+    metric: Metric = "euclidean"
+    p: Exponent | None = Field(None, description="The exponent of `minkowski`")
+    scaler: Scaler = "none"
+    refit: Refit = "auto"
+    feature_weights: FeatureWeights | None = None
+    pca: Dim | None = None
+    features: Annotated[list[Feature], Field(min_length=1, max_length=limits.MAX_DIM, fail_fast=True)] | None = None
+    missing: Missing = "reject"
+    index: IndexSpec = AutoSpec(kind="auto")
+    defaults: Defaults = Defaults()
+    projections: Projections | None = optional("Further columns to search by, which `tune` learns")
+    tuned: bool | None = optional("Whether `tune` learnt these settings; `coverage` then keeps to points it held out")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if isinstance(named := cast(object, self.feature_weights), dict):
+            self.feature_weights = self.listed_weights(named, None)
+        self._settle_shape()
+        self._check_projections()
+        self._check_metric()
+        return self
+
+    def _settle_shape(self) -> None:
+        if self.features:
+            name, uses = Counter(feature.name for feature in self.features).most_common(1)[0]
+            if uses > 1:
+                raise InvalidError(f"features: the name {quoted(name)} is used {uses} times")
+            if self.dim not in (None, len(self.features)):
+                raise InvalidError(f"dim: got {self.dim}, but there are {len(self.features)} features")
+            self.dim = len(self.features)
+        if self.dim is None:
+            return
+        if self.dtype is None:
+            self.dtype = "float64" if self.features or self.dim <= FLOAT64_UP_TO_DIM else "float32"
+        if self.feature_weights is not None and len(self.feature_weights) != self.dim:
+            raise InvalidError(f"feature_weights: got {len(self.feature_weights)} weights for {self.dim} features")
+        if self.pca and self.pca > self.dim and not self.category_columns:
+            raise InvalidError(f"pca: got {self.pca} components, but there are only {self.dim} features")
+        if self.pca and self.dim > limits.MAX_PCA_INPUT:
+            raise InvalidError(f"pca: takes up to {limits.MAX_PCA_INPUT} features, and there are {self.dim}")
+
+    def _check_projections(self) -> None:
+        values = 0
+        for at, projection in enumerate(self.projections or ()):
+            for item, curve in enumerate(projection.curves):
+                where = f"projections[{at}].curves[{item}]"
+                if (values := values + len(curve.values)) > limits.MAX_CURVE_VALUES:
+                    raise InvalidError(f"{where}: the curves may have {limits.MAX_CURVE_VALUES} values in all")
+                curve.check(self.type_of(self.column_of(curve.feature, f"{where}.feature")), projection.width, where)
+        if self.projected_width > limits.MAX_PROJECTED_WIDTH:
+            raise InvalidError(
+                f"projections: make {self.projected_width} columns; the limit is {limits.MAX_PROJECTED_WIDTH}"
+            )
+
+    def _check_metric(self) -> None:
+        metric = METRICS[self.metric]
+        if metric.takes_exponent and self.p is None:
+            raise InvalidError(f"p: the {self.metric} metric needs an exponent of at least 1")
+        if not metric.takes_exponent and self.p is not None:
+            raise InvalidError(f"p: only the minkowski metric takes an exponent, and the metric is {self.metric}")
+        if not self.index.serves(metric):
+            able = ", ".join(kind for kind, spec in INDEX_SPECS.items() if spec.serves(metric))
+            raise InvalidError(f"index: {self.index.kind} cannot search by {self.metric}; use one of {able}")
+        if not metric.is_distance and self.defaults.weights != "uniform":
+            raise InvalidError(f"defaults.weights: {self.metric} is not a distance, so it cannot weight; use uniform")
+
+    def name_of(self, column: int) -> str | int:
+        return self.features[column].name if self.features else column
+
+    def type_of(self, column: int) -> str:
+        return self.features[column].type if self.features else "number"
+
+    def column_of(self, feature: str | int, where: str) -> int:
+        """The position of a feature that is given by its name or its position."""
+        if isinstance(feature, int):
+            if feature >= (self.dim or 0):
+                raise InvalidError(f"{where}: got position {feature}; expected one below {self.dim or 0}")
+            return feature
+        if not self.features:
+            raise InvalidError(f"{where}: got {quoted(feature)}, but the features have no names; give a position")
+        names = [each.name for each in self.features]
+        if feature not in names:
+            raise InvalidError(f"{where}: {unknown_name(feature, names, 'feature')}")
+        return names.index(feature)
+
+    def listed_weights(self, named: Mapping[str, float], others: list[float] | None) -> list[float]:
+        """Weights by name as a list, in which the features that are not named have `others`, or 1."""
+        names = [feature.name for feature in self.features or ()]
+        if not names:
+            raise InvalidError("feature_weights: the features have no names; give a list")
+        if unknown := named.keys() - names:
+            raise InvalidError(f"feature_weights: {unknown_name(min(unknown), names, 'feature')}")
+        return [named.get(name, others[column] if others else 1.0) for column, name in enumerate(names)]
+
+    @property
+    def all_weights(self) -> list[float]:
+        """A new list, with 1 for every feature while there are no `feature_weights`."""
+        return list(self.feature_weights or [1.0] * (self.dim or 0))
+
+    @property
+    def category_columns(self) -> list[int]:
+        return [column for column, feature in enumerate(self.features or ()) if feature.type == "category"]
+
+    @property
+    def datetime_columns(self) -> list[int]:
+        return [column for column, feature in enumerate(self.features or ()) if feature.type == "datetime"]
+
+    @property
+    def named_kinds(self) -> str:
+        """The kinds of feature that no vector can hold, in words; empty when all are numbers."""
+        plurals = {"category": "categories", "datetime": "datetimes", "ordinal": "ordinals"}
+        present = {feature.type for feature in self.features or ()}
+        return " and ".join(plural for kind, plural in plurals.items() if kind in present)
+
+    @property
+    def projected_width(self) -> int:
+        return sum(projection.width for projection in self.projections or ())
+
+    @property
+    def imputes(self) -> bool:
+        return self.features is not None and self.missing == "median"
+
+    @property
+    def needs_fit(self) -> bool:
+        return self.scaler != "none" or self.pca is not None or self.imputes or bool(self.category_columns)
+
+    @property
+    def raw_dtype(self) -> str:
+        """The type of the stored vectors. A category's code and a time need all the digits of a float64."""
+        return "float64" if self.dtype is None or self.named_kinds else self.dtype
+
+    def changed(self, **changes: Any) -> "DatasetSettings":
+        """These settings with some replaced by plain JSON values, and checked again as a whole."""
+        if changes.get("metric") in METRICS and not METRICS[changes["metric"]].takes_exponent:
+            changes.setdefault("p", None)
+        return DatasetSettings.model_validate_json(orjson.dumps(self.model_dump() | changes))

@@ -1,0 +1,108 @@
+"""The settings of each kind of index."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from vicino.metrics import Metric
+from vicino.spec.values import Ef, Model, Recall
+
+Builder = Literal["hnswlib", "partitions"]
+Strategy = Literal["brute", "kd_tree", "ball_tree", "hnsw"]
+_DEFAULT_EF_CONSTRUCTION = 128
+
+
+class _IndexSettings(Model):
+    """What the rest of the code may ask of any kind's settings."""
+
+    @classmethod
+    def serves(cls, metric: Metric) -> bool:
+        """Whether the kind can search by this metric."""
+        return True
+
+    def default_target(self) -> tuple[int | None, float | None]:
+        """The effort or else the recall of a request that names neither. A kind without these fields is exact."""
+        return getattr(self, "ef_search", None), getattr(self, "target_recall", None)
+
+    def bytes_per_point(self, width: int) -> int:
+        """About what the kind's own structure takes, beside vectors of this width."""
+        return 0
+
+
+class AutoSpec(_IndexSettings):
+    kind: Literal["auto"]
+    target_recall: Recall = 0.98
+
+    def bytes_per_point(self, width: int) -> int:
+        return HnswSpec(kind="hnsw").bytes_per_point(width)
+
+
+class BruteSpec(_IndexSettings):
+    kind: Literal["brute"]
+
+
+class TreeSpec(_IndexSettings):
+    kind: Literal["kd_tree", "ball_tree"]
+    leaf_size: int = Field(30, ge=1, le=10_000)
+
+    @classmethod
+    def serves(cls, metric: Metric) -> bool:
+        return metric.suits_trees
+
+    def bytes_per_point(self, width: int) -> int:
+        # There are up to two nodes for each `leaf_size` points, with two corners or a centre each.
+        node_bytes = 32 + 8 * width * (2 if self.kind == "kd_tree" else 1)
+        return 8 + 2 * node_bytes // self.leaf_size
+
+
+class HnswSpec(_IndexSettings):
+    kind: Literal["hnsw"]
+    m: int = Field(16, ge=2, le=128)
+    ef_construction: int = Field(_DEFAULT_EF_CONSTRUCTION, ge=1, le=4_096, description="For the builder `hnswlib`")
+    # The default is not written out, so that recipes and replies stay as releases without this setting know them.
+    builder: Literal["auto", Builder] = Field(
+        "auto", description="What links the graph", exclude_if=lambda builder: builder == "auto"
+    )
+    ef_search: Ef | None = Field(None, description="64 unless `target_recall` is given")
+    target_recall: Recall | None = None
+
+    @model_validator(mode="after")
+    def _one_effort(self) -> Self:
+        if self.ef_search is not None and self.target_recall is not None:
+            raise ValueError("give ef_search or target_recall, not both")
+        if self.ef_search is None and self.target_recall is None:
+            self.ef_search = 64
+        return self
+
+    @classmethod
+    def serves(cls, metric: Metric) -> bool:
+        return metric.suits_graphs
+
+    def builder_for(self, extension: bool) -> Builder:
+        """The builder that goes first. Only hnswlib can add rows to a graph."""
+        if self.builder != "auto":
+            return self.builder
+        # Stored settings spell out the default, so only another value shows that the user chose one.
+        return "hnswlib" if extension or self.ef_construction != _DEFAULT_EF_CONSTRUCTION else "partitions"
+
+    def bytes_per_point(self, width: int) -> int:
+        return 8 + 8 * self.m
+
+
+IndexSpec = Annotated[AutoSpec | BruteSpec | TreeSpec | HnswSpec, Field(discriminator="kind")]
+INDEX_SPECS: dict[str, type[IndexSpec]] = {
+    kind: spec for spec in get_args(get_args(IndexSpec)[0]) for kind in get_args(spec.model_fields["kind"].annotation)
+}
+"""The class of settings for each `kind`."""
+
+
+def index_from_scikit_learn(algorithm: str, leaf_size: int) -> dict[str, Any]:
+    """An estimator's `algorithm` as a dataset's `index`. Its `auto` is exact, which a dataset's is not."""
+    kind = "brute" if algorithm == "auto" else algorithm
+    has_leaves = kind in INDEX_SPECS and "leaf_size" in INDEX_SPECS[kind].model_fields
+    return {"kind": kind, "leaf_size": leaf_size} if has_leaves else {"kind": kind}
+
+
+def recipe_of(index: IndexSpec) -> str:
+    """The settings that shape an index's files. The others act at query time and need no build."""
+    return index.model_dump_json(exclude={"ef_search", "target_recall"})
