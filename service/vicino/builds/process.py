@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from vicino.builds.job import Job
 from vicino.builds.segment_builder import build_segment
 from vicino.errors import VicinoError
+from vicino.features.term_fit import WITH_CONTENT
 from vicino.store.disk.folder import DataFolder
 from vicino.store.disk.manifest import SegmentInfo
 from vicino.store.sql.database import Database
@@ -67,7 +68,7 @@ class BuildProcess:
 
     def start(self, order: Order) -> None:
         self.report = Report()
-        self._orders.put(order.model_dump_json().encode() + b"\n")
+        self._orders.put(order.model_dump_json(context=WITH_CONTENT).encode() + b"\n")
 
     def _exchange(self) -> None:
         process = self._process

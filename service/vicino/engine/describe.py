@@ -5,6 +5,7 @@ from vicino.builds.status import build_status
 from vicino.features.named import category_code
 from vicino.features.transform import MISSING_CATEGORY
 from vicino.indexes.base import SCAN
+from vicino.indexes.inverted import INVERTED
 from vicino.messages.datasets import DatasetInfo, Fitted, IndexInUse, SegmentSummary
 from vicino.snapshot.segment import Segment
 from vicino.snapshot.snapshot import Snapshot
@@ -29,13 +30,15 @@ def _fitted(snapshot: Snapshot) -> Fitted | None:
         medians=fit.medians,
         categories=categories or None,
         pca_components=len(fit.pca_components) if fit.pca_components else None,
+        terms=fit.terms.size if fit.terms else None,
     )
 
 
 def _summary(snapshot: Snapshot, segment: Segment) -> SegmentSummary:
     index, rows = segment.data.index, len(segment.data.seqs)
     dead_rows = rows - merge_policy.live_rows(snapshot, segment)
-    return SegmentSummary(kind=index.kind, rows=rows, dead_rows=dead_rows, **index.details())
+    kind = INVERTED if snapshot.searched().space.settings.only_terms else index.kind
+    return SegmentSummary(kind=kind, rows=rows, dead_rows=dead_rows, **index.details())
 
 
 def describe(snapshot: Snapshot, version: int) -> DatasetInfo:
@@ -50,7 +53,7 @@ def describe(snapshot: Snapshot, version: int) -> DatasetInfo:
         classes=list(snapshot.class_counts),
         fitted=_fitted(snapshot),
         index_in_use=IndexInUse(
-            kind=segments[0].kind if segments else SCAN,
+            kind=segments[0].kind if segments else INVERTED if snapshot.settings.only_terms else SCAN,
             exact=not snapshot.searched().is_approximate,
             segments=segments,
             unindexed=snapshot.table.count - indexed,

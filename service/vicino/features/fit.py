@@ -11,6 +11,8 @@ import numpy as np
 from vicino.arrays import Floats, row_slices
 from vicino.features.pca import principal_components
 from vicino.features.transform import MISSING_CATEGORY, Fit, Transform
+from vicino.features.term_fit import fit_terms
+from vicino.sparse_rows import SparseRows
 from vicino.spec import DatasetSettings, Scaler
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -74,11 +76,13 @@ def _fit_columns(settings: DatasetSettings, raw: RawRows) -> Fit:
     )
 
 
-def fit(settings: DatasetSettings, raw: RawRows) -> Fit | None:
+def fit(settings: DatasetSettings, raw: RawRows, sparse: SparseRows | None = None) -> Fit | None:
     """The parameters that `settings` call for; None when they call for none, or there are no points."""
     if not settings.needs_fit or not len(raw):
         return None
     fitted = _fit_columns(settings, raw)
+    if settings.fits_terms and sparse is not None:
+        fitted.terms = fit_terms(settings, sparse)
     if settings.pca:
         before = Transform(settings, fitted)
         found = principal_components(lambda rows: before.expand(raw[rows, :]), (len(raw), before.width), settings.pca)

@@ -2,14 +2,19 @@
 
 from functools import cached_property
 
+import numpy as np
 import xxhash
 from pydantic import BaseModel
 
 from vicino.features.transform import Fit, Transform
 from vicino.metrics import Metric, metric_named
-from vicino.spec import DatasetSettings
+from vicino import limits
+from vicino.arrays import Floats
+from vicino.features.term_fit import TermFit, weights_of
+from vicino.sparse_rows import SparseRows
+from vicino.spec import DatasetSettings, Ranking
 
-_SHAPING_SETTINGS = {"dim", "dtype", "metric", "p", "feature_weights", "features", "projections"}
+_SHAPING_SETTINGS = {"dim", "dtype", "metric", "p", "feature_weights", "features", "projections", "sparse", "text", "svd"}
 
 
 class Space(BaseModel):
@@ -29,3 +34,26 @@ class Space(BaseModel):
     @cached_property
     def metric(self) -> Metric:
         return metric_named(self.settings.metric, self.settings.p)
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        """Of the sparse part, which the dataset must have."""
+        assert self.settings.ranking
+        return self.settings.ranking
+
+    @property
+    def term_fit(self) -> TermFit | None:
+        return self.fit.terms if self.fit else None
+
+    def term_weights(self, rows: SparseRows) -> Floats:
+        return weights_of(rows, self.settings, self.term_fit)
+
+    def vectors(self, raw: Floats, sparse: SparseRows | None) -> Floats:
+        """What the dense index searches: the transformed dense part, or under `svd` the reduced sparse part."""
+        if not self.settings.svd or sparse is None:
+            return self.transform(raw)
+        fit, dtype = self.term_fit, self.settings.dtype
+        if fit is None:
+            return np.zeros((len(sparse), self.settings.svd), dtype)
+        reduced = fit.reduced(sparse, self.term_weights(sparse))
+        return reduced.clip(-limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE).astype(dtype)

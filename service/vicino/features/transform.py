@@ -1,11 +1,12 @@
 """Applying fitted parameters: impute, scale, one-hot encode, weight, reduce, and add the projections."""
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from vicino import limits
 from vicino.arrays import Floats, row_slices
 from vicino.features.projections import Projector
+from vicino.features.term_fit import TermFit
 from vicino.features.times import CYCLE_SECONDS, cycle_columns
 from vicino.kernels.distances import project
 from vicino.spec import DatasetSettings
@@ -23,6 +24,8 @@ class Fit(BaseModel):
     category_codes: list[list[float]] = []
     pca_mean: list[float] | None = None
     pca_components: list[list[float]] | None = None
+    # Not written while unset, so that the spaces of earlier releases keep their keys.
+    terms: TermFit | None = Field(None, exclude_if=lambda terms: terms is None)
 
 
 def _array(values: list[float] | list[list[float]] | None) -> Floats | None:
@@ -51,7 +54,7 @@ class Transform:
         self._weights = np.sqrt(weights)[sources] if weights and settings.dim else None
         # The feature that each column comes from, before PCA.
         self.sources = sources
-        self.width = len(sources) if self._components is None else len(self._components)
+        self.width = settings.svd or (len(sources) if self._components is None else len(self._components))
         self.nanoseconds = len(sources) * (5 if self._components is None else 5 + self.width / 8)
         self._projector = Projector(settings) if settings.projections else None
         self._values_a_row, self._projected_width = len(sources), settings.projected_width
@@ -61,7 +64,7 @@ class Transform:
             self._values_a_row += self._projector.hat_count
         self.shares_nanoseconds = 4 * self.nanoseconds + 10 * (settings.dim or 0) * (1 + self._projected_width)
         steps = (self._medians, self._center, self._weights, self._components, self._projector)
-        self.is_identity = not self._categories and all(step is None for step in steps)
+        self.is_identity = not self._categories and not settings.svd and all(step is None for step in steps)
 
     def __call__(self, raw: Floats) -> Floats:
         """(n, dim) to (n, width) in the dataset's dtype; `raw` itself when there is nothing to do."""

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, with_config
+from typing_extensions import TypedDict
 
 from vicino import limits
 from vicino.errors import InvalidError
-from vicino.spec import Model, PointId, ShortText, expecting
+from vicino.spec import STRICT, Model, PointId, ShortText, expecting
 
 Vector = Annotated[
     Annotated[list[float], Field(max_length=limits.MAX_DIM, fail_fast=True)] | str,
@@ -30,6 +31,19 @@ Filter = Annotated[
 Ids = Annotated[list[PointId], Field(max_length=limits.MAX_IDS, fail_fast=True)]
 Version = Annotated[int, Field(ge=0, le=limits.MAX_INTEGER)]
 Wait = Annotated[float, Field(ge=0, le=limits.MAX_WAIT_SECONDS)]
+
+
+Document = Annotated[str, Field(max_length=limits.MAX_DOCUMENT)]
+Time = Annotated[str, Field(max_length=64, description="RFC 3339, such as `2030-01-31T12:00:00Z`")]
+_TERMS = Field(max_length=limits.MAX_TERMS, fail_fast=True)
+
+
+@with_config(STRICT)
+class SparseVector(TypedDict):
+    """The values that are not 0, each with its index, in any order."""
+
+    indices: Annotated[list[Annotated[int, Field(ge=0, le=limits.MAX_TERM)]], _TERMS]
+    values: Annotated[list[float], _TERMS]
 
 
 class Read(Model):

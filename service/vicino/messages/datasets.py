@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from vicino.errors import InvalidError
+from vicino.messages.validation import parse_value
 from vicino.spec import (
     Builder,
     DatasetSettings,
@@ -21,8 +23,15 @@ from vicino.spec import (
     Projections,
     Refit,
     Scaler,
-    Strategy,
+    ANALYSIS_SETTINGS,
+    ReportedStrategy,
+    SparseSettings,
+    Svd,
+    TextSettings,
+    Ttl,
 )
+
+from vicino.spec.values import optional
 
 Status = Literal["ready", "building", "failed"]
 
@@ -51,6 +60,10 @@ class ChangeDataset(Model):
     defaults: Defaults | None = None
     projections: Projections | None = None
     tuned: bool | None = None
+    sparse: SparseSettings | None = None
+    text: TextSettings | None = Field(None, description="Only the fields that are given change")
+    svd: Svd | None = None
+    ttl_seconds: Ttl | None = Field(None, description="For the points that are written from now on")
 
     @model_validator(mode="before")
     @classmethod
@@ -67,7 +80,27 @@ class ChangeDataset(Model):
             changes["feature_weights"] = settings.listed_weights(self.feature_weights, settings.feature_weights)
         if self.defaults is not None:
             changes["defaults"] = settings.defaults.model_dump() | self.defaults.model_dump(exclude_unset=True)
-        return settings.changed(**changes)
+        return settings.changed(**changes | self._sparse_part_changes(settings))
+
+    def _sparse_part_changes(self, settings: DatasetSettings) -> dict[str, Any]:
+        for field in {"sparse", "text"} & self.model_fields_set:
+            if (getattr(self, field) is None) != (getattr(settings, field) is None):
+                raise InvalidError(f"{field}: a dataset cannot gain or lose its sparse part; create another one")
+        changes: dict[str, Any] = {}
+        part: SparseSettings | TextSettings | None = self.sparse or settings.sparse or settings.text
+        if self.text and settings.text:
+            given, known = self.text.model_dump(exclude_unset=True), settings.text.model_dump()
+            if fixed := [name for name in ANALYSIS_SETTINGS if given.get(name, known[name]) != known[name]]:
+                raise InvalidError(f"text.{fixed[0]} cannot change; create another dataset")
+            part = parse_value(TextSettings, known | ({"metric": None} if given.get("weighting") == "bm25" else {}) | given, "text")
+            changes["text"] = part.model_dump() if part else None
+        # The components of `svd` are searched by the dense metric, which follows the sparse part's unless it is given.
+        moves_metric = (self.svd and not settings.svd) or (settings.svd and part and part.ranking != settings.ranking)
+        if part and moves_metric and self.metric is None and part.ranking != "bm25":
+            changes["metric"] = part.ranking
+        if self.svd and not settings.svd and self.index is None:
+            changes["index"] = {"kind": "auto"}
+        return changes
 
 
 class BuildRequest(Model):
@@ -85,6 +118,7 @@ class Fitted(BaseModel):
     medians: list[float] | None = None
     categories: dict[str, list[Label | None]] | None = None
     pca_components: int | None = None
+    terms: int | None = optional("The size of the vocabulary")
 
 
 class SegmentSummary(BaseModel):
@@ -92,7 +126,7 @@ class SegmentSummary(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
-    kind: Strategy
+    kind: ReportedStrategy
     rows: int
     dead_rows: int
     walks_on: Literal["sketch", "codes", "floats"] | None = None
@@ -100,7 +134,7 @@ class SegmentSummary(BaseModel):
 
 
 class IndexInUse(BaseModel):
-    kind: Strategy
+    kind: ReportedStrategy
     exact: bool = Field(True, description="False when a segment has an approximate index")
     segments: list[SegmentSummary]
     unindexed: int = Field(description="Points newer than the segments; they are scanned exactly")

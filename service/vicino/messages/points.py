@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from vicino import limits
-from vicino.messages.common import Filter, Ids, NamedValues, Read, Vector, exactly_one
+from vicino.messages.common import Document, Filter, Ids, NamedValues, Read, SparseVector, Time, Vector, exactly_one
 from vicino.spec import STRICT, Label, Model, Number, PointId
 
 PageSize = Annotated[int, Field(ge=1, le=limits.MAX_PAGE)]
@@ -19,6 +19,7 @@ class PointAttributes(TypedDict, total=False):
     label: Label | None
     target: Number | None
     metadata: dict[str, Any] | None
+    expires_at: Time | None
 
 
 @with_config(STRICT)
@@ -26,6 +27,8 @@ class Point(PointAttributes, total=False):
     id: PointId | None
     vector: Vector
     features: NamedValues
+    sparse: SparseVector
+    text: Document
 
 
 @with_config(STRICT)
@@ -52,6 +55,7 @@ class PatchPoint(Model):
     label: Label | None = None
     target: Number | None = None
     metadata: dict[str, Any] | None = None
+    expires_at: Time | None = None
 
 
 class PatchPoints(Model):

@@ -83,6 +83,7 @@ class AttributeLog:
     labels: Growing = field(default_factory=lambda: Growing.empty(object))
     targets: Growing = field(default_factory=lambda: Growing.empty(np.float64))
     metadata: Growing = field(default_factory=lambda: Growing.empty(object))
+    expiries: Growing = field(default_factory=lambda: Growing.empty(np.float64))
     rows: Growing = field(default_factory=lambda: Growing.empty(np.int32))
     earlier: Growing = field(default_factory=lambda: Growing.empty(np.int32))
     newest: Growing = field(default_factory=lambda: Growing.empty(np.int32))
@@ -98,7 +99,7 @@ class AttributeLog:
 
     @property
     def records(self) -> Attributes:
-        return Attributes(self.labels.values, self.targets.values, self.metadata.values)
+        return Attributes(self.labels.values, self.targets.values, self.metadata.values, self.expiries.values)
 
     def appended(self, rows: Ints, attributes: Attributes, row_count: int) -> "AttributeLog":
         """With a new record for each of the distinct rows, in a table that now has `row_count`."""
@@ -116,6 +117,7 @@ class AttributeLog:
             self.labels.appended(attributes.labels),
             self.targets.appended(attributes.targets),
             self.metadata.appended(attributes.metadata),
+            self.expiries.appended(attributes.expiries),
             self.rows.appended(rows),
             earlier,
             newest,

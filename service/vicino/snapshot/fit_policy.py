@@ -8,7 +8,9 @@ import math
 import threading
 from typing import Self
 
-from vicino.features.fit import RawRows, fit
+from vicino.features.fit import fit
+from vicino.arrays import Ints
+from vicino.features.transform import Fit
 from vicino.features.space import Space
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment_set import RawPoints, SegmentSet
@@ -17,14 +19,17 @@ from vicino.store.records import Definition
 
 # Up to this many values, `refit: auto` follows every write, and a change of space needs no build to take effect.
 SMALL_VALUES = 500_000
+# A sparse part counts as this many values: about the terms of a short text, or what the time of its `svd` is worth.
+_SPARSE_VALUES, _SVD_VALUES = 50, 1_000
 
 
 def is_small(count: int, settings: DatasetSettings) -> bool:
-    return count * (settings.dim or 0) <= SMALL_VALUES
+    sparse_values = _SVD_VALUES if settings.svd else _SPARSE_VALUES if settings.sparse_field else 0
+    return count * ((settings.dim or 0) + sparse_values) <= SMALL_VALUES
 
 
-def live_points(table: RowTable, segment_set: SegmentSet) -> RawRows:
-    return RawPoints(segment_set, table.rows_in(table.live))
+def fit_of_rows(settings: DatasetSettings, segment_set: SegmentSet, rows: Ints) -> Fit | None:
+    return fit(settings, RawPoints(segment_set, rows), segment_set.sparse(rows) if settings.fits_terms else None)
 
 
 class FitPolicy:
@@ -85,7 +90,7 @@ class _FollowingFit(FitPolicy):
             with self._fitting:
                 settings = self._definition.settings
                 self._space = self._space or Space(
-                    settings=settings, fit=fit(settings, live_points(table, segment_set))
+                    settings=settings, fit=fit_of_rows(settings, segment_set, table.rows_in(table.live))
                 )
         return self._space
 
@@ -96,7 +101,7 @@ class _FollowingFit(FitPolicy):
             return segment_set
         if self._transformed is None:
             with self._fitting:
-                self._transformed = self._transformed or segment_set.transformed(table, space)
+                self._transformed = self._transformed or segment_set.transformed(table, table.rows_in(table.live), space)
         self.nanoseconds = 0.0
         return self._transformed
 

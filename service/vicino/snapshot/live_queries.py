@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from vicino.arrays import Floats
 from vicino.indexes.base import Drift
 from vicino.messages.queries import SearchOptions
+from vicino.sparse_rows import SparseRows
 from vicino.spec import PointId
 
 _KEPT_QUERIES = 200
@@ -23,6 +24,7 @@ class SampledQuery(NamedTuple):
     need: Need
     k: int
     options: SearchOptions
+    sparse: SparseRows | None = None
 
 
 class LiveQueries:
@@ -45,7 +47,7 @@ class LiveQueries:
         self.room -= 1
         self.pending.append(sample)
         self.on_sample()
-        if sample.own_id is None:
+        if sample.own_id is None and sample.raw.size:
             self._recent.append(sample.raw)
 
     def distinct_queries(self) -> list[Floats]:

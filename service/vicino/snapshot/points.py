@@ -7,9 +7,10 @@ from typing import Any
 import orjson
 
 from vicino import limits
-from vicino.arrays import Ints
+from vicino.arrays import Ints, row_slices
 from vicino.errors import InvalidError, NotFoundError, quoted
 from vicino.features.named import decode_named
+from vicino.features.times import time_text
 from vicino.kernels.bits import count_bits
 from vicino.messages.points import GetPoints
 from vicino.snapshot.snapshot import Snapshot
@@ -17,6 +18,9 @@ from vicino.spec import PointId
 
 Rendered = dict[str, Any]
 """Ready for orjson, with metadata as a `Fragment` and a vector as an array."""
+
+# A reply's size is checked as it grows, so that no more than this many rows are read beyond the limit.
+_SPARSE_ROWS_AT_ONCE, _BYTES_A_PAIR = 256, 26
 
 
 def to_json(content: Any) -> bytes:
@@ -35,7 +39,7 @@ def check_returned_values(snapshot: Snapshot, points: int) -> None:
 
 
 def add_attributes(snapshot: Snapshot, rows: Ints, points: list[Rendered], metadata: bool) -> None:
-    """Give each point its label and target where it has them, and its metadata when asked."""
+    """Give each point its label and target where it has them, and its metadata and expiry when asked."""
     table = snapshot.table
     log, records = table.log, table.log.records_of(rows)
     if table.has_labels:
@@ -46,6 +50,10 @@ def add_attributes(snapshot: Snapshot, rows: Ints, points: list[Rendered], metad
         for point, target in zip(points, log.targets.values.take(records).tolist(), strict=True):
             if not math.isnan(target):
                 point["target"] = target
+    if metadata and table.has_expiries:
+        for point, expiry in zip(points, log.expiries.values.take(records).tolist(), strict=True):
+            if not math.isnan(expiry):
+                point["expires_at"] = time_text(expiry)
     if metadata:
         texts = log.metadata.values.take(records).tolist()
         if (size := text_bytes(texts)) > limits.MAX_RETURNED_BYTES:
@@ -58,9 +66,28 @@ def add_attributes(snapshot: Snapshot, rows: Ints, points: list[Rendered], metad
                 point["metadata"] = orjson.Fragment(text)
 
 
+def add_sparse_parts(snapshot: Snapshot, rows: Ints, points: list[Rendered]) -> None:
+    """Give each point its `text` or its `sparse` vector."""
+    if not len(rows) or not (field := snapshot.settings.sparse_field):
+        return
+    size = 0
+    for run in row_slices(len(rows), 1, _SPARSE_ROWS_AT_ONCE):
+        sparse = snapshot.segment_set.sparse(rows[run], texts=True)
+        assert sparse is not None
+        size += len(sparse.texts.content) if sparse.texts else len(sparse.terms) * _BYTES_A_PAIR
+        if size > limits.MAX_RETURNED_BYTES:
+            raise InvalidError(
+                f"the {field} of {len(rows)} points is more than the {limits.MAX_RETURNED_BYTES} bytes "
+                "that a reply holds; ask for fewer"
+            )
+        for point, written in zip(points[run], sparse.as_written(), strict=True):
+            point[field] = written
+
+
 def add_values(snapshot: Snapshot, rows: Ints, points: list[Rendered], vector_too: bool = False) -> None:
-    """Give each point its features where they are named, and otherwise its vector."""
-    if not len(rows):
+    """Give each point its features where they are named, and otherwise its vector; and its sparse part."""
+    add_sparse_parts(snapshot, rows, points)
+    if not len(rows) or not snapshot.settings.dim:
         return
     check_returned_values(snapshot, len(rows))
     raw, settings = snapshot.segment_set.raw(rows), snapshot.settings

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from vicino.arrays import Bits, Bools, Growing, Ints, positions_in
+from vicino.arrays import Bits, Bools, Floats, Growing, Ints, positions_in
 from vicino.kernels.bits import NO_BITS, count_bits, from_bools, list_bits, with_bits
 from vicino.lazy import lazy
 from vicino.snapshot.attributes import AttributeLog
@@ -41,6 +41,7 @@ class RowTable:
     targeted: Bits = field(default_factory=_no_bits)
     metadata_bytes: int = 0
     dead_bytes: int = 0
+    has_expiries: bool = False
 
     @lazy
     def size(self) -> int:
@@ -77,6 +78,20 @@ class RowTable:
     def attributes(self, rows: Ints) -> Attributes:
         return self.log.records[self.log.records_of(rows)]
 
+    @lazy
+    def _first_expiry(self) -> float:
+        return float(np.fmin.reduce(self._expiries(self.rows_in(self.live)), initial=np.inf))
+
+    def _expiries(self, rows: Ints) -> Floats:
+        return self.log.expiries.values[self.log.records_of(rows)]
+
+    def expired_rows(self, now: float) -> Ints:
+        """The live rows whose time has come."""
+        if not self.has_expiries or now < self._first_expiry:
+            return np.empty(0, np.int32)
+        rows = self.rows_in(self.live)
+        return rows[self._expiries(rows) <= now]
+
     def _described(self, rows: Ints, attributes: Attributes, seqs: Growing, ids: IdMap, live: Bits) -> "RowTable":
         size = len(seqs.values)
         return RowTable(
@@ -88,6 +103,7 @@ class RowTable:
             with_bits(self.targeted, size, rows, ~np.isnan(attributes.targets)),
             self.metadata_bytes + attributes.metadata_bytes,
             self.dead_bytes,
+            self.has_expiries or attributes.has_expiries,
         )
 
     def appended(self, block: Block) -> "RowTable":
@@ -132,4 +148,5 @@ class RowTable:
             from_bools(_labelled(attributes)),
             from_bools(~np.isnan(attributes.targets)),
             self.metadata_bytes,
+            has_expiries=attributes.has_expiries,
         )

@@ -16,6 +16,8 @@ from vicino.spec.indexes import (
     AutoSpec,
     IndexSpec,
 )
+from vicino.spec.sparse import Ranking, SparseSettings, TextSettings
+from vicino.spec.indexes import BruteSpec
 from vicino.spec.values import (
     FLOAT64_UP_TO_DIM,
     Dim,
@@ -32,13 +34,24 @@ from vicino.spec.values import (
 )
 
 
+Svd = Annotated[int, Field(ge=1, le=limits.MAX_SVD)]
+Ttl = Annotated[float, Field(gt=0, le=limits.MAX_TTL_SECONDS)]
+
+
+def is_distance(name: Metric | Ranking | None) -> bool:
+    """False for a metric or a score whose values may be negative, which therefore cannot weight a vote."""
+    return name in METRICS and METRICS[name].is_distance or name == "jaccard"
+
+
 class Defaults(Model):
     k: K = 5
     weights: Weights = "uniform"
 
 
 class DatasetSettings(Model):
-    dim: Dim | None = Field(None, description="Taken from `features` or the first write when not given")
+    dim: Annotated[int, Field(ge=0, le=limits.MAX_DIM)] | None = Field(
+        None, description="Taken from `features` or the first write when not given; 0 if points have only a sparse part"
+    )
     dtype: Literal["float32", "float64"] | None = Field(
         None, description="By default float64 with named features or up to 64 dimensions, else float32"
     )
@@ -54,15 +67,49 @@ class DatasetSettings(Model):
     defaults: Defaults = Defaults()
     projections: Projections | None = optional("Further columns to search by, which `tune` learns")
     tuned: bool | None = optional("Whether `tune` learnt these settings; `coverage` then keeps to points it held out")
+    sparse: SparseSettings | None = optional("Points have a sparse vector")
+    text: TextSettings | None = optional("Points have a text")
+    svd: Svd | None = optional("The sparse part is searched as this many dense components")
+    ttl_seconds: Ttl | None = optional("A point that is written without `expires_at` expires after this long")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        self._settle_sparse_part()
         if isinstance(named := cast(object, self.feature_weights), dict):
             self.feature_weights = self.listed_weights(named, None)
         self._settle_shape()
         self._check_projections()
         self._check_metric()
         return self
+
+    def _settle_sparse_part(self) -> None:
+        if self.sparse and self.text:
+            raise InvalidError("give sparse or text, not both; a point has one sparse part")
+        if not self.sparse_field and (self.svd or self.dim == 0):
+            raise InvalidError(f"{'svd' if self.svd else 'dim: 0'} needs the setting sparse or text")
+        if self.svd:
+            self._settle_svd()
+        if self.dim != 0:
+            return
+        for name in ("scaler", "pca", "feature_weights", "projections"):
+            if getattr(self, name) not in (None, "none"):
+                raise InvalidError(f"{name}: needs a dense part, and the points have only {self.sparse_field}")
+        if self.searches_terms and not isinstance(self.index, AutoSpec | BruteSpec):
+            raise InvalidError(
+                f"index: {self.index.kind} needs dense vectors, and the points have only {self.sparse_field}, "
+                "which an inverted index searches; leave index out, or set svd"
+            )
+        if self.searches_terms:
+            self.index = BruteSpec(kind="brute")
+
+    def _settle_svd(self) -> None:
+        if self.dim or self.features:
+            raise InvalidError("svd: makes the dense part itself, so the points cannot have vectors or features too")
+        if self.ranking in ("bm25", "jaccard"):
+            raise InvalidError(f"svd: its components cannot be searched by {self.ranking}; use cosine")
+        self.dim = 0
+        if "metric" not in self.model_fields_set:
+            self.metric = cast(Metric, self.ranking)
 
     def _settle_shape(self) -> None:
         if self.features:
@@ -75,7 +122,7 @@ class DatasetSettings(Model):
         if self.dim is None:
             return
         if self.dtype is None:
-            self.dtype = "float64" if self.features or self.dim <= FLOAT64_UP_TO_DIM else "float32"
+            self.dtype = "float64" if self.features or (self.svd or self.dim) <= FLOAT64_UP_TO_DIM else "float32"
         if self.feature_weights is not None and len(self.feature_weights) != self.dim:
             raise InvalidError(f"feature_weights: got {len(self.feature_weights)} weights for {self.dim} features")
         if self.pca and self.pca > self.dim and not self.category_columns:
@@ -105,8 +152,37 @@ class DatasetSettings(Model):
         if not self.index.serves(metric):
             able = ", ".join(kind for kind, spec in INDEX_SPECS.items() if spec.serves(metric))
             raise InvalidError(f"index: {self.index.kind} cannot search by {self.metric}; use one of {able}")
-        if not metric.is_distance and self.defaults.weights != "uniform":
-            raise InvalidError(f"defaults.weights: {self.metric} is not a distance, so it cannot weight; use uniform")
+        name = self.ranking if self.only_terms else self.metric
+        if not is_distance(name) and self.defaults.weights != "uniform":
+            raise InvalidError(f"defaults.weights: {name} is not a distance, so it cannot weight; use uniform")
+
+    @property
+    def sparse_field(self) -> Literal["sparse", "text"] | None:
+        """The field in which points give their sparse part, if they have one."""
+        return "text" if self.text else "sparse" if self.sparse else None
+
+    @property
+    def ranking(self) -> Ranking | None:
+        part = self.text or self.sparse
+        return part.ranking if part else None
+
+    @property
+    def searches_terms(self) -> bool:
+        """Whether an inverted index searches the sparse part."""
+        return self.sparse_field is not None and self.svd is None
+
+    @property
+    def only_terms(self) -> bool:
+        """Whether nothing but an inverted index searches the points."""
+        return self.dim == 0 and self.svd is None
+
+    @property
+    def weighs_by_tfidf(self) -> bool:
+        return self.text is not None and self.text.weighting == "tfidf"
+
+    @property
+    def fits_terms(self) -> bool:
+        return self.weighs_by_tfidf or self.svd is not None
 
     def name_of(self, column: int) -> str | int:
         return self.features[column].name if self.features else column
@@ -166,7 +242,8 @@ class DatasetSettings(Model):
 
     @property
     def needs_fit(self) -> bool:
-        return self.scaler != "none" or self.pca is not None or self.imputes or bool(self.category_columns)
+        fits_columns = self.scaler != "none" or self.pca is not None or self.imputes or bool(self.category_columns)
+        return fits_columns or self.fits_terms
 
     @property
     def raw_dtype(self) -> str:

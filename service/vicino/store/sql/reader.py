@@ -9,6 +9,7 @@ import orjson
 from sqlalchemy import Connection, Executable, Row, bindparam, case, func, null, select
 
 from vicino.store.records import Attributes, Block, Definition, Edit, Head, Stamp
+from vicino.store.sparse_bytes import sparse_from_bytes
 from vicino.store.sql import schema
 
 _datasets, _blocks, _contents, _edits = schema.datasets.c, schema.blocks.c, schema.contents.c, schema.edits.c
@@ -17,7 +18,7 @@ _FETCH_BYTES, _FEW_ROWS, _FEW_VERSIONS = 16 << 20, 64, 4
 
 STAMP = select(schema.store)
 _HEADS = select(*(_datasets[name] for name in Head._fields)).where(_datasets.version > bindparam("since"))
-_DEFINITION = select(schema.definitions.c.document).where(schema.definitions.c.dataset == bindparam("uid"))
+_DEFINITION = select(schema.definitions).where(schema.definitions.c.dataset == bindparam("uid"))
 _BLOCK_SIZES = (
     select(_blocks.last_seq, _blocks.bytes)
     .where(_blocks.owner == bindparam("uid"), _blocks.last_seq.between(bindparam("first"), bindparam("last")))
@@ -32,7 +33,10 @@ _BLOCKS = (
         _contents.offsets,
         _contents.ids,
         _contents.attributes,
-        case((_blocks.last_seq >= bindparam("vectors_from"), _contents.vectors), else_=null()).label("vectors"),
+        *(
+            case((_blocks.last_seq >= bindparam("vectors_from"), _contents[part]), else_=null()).label(part)
+            for part in ("vectors", "sparse")
+        ),
     )
     .join_from(schema.blocks, schema.contents, _contents.block == _blocks.uid)
 )
@@ -53,7 +57,8 @@ def _block(row: Row[*tuple[Any, ...]], dtype: str) -> Block:
     ids = orjson.loads(row.ids) if row.ids else list(range(row.first_id, row.first_id + row.rows))
     stored = np.dtype(dtype).newbyteorder("<")
     raw = None if row.vectors is None else np.frombuffer(row.vectors, stored).reshape(row.rows, -1)
-    return Block(row.first_seq + offsets, ids, Attributes.from_bytes(row.attributes, row.rows), raw)
+    sparse = None if row.sparse is None else sparse_from_bytes(row.sparse, row.rows)
+    return Block(row.first_seq + offsets, ids, Attributes.from_bytes(row.attributes, row.rows), raw, sparse)
 
 
 def _edit(row: Row[*tuple[Any, ...]]) -> Edit:
@@ -89,7 +94,11 @@ class Reader:
         return {row.alias: row.dataset for row in self.connection.execute(select(schema.aliases))}
 
     def definition(self, uid: str) -> Definition:
-        return Definition.model_validate_json(self.connection.execute(_DEFINITION, {"uid": uid}).scalar_one())
+        row = self.connection.execute(_DEFINITION, {"uid": uid}).one()
+        definition = Definition.model_validate_json(row.document)
+        if definition.fit and definition.fit.terms:
+            definition.fit.terms.content = np.frombuffer(row.term_fit, np.uint8)
+        return definition
 
     def _sizes(self, query: Executable, uid: str, first: int, last: int) -> list[Any]:
         return list(self.connection.execute(query, {"uid": uid, "first": first, "last": last}))

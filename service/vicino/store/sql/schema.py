@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, String, Table, Text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 tables = MetaData()
 
@@ -35,7 +35,7 @@ datasets = Table(
 )
 
 # Apart from the counters, since a write rewrites a whole row and a fit can be large.
-definitions = Table("vicino_definitions", tables, _uid("dataset", True), Column("document", Text, nullable=False))
+definitions = Table("vicino_definitions", tables, _uid("dataset", True), Column("document", Text, nullable=False), Column("term_fit", LargeBinary))
 
 aliases = Table("vicino_aliases", tables, Column("alias", String(64), primary_key=True), _uid("dataset"))
 
@@ -53,7 +53,7 @@ blocks = Table(
     Index("vicino_blocks_by_owner", "owner", "last_seq"),
 )
 
-# The vectors come last, so that SQLite need not read through them to get at the rest.
+# The dense and the sparse parts come last, so that SQLite need not read through them to get at the rest.
 contents = Table(
     "vicino_contents",
     tables,
@@ -62,6 +62,7 @@ contents = Table(
     Column("ids", LargeBinary, nullable=False),
     Column("attributes", LargeBinary, nullable=False),
     Column("vectors", LargeBinary, nullable=False),
+    Column("sparse", LargeBinary),
 )
 
 edits = Table(

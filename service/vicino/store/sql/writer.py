@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sqlalchemy import ClauseElement, Connection, Insert, Text, Update, bindpara
 from sqlalchemy.dialects import sqlite
 
 from vicino.store.records import GARBAGE_BYTES, Block, Change, Definition, Edit, Head, Stamp
+from vicino.store.sparse_bytes import sparse_to_bytes
 from vicino.store.sql import schema
 from vicino.store.sql.database import CHANGES_CHANNEL, Database, translated
 from vicino.store.sql.reader import STAMP, Reader
@@ -40,15 +42,22 @@ def is_small(block_bytes: int) -> bool:
     return block_bytes < BLOCK_BYTES // 16
 
 
-def _block_slices(row_bytes: int, metadata: list[bytes | None]) -> Iterator[slice]:
-    """Runs of rows that take about BLOCK_BYTES each, metadata included."""
+def _block_slices(dense_bytes: int, block: Block) -> Iterator[slice]:
+    """Runs of rows that take about BLOCK_BYTES each, with their metadata and sparse parts."""
     start = size = 0
-    for row, text in enumerate(metadata):
+    metadata = block.attributes.metadata.tolist()
+    sparse_bytes = repeat(0) if block.sparse is None else block.sparse.row_bytes.tolist()
+    for row, (text, sparse) in enumerate(zip(metadata, sparse_bytes, strict=False)):
         if size >= BLOCK_BYTES:
             yield slice(start, row)
             start, size = row, 0
-        size += max(row_bytes + len(text or b""), _MIN_ROW_BYTES)
+        size += max(dense_bytes + sparse + len(text or b""), _MIN_ROW_BYTES)
     yield slice(start, len(metadata))
+
+
+def _definition_row(definition: Definition) -> dict[str, Any]:
+    terms = definition.space.term_fit
+    return {"document": definition.model_dump_json(), "term_fit": terms.content.data if terms else None}
 
 
 @cache
@@ -98,9 +107,7 @@ class Transaction(Reader):
     def create_dataset(self, name: str, definition: Definition) -> Head:
         head = Head(new_uid(), name, self.version, self.version)
         self.connection.execute(insert(schema.datasets), head._asdict())
-        self.connection.execute(
-            insert(schema.definitions), {"dataset": head.uid, "document": definition.model_dump_json()}
-        )
+        self.connection.execute(insert(schema.definitions), {"dataset": head.uid, **_definition_row(definition)})
         self.note_rename(name)
         return head
 
@@ -123,14 +130,15 @@ class Transaction(Reader):
         """Store the points, with no ids if the block has none. Returns how many small blocks that made."""
         assert block.raw is not None
         raw, small = block.raw.astype(block.raw.dtype.newbyteorder("<"), copy=False), 0
-        for rows in _block_slices(raw[0].nbytes, block.attributes.metadata.tolist()):
+        for rows in _block_slices(raw[0].nbytes, block):
             uid, seqs = new_uid(), block.seqs[rows]
             has_gaps = seqs[-1] - seqs[0] >= len(seqs)
             content = {
                 "offsets": (seqs - seqs[0]).astype("<i8").tobytes() if has_gaps else None,
                 "ids": orjson.dumps(block.ids[rows]) if block.ids else b"",
                 "attributes": block.attributes[rows].to_bytes(),
-                "vectors": np.ascontiguousarray(raw[rows]).data.cast("B"),
+                "vectors": np.ascontiguousarray(raw[rows]).reshape(-1).view(np.uint8).data,
+                "sparse": None if block.sparse is None else sparse_to_bytes(block.sparse[rows]),
             }
             size = sum(len(part) for part in content.values() if part is not None)
             header = {"first_seq": int(seqs[0]), "last_seq": int(seqs[-1]), "first_id": 0, "rows": len(seqs)}
@@ -148,7 +156,7 @@ class Transaction(Reader):
         if definition is not None:
             head = head._replace(defined_at=self.version)
             where = schema.definitions.c.dataset == head.uid
-            self.connection.execute(update(schema.definitions).where(where), {"document": definition.model_dump_json()})
+            self.connection.execute(update(schema.definitions).where(where), _definition_row(definition))
         if edit is not None and edit.size:
             garbage += edit.size
             seqs = {"deleted": edit.deleted.astype("<i8").tobytes(), "patched": edit.patched.astype("<i8").tobytes()}

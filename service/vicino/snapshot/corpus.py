@@ -1,0 +1,45 @@
+"""Weighing a query's terms. Under BM25 that takes statistics of the points as they are now, so no refit is needed."""
+
+import numpy as np
+
+from vicino.indexes.inverted import InvertedIndex, TermQueries
+from vicino.lazy import lazy
+from vicino.snapshot.selection import SegmentSelection, Selection
+from vicino.sparse_rows import SparseRows
+
+
+class Corpus:
+    """The points that BM25 counts: all the live ones, whatever a query's filter passes."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._space = selection, selection.segment_set.space
+
+    @lazy
+    def _indexes(self) -> list[tuple[InvertedIndex, SegmentSelection | None]]:
+        parts = self._selection.parts
+        return [(part.segment.data.sparse_part.index, None if part.is_whole else part) for part in parts]
+
+    @lazy
+    def _mean_length(self) -> float:
+        lengths = (index.postings.sizes[part.rows if part else slice(None)].sum() for index, part in self._indexes)
+        return float(sum(lengths)) / self._selection.count or 1.0
+
+    def nanoseconds(self, terms: int) -> float:
+        """About what `queries` will take for this many terms."""
+        if self._space.ranking != "bm25":
+            return 0
+        parts = self._selection.parts
+        inverting = sum(part.segment.data.sparse_part.index_nanoseconds for part in parts)
+        # A segment with deleted points has the postings of each term counted, and its lengths summed once.
+        counted = sum(len(part.segment.data.seqs) for part in parts if not part.is_whole)
+        return inverting + counted * terms / 4 + (0 if "_mean_length" in self.__dict__ else 5 * self._selection.count)
+
+    def queries(self, rows: SparseRows) -> TermQueries:
+        text, count = self._space.settings.text, self._selection.count
+        if text is None or text.weighting != "bm25" or not count:
+            return TermQueries(rows.with_values(self._space.term_weights(rows)))
+        having = sum(index.rows_with(rows.terms, part) for index, part in self._indexes)
+        # Lucene's formula, which is never negative.
+        weights = rows.values * np.log1p((count - having + 0.5) / (having + 0.5))
+        saturation = text.k1 * (1 - text.b), text.k1 * text.b / self._mean_length
+        return TermQueries(SparseRows(rows.bounds, rows.terms, weights), saturation)
