@@ -3,12 +3,16 @@
 import math
 from typing import Literal, NamedTuple
 
-MetricName = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot"]
+MetricName = Literal[
+    "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine", "hamming", "jaccard"
+]
+# The mean radius, (2a + b) / 3, of the WGS 84 ellipsoid.
+EARTH_RADIUS_KM = 6371.0088
 
 # The formulas of `kernels.distances`.
-EUCLIDEAN, COSINE, DOT, MANHATTAN, CHEBYSHEV, MINKOWSKI = range(6)
-# The integer scores of `kernels.sq8`, which compare 8-bit codes.
-SQUARES, PRODUCTS, GAPS, LARGEST_GAP = range(4)
+EUCLIDEAN, COSINE, DOT, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAVERSINE, HAMMING, JACCARD = range(9)
+# The integer scores of `kernels.sq8`, which compare 8-bit codes. A metric with NO_SCORE gets no codes.
+SQUARES, PRODUCTS, GAPS, LARGEST_GAP, NO_SCORE = range(5)
 
 
 class Metric(NamedTuple):
@@ -31,6 +35,19 @@ class Metric(NamedTuple):
     p: float = 2.0
     value_nanoseconds: float = 0.5
     """About what each dimension adds to the time of one distance."""
+    sphere_radius: float = 0.0
+    """Above 0 where a point is a latitude and a longitude. It is searched as a vector from the sphere's centre."""
+    is_discrete: bool = False
+    """Whether it counts the values that differ, however far apart they are."""
+
+    @property
+    def on_sphere(self) -> bool:
+        return self.sphere_radius > 0
+
+    @property
+    def takes_scaling(self) -> bool:
+        """Whether its values keep their meaning when they are shifted, scaled or mixed."""
+        return not (self.on_sphere or self.is_discrete)
 
     @property
     def norm_metric(self) -> "Metric":
@@ -55,6 +72,11 @@ METRICS: dict[MetricName, Metric] = {
     ),
     "cosine": Metric(COSINE, EUCLIDEAN, SQUARES, unit_length=True),
     "dot": Metric(DOT, EUCLIDEAN, PRODUCTS, is_distance=False, suits_trees=False),
+    "haversine": Metric(
+        HAVERSINE, EUCLIDEAN, SQUARES, unit_length=True, value_nanoseconds=10.0, sphere_radius=EARTH_RADIUS_KM
+    ),
+    "hamming": Metric(HAMMING, HAMMING, NO_SCORE, codes_rank=False, is_discrete=True),
+    "jaccard": Metric(JACCARD, JACCARD, NO_SCORE, codes_rank=False, is_discrete=True),
 }
 # These exponents have formulas of their own, which are many times quicker.
 _NAMED_EXPONENTS: dict[float, MetricName] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}

@@ -16,6 +16,7 @@ from vicino import limits
 from vicino.arrays import Floats
 from vicino.errors import InvalidError, quoted, unknown_name
 from vicino.features.parse import Place, WrittenVector, stack
+from vicino.features.places import check_coordinates
 from vicino.features.times import EXPECTED_TIME, seconds_of, time_text
 from vicino.spec import DatasetSettings, Feature, category_text
 
@@ -87,6 +88,7 @@ def encode(inputs: Inputs, settings: DatasetSettings, place: Place) -> Floats:
             if isinstance(value, dict):
                 matrix[item] = _encode_named(value, settings, place(item))
         matrix[listed] = stack([vectors[item] for item in listed], settings.dim, lambda at: place(listed[at]))
+    check_coordinates(matrix, settings, place)
     return matrix if settings.dtype is None else matrix.astype(settings.raw_dtype, copy=False)
 
 

@@ -1,16 +1,22 @@
-"""Applying fitted parameters: impute, scale, one-hot encode, weight, reduce, and add the projections."""
+"""Applying fitted parameters: impute, scale, one-hot encode, weight, reduce, and add the projections.
+
+Places go through none of these steps, and become vectors from the centre of the Earth.
+"""
 
 import numpy as np
 from pydantic import BaseModel
 
 from vicino import limits
 from vicino.arrays import Floats, row_slices
+from vicino.features.places import chord_shares
 from vicino.features.projections import Projector
 from vicino.features.times import CYCLE_SECONDS, cycle_columns
-from vicino.kernels.distances import project
+from vicino.kernels.distances import in_geometry, project, unit_vectors
+from vicino.metrics import METRICS
 from vicino.spec import DatasetSettings
 
 MISSING_CATEGORY = -1.0
+_SPHERE_WIDTH, _SPHERE_NANOSECONDS = 3, 80
 
 
 class Fit(BaseModel):
@@ -35,6 +41,7 @@ class Transform:
     def __init__(self, settings: DatasetSettings, fit: Fit | None) -> None:
         fit = fit or Fit(count=0)
         categories = settings.category_columns if fit.category_codes else []
+        self._metric = METRICS[settings.metric]
         self._dtype = np.dtype(settings.dtype or "float64")
         self._numbers = np.delete(np.arange(settings.dim or 0), categories)
         self._categories = [(at, np.array(codes)) for at, codes in zip(categories, fit.category_codes, strict=True)]
@@ -59,14 +66,18 @@ class Transform:
             self.width += self._projector.width
             self.nanoseconds += self._projector.hat_count * (10 + self._projector.width / 8)
             self._values_a_row += self._projector.hat_count
+        if self._metric.on_sphere:
+            self.width, self.nanoseconds = _SPHERE_WIDTH, _SPHERE_NANOSECONDS
         self.shares_nanoseconds = 4 * self.nanoseconds + 10 * (settings.dim or 0) * (1 + self._projected_width)
         steps = (self._medians, self._center, self._weights, self._components, self._projector)
-        self.is_identity = not self._categories and all(step is None for step in steps)
+        self.is_identity = not (self._categories or self._metric.on_sphere) and all(step is None for step in steps)
 
     def __call__(self, raw: Floats) -> Floats:
         """(n, dim) to (n, width) in the dataset's dtype; `raw` itself when there is nothing to do."""
         if self.is_identity:
             return raw
+        if self._metric.on_sphere:
+            return unit_vectors(self.expand(raw)).astype(self._dtype, copy=False)
         vectors = np.empty((len(raw), self.width), self._dtype)
         for rows in row_slices(len(raw), self._values_a_row):
             values = self.expand(raw[rows])
@@ -76,13 +87,23 @@ class Transform:
         return vectors
 
     def shares(self, first: Floats, second: Floats) -> Floats:
-        """(pairs, dim): each feature's part of the squared Euclidean distance between raw rows, before any PCA."""
+        """(pairs, dim): each feature's part of the squared Euclidean distance between raw rows, before any PCA.
+
+        Under a discrete metric it is the count of the feature's columns that differ.
+        """
+        if self._metric.on_sphere:
+            return chord_shares(first, second)
         parts = np.zeros(first.shape)
         for rows in row_slices(len(first), self._values_a_row + first.shape[1] * self._projected_width):
-            np.add.at(parts[rows].T, self.sources, np.square(self.expand(first[rows]) - self.expand(second[rows])).T)
+            np.add.at(parts[rows].T, self.sources, self._gaps(self.expand(first[rows]), self.expand(second[rows])).T)
             if self._projector:
                 parts[rows] += self._projector.shares(first[rows], second[rows])
         return parts
+
+    def _gaps(self, first: Floats, second: Floats) -> Floats:
+        if self._metric.is_discrete:
+            return np.not_equal(in_geometry(self._metric, first), in_geometry(self._metric, second)).astype(np.float64)
+        return np.square(first - second)
 
     def expand(self, raw: Floats) -> Floats:
         """Every step before PCA, in float64."""

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,20 +13,28 @@ from vicino import limits
 from vicino.arrays import Array, Bools
 from vicino.errors import InvalidError, quoted
 from vicino.filters.columns import Column, Kind
-from vicino.filters.paths import LABEL, TARGET
+from vicino.filters.ids import keys_of
+from vicino.filters.paths import ID, LABEL, TARGET
 from vicino.filters.strings import Strings, instant_of
 
-Columns = Mapping[str, Column]
 Test = Callable[[Array], Bools]
 _FEW_OPTIONS = 8
 # An order among strings, or a search among many options, costs up to this many plain comparisons.
 _SLOW = 25
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _FIELD_OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$exists", "$not")
+_ID_OPERATORS = ("$eq", "$ne", "$in", "$nin", "$not")
+
+
+class Fields(NamedTuple):
+    """What conditions read. `having_ids(keys, start, stop)` tells which of those records are of one of these ids."""
+
+    columns: Mapping[str, Column]
+    having_ids: Callable[[Array, int, int], Bools]
 
 
 class Condition(Protocol):
-    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
+    def matches(self, fields: Fields, start: int, stop: int) -> Bools:
         """One answer for each record from `start` up to `stop`."""
 
 
@@ -71,11 +79,19 @@ class _OneOf:
         wanted = sorted(strings.code_of[word] for word in self._strings if word in strings.code_of)
         return _among(np.array(wanted, np.int32), codes) if wanted else np.zeros(len(codes), bool)
 
-    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
-        column, tests = columns[self._path], self._tests
+    def matches(self, fields: Fields, start: int, stop: int) -> Bools:
+        column, tests = fields.columns[self._path], self._tests
         if self._strings or len(self._instants):
             tests = tests | {"str": partial(self._among_strings, column.strings)}
         return _where(column, tests, start, stop)
+
+
+@dataclass(frozen=True)
+class _HasId:
+    keys: Array
+
+    def matches(self, fields: Fields, start: int, stop: int) -> Bools:
+        return fields.having_ids(self.keys, start, stop)
 
 
 @dataclass(frozen=True)
@@ -84,8 +100,8 @@ class _Ordered:
     compare: Callable[[Any, Any], Any]
     bound: float | str
 
-    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
-        column, compare, bound = columns[self.path], self.compare, self.bound
+    def matches(self, fields: Fields, start: int, stop: int) -> Bools:
+        column, compare, bound = fields.columns[self.path], self.compare, self.bound
         if isinstance(bound, str):
             return _where(column, {"str": lambda codes: column.strings.compared(codes, compare, bound)}, start, stop)
         # Beyond 2**53 neither type holds all of the other's values, so each gets the bound of its own that acts alike.
@@ -104,16 +120,16 @@ class _Ordered:
 class _Present:
     path: str
 
-    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
-        return _where(columns[self.path], {"present": lambda values: values}, start, stop)
+    def matches(self, fields: Fields, start: int, stop: int) -> Bools:
+        return _where(fields.columns[self.path], {"present": lambda values: values}, start, stop)
 
 
 @dataclass(frozen=True)
 class _Not:
     condition: Condition
 
-    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
-        return ~self.condition.matches(columns, start, stop)
+    def matches(self, fields: Fields, start: int, stop: int) -> Bools:
+        return ~self.condition.matches(fields, start, stop)
 
 
 @dataclass(frozen=True)
@@ -121,10 +137,10 @@ class _Combined:
     conditions: list[Condition]
     needs_all: bool
 
-    def matches(self, columns: Columns, start: int, stop: int) -> Bools:
+    def matches(self, fields: Fields, start: int, stop: int) -> Bools:
         matches, combine = np.full(stop - start, self.needs_all), np.logical_and if self.needs_all else np.logical_or
         for condition in self.conditions:
-            combine(matches, condition.matches(columns, start, stop), out=matches)
+            combine(matches, condition.matches(fields, start, stop), out=matches)
         return matches
 
 
@@ -134,6 +150,13 @@ def _all_of(conditions: list[Condition]) -> Condition:
 
 def _refuse(where: str, got: object, expected: str) -> InvalidError:
     return InvalidError(f"{where}: got {quoted(got)}; expected {expected}")
+
+
+def _has_id(options: list[Any], where: str) -> Condition:
+    for option in options:
+        if type(option) not in (int, str):
+            raise _refuse(where, option, "an id: an integer or a string")
+    return _HasId(keys_of(options))
 
 
 def check_path(path: str, where: str, expected: str = "a field, $label or $target") -> None:
@@ -175,8 +198,9 @@ class ParsedFilter:
                 raise _refuse(where, value, "a list of filters")
             parts = [self._document(part, f"{where}[{at}]", depth + 1) for at, part in enumerate(value)]
             return _Combined(parts, needs_all=key == "$and")
-        check_path(key, where, "a field, $label, $target, $and, $or or $not")
-        self.paths.add(key)
+        if key != ID:
+            check_path(key, where, "a field, $id, $label, $target, $and, $or or $not")
+            self.paths.add(key)
         return self._operators(key, value, where, depth)
 
     def _operators(self, path: str, value: object, where: str, depth: int) -> Condition:
@@ -188,6 +212,10 @@ class ParsedFilter:
 
     def _operator(self, path: str, name: str, operand: object, where: str, depth: int) -> Condition:
         self._enter(where, depth)
+        if path == ID and name not in _ID_OPERATORS:
+            raise _refuse(
+                where, name, f"one of {' '.join(_ID_OPERATORS)}, since every point has an id and ids have no order"
+            )
         if name == "$not":
             return _Not(self._operators(path, operand, where, depth + 1))
         if name == "$exists":
@@ -208,7 +236,8 @@ class ParsedFilter:
             self._slow_conditions += len(options) > _FEW_OPTIONS
         else:
             raise _refuse(where, operand, "a list of values")
-        return _Not(_OneOf(path, options)) if name in ("$ne", "$nin") else _OneOf(path, options)
+        condition = _has_id(options, where) if path == ID else _OneOf(path, options)
+        return _Not(condition) if name in ("$ne", "$nin") else condition
 
     def _scalar(self, value: Any, where: str) -> Any:
         self._values += 1

@@ -10,7 +10,7 @@ from vicino.lazy import lazy
 from vicino.store.records import Attributes
 
 ABSENT = object()
-LABEL, TARGET = "$label", "$target"
+ID, LABEL, TARGET = "$id", "$label", "$target"
 
 
 def _values_at(value: Any, path: str) -> Iterator[Any]:

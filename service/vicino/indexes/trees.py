@@ -85,7 +85,9 @@ class BallTreeIndex(KdTreeIndex):
     @staticmethod
     def _bounded(boxes: Tree, points: Floats, metric: Metric) -> Tree:
         centers, radii, ordered = np.zeros_like(boxes.low), np.zeros(len(boxes.spans)), points[boxes.order]
+        # A mean would differ from every row in nearly every value, and its ball would then rule nothing out.
+        middle = np.median if metric.is_discrete else np.mean
         for node, (start, stop) in enumerate(boxes.spans):
-            centers[node] = ordered[start:stop].mean(axis=0)
+            centers[node] = middle(ordered[start:stop], axis=0)
             radii[node] = pairwise(metric.norm_metric, centers[node : node + 1], ordered[start:stop]).max()
         return boxes._replace(low=centers, high=centers, radii=radii)

@@ -8,7 +8,19 @@ import numpy as np
 from vicino.arrays import Floats
 from vicino.kernels.jit import QUERIES, VECTOR_TYPES, inlined, kernel
 from vicino.kernels.simd import largest_gap, sum_of_gaps, sum_of_products, sum_of_squares
-from vicino.metrics import CHEBYSHEV, COSINE, DOT, EUCLIDEAN, MANHATTAN, METRICS, MINKOWSKI, Metric
+from vicino.metrics import (
+    CHEBYSHEV,
+    COSINE,
+    DOT,
+    EUCLIDEAN,
+    HAMMING,
+    HAVERSINE,
+    JACCARD,
+    MANHATTAN,
+    METRICS,
+    MINKOWSKI,
+    Metric,
+)
 
 # Room for float64 rounding wherever a bound decides that a row need not be looked at.
 SLACK = 1e-9
@@ -64,13 +76,49 @@ def _cosine(queries: Floats, query: int, rows: Floats, row: int) -> float:
 
 
 @inlined
-def _by_formula(formula: int, p: float, queries: Floats, query: int, rows: Floats, row: int) -> float:
+def _angle(queries: Floats, query: int, rows: Floats, row: int) -> float:
+    """In radians. It comes from the chord to the row or to its antipode, since the shorter one keeps its digits."""
+    own_factor, other_factor, to_row, to_antipode = (
+        _inverse_length(queries, query),
+        _inverse_length(rows, row),
+        0.0,
+        0.0,
+    )
+    for axis in range(rows.shape[1]):
+        own, other = queries[query, axis] * own_factor, rows[row, axis] * other_factor
+        to_row += (own - other) ** 2
+        to_antipode += (own + other) ** 2
+    angle = 2 * math.asin(math.sqrt(min(to_row, to_antipode)) / 2)
+    return angle if to_row <= to_antipode else math.pi - angle
+
+
+@inlined
+def _hamming(queries: Floats, query: int, rows: Floats, row: int) -> float:
+    differing = 0
+    for axis in range(rows.shape[1]):
+        differing += queries[query, axis] != rows[row, axis]
+    return differing / int(rows.shape[1])
+
+
+@inlined
+def _jaccard(queries: Floats, query: int, rows: Floats, row: int) -> float:
+    """Between the sets of the values that are not 0. Two empty sets are equal."""
+    in_one = in_either = 0
+    for axis in range(rows.shape[1]):
+        own, other = queries[query, axis] != 0, rows[row, axis] != 0
+        in_one += own ^ other
+        in_either += own | other
+    return in_one / max(in_either, 1)
+
+
+@inlined
+def _by_formula(formula: int, metric: Metric, queries: Floats, query: int, rows: Floats, row: int) -> float:
     """NaN for a formula that is not here, so that a half-added metric finds nothing instead of something wrong."""
     result = math.nan
     if formula in (EUCLIDEAN, MINKOWSKI):
         squares = sum_of_squares(queries, query, rows, row) if formula == EUCLIDEAN else 0.0
         # Minkowski's formula scales the gaps, so with p = 2 it also serves those whose squares would underflow.
-        result = math.sqrt(squares) if squares > _SMALLEST_SQUARES else _minkowski(p, queries, query, rows, row)
+        result = math.sqrt(squares) if squares > _SMALLEST_SQUARES else _minkowski(metric.p, queries, query, rows, row)
     elif formula == COSINE:
         result = _cosine(queries, query, rows, row)
     elif formula == DOT:
@@ -79,23 +127,31 @@ def _by_formula(formula: int, p: float, queries: Floats, query: int, rows: Float
         result = sum_of_gaps(queries, query, rows, row)
     elif formula == CHEBYSHEV:
         result = largest_gap(queries, query, rows, row)
+    elif formula == HAVERSINE:
+        result = metric.sphere_radius * _angle(queries, query, rows, row)
+    elif formula == HAMMING:
+        result = _hamming(queries, query, rows, row)
+    elif formula == JACCARD:
+        result = _jaccard(queries, query, rows, row)
     return result
 
 
 @inlined
 def distance(metric: Metric, queries: Floats, query: int, rows: Floats, row: int) -> float:
-    return _by_formula(metric.formula, metric.p, queries, query, rows, row)
+    return _by_formula(metric.formula, metric, queries, query, rows, row)
 
 
 @inlined
 def norm_between(metric: Metric, pair: Floats) -> float:
     """The distance between the two rows of `pair`, which are in the metric's geometry."""
-    return _by_formula(metric.norm, metric.p, pair, 0, pair, 1)
+    return _by_formula(metric.norm, metric, pair, 0, pair, 1)
 
 
 @inlined
 def geometric_reach(metric: Metric, bound: float) -> float:
     """How far a row within distance `bound` can lie in the metric's geometry. A zero vector lies nearer than that."""
+    if metric.formula == HAVERSINE:
+        return 2 * math.sin(min(bound / metric.sphere_radius, math.pi) / 2) * (1 + SLACK) + SLACK * 1e-3
     return math.sqrt(2 * bound + SLACK * 1e-3) * (1 + SLACK) if metric.unit_length else bound * (1 + SLACK)
 
 
@@ -105,6 +161,12 @@ def unit_factor(metric: Metric, rows: Floats, row: int) -> float:
     return _inverse_length(rows, row) if metric.unit_length else 1.0
 
 
+@inlined
+def placed(metric: Metric, value: float, factor: float) -> float:
+    """One value in the metric's geometry. `factor` is its row's `unit_factor`."""
+    return 1.0 if metric.formula == JACCARD and value != 0 else value * factor
+
+
 @kernel(*[(METRIC, vectors) for vectors in VECTOR_TYPES])
 def in_geometry(metric: Metric, vectors: Floats) -> Floats:
     """A float64 copy of the vectors, placed where the metric's norm applies."""
@@ -112,7 +174,7 @@ def in_geometry(metric: Metric, vectors: Floats) -> Floats:
     for row in range(len(vectors)):
         factor = unit_factor(metric, vectors, row)
         for axis in range(vectors.shape[1]):
-            points[row, axis] = vectors[row, axis] * factor
+            points[row, axis] = placed(metric, vectors[row, axis], factor)
     return points
 
 
@@ -124,6 +186,21 @@ def pairwise(metric: Metric, queries: Floats, rows: Floats) -> Floats:
         for row in range(len(rows)):
             result[query, row] = distance(metric, queries, query, rows, row)
     return result
+
+
+@kernel((QUERIES,))
+def unit_vectors(places: Floats) -> Floats:
+    """(n, 2) latitudes and longitudes in degrees, as (n, 3) points on the unit sphere.
+
+    A pole gets one vector whatever its longitude, and so do the longitudes 180 and -180.
+    """
+    vectors = np.empty((len(places), 3))
+    for row in range(len(places)):
+        latitude, longitude = places[row, 0], math.radians(180.0 if places[row, 1] == -180 else places[row, 1])
+        from_axis = math.sin(math.radians(90 - abs(latitude)))
+        vectors[row, 0], vectors[row, 1] = from_axis * math.cos(longitude), from_axis * math.sin(longitude)
+        vectors[row, 2] = math.sin(math.radians(latitude))
+    return vectors
 
 
 @kernel((QUERIES, QUERIES))

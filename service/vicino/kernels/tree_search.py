@@ -7,7 +7,7 @@ from numba import types
 
 from vicino.arrays import Floats, Ints
 from vicino.kernels.bits import MASK, Mask, allows
-from vicino.kernels.distances import METRIC, SLACK, distance, geometric_reach, norm_between, unit_factor
+from vicino.kernels.distances import METRIC, SLACK, distance, geometric_reach, norm_between, placed, unit_factor
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
 from vicino.kernels.topk import VACANT, offer, sort_heaps
 from vicino.metrics import Metric
@@ -46,7 +46,7 @@ def descend(metric: Metric, vectors: Floats, tree: Tree, mask: Mask, queries: Fl
     for query in range(len(queries)):
         factor = unit_factor(metric, queries, query)
         for axis in range(queries.shape[1]):
-            work[0, axis] = queries[query, axis] * factor
+            work[0, axis] = placed(metric, queries[query, axis], factor)
         nodes[0], gaps[0], depth = 0, 0.0, 1
         while depth:
             depth -= 1

@@ -62,6 +62,7 @@ class DatasetSettings(Model):
         self._settle_shape()
         self._check_projections()
         self._check_metric()
+        self._check_unscaled()
         return self
 
     def _settle_shape(self) -> None:
@@ -107,6 +108,22 @@ class DatasetSettings(Model):
             raise InvalidError(f"index: {self.index.kind} cannot search by {self.metric}; use one of {able}")
         if not metric.is_distance and self.defaults.weights != "uniform":
             raise InvalidError(f"defaults.weights: {self.metric} is not a distance, so it cannot weight; use uniform")
+
+    def _check_unscaled(self) -> None:
+        """Some metrics read values as they were written, and a step that moves those would spoil every distance."""
+        metric = METRICS[self.metric]
+        if metric.takes_scaling:
+            return
+        for name, unset in {"scaler": "none", "pca": None, "projections": None}.items():
+            if getattr(self, name) != unset:
+                raise InvalidError(f"{name}: {self.metric} needs the values as written; set it to {unset or 'null'}")
+        if not set(self.all_weights) <= ({1} if metric.on_sphere else {0, 1}):
+            raise InvalidError(f"feature_weights: {self.metric} takes {'none' if metric.on_sphere else 'only 0 and 1'}")
+        if metric.on_sphere and (self.dim not in (None, 2) or self.named_kinds):
+            got = self.named_kinds or f"{self.dim} dimensions"
+            raise InvalidError(f"metric: {self.metric} takes two numbers, a latitude and a longitude; got {got}")
+        if metric.on_sphere and self.imputes:
+            raise InvalidError(f"missing: {self.metric} cannot fill in a coordinate; set it to reject")
 
     def name_of(self, column: int) -> str | int:
         return self.features[column].name if self.features else column

@@ -8,7 +8,7 @@ from vicino.arrays import Floats, aligned_empty, frozen
 from vicino.kernels.distances import in_geometry
 from vicino.kernels.simd import CODE_LANES
 from vicino.kernels.sq8 import TOP_CODE, Codes, encode_rows
-from vicino.metrics import Metric
+from vicino.metrics import NO_SCORE, Metric
 
 NO_CODES = Codes(frozen(np.empty((0, 0), np.uint8)), frozen(np.empty(0, np.float32)), frozen(np.empty(0)), 1.0)
 _SAMPLE_VALUES = 1 << 21
@@ -44,6 +44,8 @@ def _range_of(points: Floats) -> tuple[Floats, float]:
 
 
 def encoded_like(pattern: Codes, vectors: Floats, metric: Metric) -> Codes:
+    if metric.code_score == NO_SCORE:
+        return NO_CODES
     width = -(-vectors.shape[1] // CODE_LANES) * CODE_LANES
     rows, errors = aligned_empty((len(vectors), width), np.uint8), np.empty(len(vectors), np.float32)
     encode_rows(metric, pattern.low, pattern.step, vectors, rows, errors)
@@ -51,6 +53,8 @@ def encoded_like(pattern: Codes, vectors: Floats, metric: Metric) -> Codes:
 
 
 def make_codes(vectors: Floats, metric: Metric) -> Codes:
+    if metric.code_score == NO_SCORE:
+        return NO_CODES
     sample = sample_of(vectors, min(20_000, max(1_000, _SAMPLE_VALUES // vectors.shape[1])))
     low, step = _range_of(in_geometry(metric, sample))
     return encoded_like(NO_CODES._replace(low=frozen(low.copy()), step=step), vectors, metric)
