@@ -80,6 +80,7 @@ class DatasetSettings(Model):
         self._settle_shape()
         self._check_projections()
         self._check_metric()
+        self._check_unscaled()
         return self
 
     def _settle_sparse_part(self) -> None:
@@ -183,6 +184,22 @@ class DatasetSettings(Model):
     @property
     def fits_terms(self) -> bool:
         return self.weighs_by_tfidf or self.svd is not None
+
+    def _check_unscaled(self) -> None:
+        """Some metrics read values as they were written, and a step that moves those would spoil every distance."""
+        metric = METRICS[self.metric]
+        if metric.takes_scaling:
+            return
+        for name, unset in {"scaler": "none", "pca": None, "projections": None}.items():
+            if getattr(self, name) != unset:
+                raise InvalidError(f"{name}: {self.metric} needs the values as written; set it to {unset or 'null'}")
+        if not set(self.all_weights) <= ({1} if metric.on_sphere else {0, 1}):
+            raise InvalidError(f"feature_weights: {self.metric} takes {'none' if metric.on_sphere else 'only 0 and 1'}")
+        if metric.on_sphere and (self.dim not in (None, 2) or self.named_kinds):
+            got = self.named_kinds or f"{self.dim} dimensions"
+            raise InvalidError(f"metric: {self.metric} takes two numbers, a latitude and a longitude; got {got}")
+        if metric.on_sphere and self.imputes:
+            raise InvalidError(f"missing: {self.metric} cannot fill in a coordinate; set it to reject")
 
     def name_of(self, column: int) -> str | int:
         return self.features[column].name if self.features else column
