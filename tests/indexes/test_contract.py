@@ -11,7 +11,12 @@ from vicino import metrics
 from vicino.indexes.registry import KINDS
 from vicino.spec import INDEX_SPECS, Metric, Strategy
 
-METRICS = [{"metric": name} | ({"p": 3} if metric.takes_exponent else {}) for name, metric in metrics.METRICS.items()]
+# The metrics that take no scaling need points of their own, and test_metrics.py runs them on every kind.
+METRICS = [
+    {"metric": name} | ({"p": 3} if metric.takes_exponent else {})
+    for name, metric in metrics.METRICS.items()
+    if metric.takes_scaling
+]
 EXACT_KINDS = [kind for kind, index in KINDS.items() if not index.is_approximate]
 CASES = [
     pytest.param(kind, metric, id=f"{kind}-{metric['metric']}")

@@ -59,6 +59,10 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
 
     def _settings(self) -> dict[str, Any]:
         metric, p = from_scikit_learn(self.metric, self.p)
+        if metric == "haversine":
+            raise ValueError(
+                "metric: a server takes haversine in degrees; for scikit-learn's radians, use vicino.neighbors"
+            )
         index = index_from_scikit_learn(self.algorithm, self.leaf_size)
         return {"metric": metric, "p": p, "index": index, "dtype": self._points.dtype.name}
 

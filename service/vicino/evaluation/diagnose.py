@@ -211,14 +211,16 @@ def diagnose(snapshot: Snapshot, checkpoint: Checkpoint) -> Diagnosis:
     width = (snapshot.settings.dim or 0) + sum(map(len, snapshot.definition.categories.values()))
     sample = at_most(rows, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width))
     findings: list[Finding] = []
+    space = snapshot.searched().space
     if len(rows) >= _FEWEST_FOR_SPREADS:
         raw = snapshot.segment_set.raw(sample)
         findings += leaking_features(snapshot, sample, raw)
         # Weights that were learnt are uneven on purpose.
-        if not snapshot.searched().space.settings.tuned:
+        if space.metric.takes_scaling and not space.settings.tuned:
             findings += [*_dominant_features(snapshot, raw), *coordinates(snapshot, raw)]
-        findings += _constant_features(snapshot, rows, raw, checkpoint)
-    if len(rows) >= _FEWEST_FOR_CONTRAST:
+        if not space.metric.on_sphere:
+            findings += _constant_features(snapshot, rows, raw, checkpoint)
+    if len(rows) >= _FEWEST_FOR_CONTRAST and space.metric.takes_scaling:
         findings += _low_contrast(snapshot, sample, checkpoint)
     # A sample would meet too few pairs of copies, so these read every point.
     prints = stored_fingerprints(snapshot, rows, checkpoint)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -153,6 +154,8 @@ def evaluate(
 ) -> Evaluation:
     """`test` stands in for the request's own test points."""
     grid = Grid.of(request, snapshot.settings)
+    for scaler, metric in product(grid.scalers, grid.metrics):
+        snapshot.check_stored_coordinates(grid.settings_for(snapshot.settings, scaler, metric))
     task, rows = task_and_rows(snapshot, request.task, request.scoring, "evaluate")
     test = questions_of(snapshot, task, request.test) if request.test else test
     classes = len(snapshot.class_counts) if task == "classify" else 1
@@ -163,7 +166,9 @@ def evaluate(
     if request.apply:
         for metric in grid.metrics:
             # Refused now, so that no work is lost to a winner that the dataset's index cannot take.
-            snapshot.settings.changed(metric=metric, p=grid.p if METRICS[metric].takes_exponent else None, defaults={})
+            grid.settings_for(snapshot.settings, grid.scalers[0], metric).changed(
+                index=snapshot.settings.index.model_dump()
+            )
 
     outcomes = list(_outcomes(trial, grid, scorer, checkpoint))
     scores, samples, to_standard_error = _scores(trial, outcomes, scorer, checkpoint)

@@ -62,12 +62,15 @@ class Predictor:
         raw = self._trial.raw(split.train)
         for scaler in self._grid.scalers:
             self._checkpoint()
-            settings = self._trial.snapshot.settings.changed(scaler=scaler)
-            transform = Transform(settings, fit(settings, raw))
-            vectors = np.ascontiguousarray(transform(raw))
-            for metric in self._grid.metrics:
+            spaces = [
+                self._grid.settings_for(self._trial.snapshot.settings, scaler, name) for name in self._grid.metrics
+            ]
+            fitted = fit(spaces[0], raw)
+            for settings in spaces:
+                transform = Transform(settings, fitted)
+                vectors = np.ascontiguousarray(transform(raw))
                 source = coded if len(split.held) >= _CODED_FROM_QUERIES else CodedVectors
-                yield FlatIndex(source(vectors, metric_named(metric, self._grid.p))), transform
+                yield FlatIndex(source(vectors, metric_named(settings.metric, settings.p))), transform
 
     def predict(self, split: Split) -> Array:
         """(combinations, held-out points). Nothing is fitted on a point outside `split.train`."""

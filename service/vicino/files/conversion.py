@@ -9,6 +9,7 @@ from vicino import limits
 from vicino.arrays import Array, Floats, objects
 from vicino.errors import InvalidError, quoted
 from vicino.features.named import Categories, category_code, expected_of, merge_categories, number_for
+from vicino.features.places import check_coordinates
 from vicino.files.roles import Roles
 from vicino.files.source import Chunk, Column, Source
 from vicino.snapshot.ids import first_repeat, keys_of
@@ -86,6 +87,11 @@ class RawRows:
         return np.array([codes[key] for key in keys])
 
     def of(self, chunk: Chunk) -> Floats:
+        raw = self._read(chunk)
+        check_coordinates(raw, self._settings, lambda item: chunk.source.row_name(chunk.start + item))
+        return raw
+
+    def _read(self, chunk: Chunk) -> Floats:
         settings, roles = self._settings, self._roles
         if vector := roles.single("vector"):
             return chunk.vectors(vector, settings.dim).astype(settings.raw_dtype, copy=False)

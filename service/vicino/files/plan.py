@@ -7,6 +7,7 @@ from vicino.errors import ConflictError, InvalidError, quoted
 from vicino.files.roles import Roles
 from vicino.files.source import Source
 from vicino.messages.tables import ImportOptions
+from vicino.metrics import METRICS
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 
@@ -72,7 +73,8 @@ def plan(source: Source, roles: Roles, options: ImportOptions, snapshot: Snapsho
         check_fits(settings, roles)
         return settings
     roles.assign(options, None)
-    defaults = _TABLE_DEFAULTS if roles.features and snapshot is None else {}
+    is_scaled = METRICS[options.metric or "euclidean"].takes_scaling
+    defaults = _TABLE_DEFAULTS if roles.features and snapshot is None and is_scaled else {}
     return (snapshot.settings if snapshot else DatasetSettings()).changed(**defaults | _shape(source, roles) | given)
 
 

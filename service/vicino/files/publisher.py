@@ -10,6 +10,7 @@ from vicino.files.conversion import Conversion
 from vicino.files.plan import check_mode
 from vicino.files.source import Source
 from vicino.messages.tables import ImportOptions
+from vicino.metrics import METRICS
 from vicino.snapshot.ids import highest_integer, keys_of
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
@@ -32,7 +33,8 @@ def _settings_now(snapshot: Snapshot, seen: Snapshot | None, planned: DatasetSet
     if seen and current == seen.settings:
         return planned
     same_shape = (current.dim, current.dtype, current.features) == (planned.dim, planned.dtype, planned.features)
-    if not same_shape or (planned.imputes and not current.imputes):
+    has_unchecked_places = METRICS[current.metric].on_sphere and not METRICS[planned.metric].on_sphere
+    if not same_shape or has_unchecked_places or (planned.imputes and not current.imputes):
         raise ConflictError(
             f"{quoted(snapshot.head.name)} changed during the import, so nothing was stored; send it again"
         )

@@ -26,7 +26,7 @@ NamedValues = Annotated[
 ]
 Filter = Annotated[
     dict[str, Any],
-    Field(description='Conditions on metadata, `$label` and `$target`, such as `{"year": {"$gte": 1990}}`'),
+    Field(description='Conditions on metadata, `$id`, `$label` and `$target`, such as `{"year": {"$gte": 1990}}`'),
 ]
 Ids = Annotated[list[PointId], Field(max_length=limits.MAX_IDS, fail_fast=True)]
 Version = Annotated[int, Field(ge=0, le=limits.MAX_INTEGER)]

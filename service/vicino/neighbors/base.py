@@ -18,6 +18,7 @@ from vicino.features.parse import check_range
 from vicino.indexes.auto import exact_for_batches
 from vicino.indexes.base import SearchTarget
 from vicino.indexes.registry import build_index, coded
+from vicino.kernels.distances import unit_vectors
 from vicino.messages.queries import SearchOptions
 from vicino.messages.validation import parse_value
 from vicino.metrics import Metric, from_scikit_learn, metric_named
@@ -39,6 +40,15 @@ def as_value_errors() -> Iterator[None]:
 def _plain(value: Any) -> Any:
     """A grid search gives NumPy's numbers, which the settings' strict types do not take."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _searched(points: Floats, metric: Metric) -> Floats:
+    """scikit-learn gives places in radians, and takes any angle."""
+    if not metric.on_sphere:
+        return points
+    if points.shape[1] != 2:
+        raise ValueError(f"X has {points.shape[1]} features; haversine takes a latitude and a longitude, in radians")
+    return frozen(unit_vectors(np.ascontiguousarray(np.degrees(points, dtype=np.float64))))
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -117,6 +127,9 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             check_range(vectors, lambda row: f"X[{row}]")
         self._default_target = SearchTarget(*settings.index.default_target())
         metric = metric_named(settings.metric, settings.p)
+        if metric.on_sphere:
+            # On a sphere of radius 1, distances are scikit-learn's radians.
+            vectors, metric = _searched(vectors, metric), metric._replace(sphere_radius=1.0)
         self._check_search_arguments(metric)
         if self.algorithm == "auto":
             self._searcher = Searcher(exact_for_batches(coded(vectors, metric)))
@@ -159,11 +172,11 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         # scikit-learn's checks take longer than a search for one row, so a plain array that needs none skips them.
         is_plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.shape[1:] == (self.n_features_in_,) and len(X)
         if is_plain and not hasattr(self, "feature_names_in_") and float(np.abs(X).max()) <= limits.MAX_MAGNITUDE:
-            return cast(Floats, X)
+            return _searched(cast(Floats, X), self._searcher.index.metric)
         queries: Floats = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         with as_value_errors():
             check_range(queries, lambda row: f"X[{row}]")
-        return queries
+        return _searched(queries, self._searcher.index.metric)
 
     def _nearest(self, X: Any, n_neighbors: int | None = None) -> tuple[Ints, Floats]:
         queries, k = self._queries(X), check_k(self.n_neighbors if n_neighbors is None else n_neighbors)

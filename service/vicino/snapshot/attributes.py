@@ -14,10 +14,11 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from vicino import limits
-from vicino.arrays import Bits, Bools, Growing, Ints
+from vicino.arrays import Array, Bits, Bools, Growing, Ints
 from vicino.filters.columns import Column, read_step
-from vicino.filters.language import ParsedFilter
+from vicino.filters.language import Fields, ParsedFilter
 from vicino.kernels.bits import NO_BITS, from_bools, with_bits
+from vicino.snapshot.ids import IdMap
 from vicino.store.records import Attributes
 
 # The cache must hold all the columns of the largest filter, or that filter would read them anew after each write.
@@ -182,6 +183,9 @@ class AttributeLog:
             )
         return with_bits(bits, len(self.newest.values), self.rows.values[start:], matches)
 
+    def _having_ids(self, ids: IdMap, keys: Array, start: int, stop: int) -> Bools:
+        return ids.newest_of(keys).take(self.rows.values[start:stop])
+
     def _known(self, key: bytes, document: object) -> tuple[_KnownFilter, int, Bits]:
         """The parsed filter, and its newest mask that this log can go on from: the records it covers, and its bits."""
         known = self.filters.get(key, lambda: _KnownFilter(ParsedFilter(document)))
@@ -197,12 +201,12 @@ class AttributeLog:
         comparisons = (len(self) - start + 2_000) * known.parsed.size
         return self.columns_nanoseconds(known.parsed.paths) + comparisons * _MATCH_NANOSECONDS
 
-    def matching(self, key: bytes, document: object) -> Bits:
-        """The rows, dead or live, whose current record passes the filter. `key` is the filter's JSON."""
+    def matching(self, key: bytes, document: object, ids: IdMap) -> Bits:
+        """The rows whose current record passes the filter, and maybe some dead ones. `key` is the filter's JSON."""
         known, start, bits = self._known(key, document)
         if start == len(self):
             return bits
-        columns = self._columns_of(known.parsed.paths)
-        bits = self._assigned(bits, start, known.parsed.condition.matches(columns, start, len(self)))
+        fields = Fields(self._columns_of(known.parsed.paths), partial(self._having_ids, ids))
+        bits = self._assigned(bits, start, known.parsed.condition.matches(fields, start, len(self)))
         known.masks = sorted([*known.masks, (len(self), bits)], key=lambda mask: -mask[0])[:2]
         return bits

@@ -1,39 +1,15 @@
-"""Point ids: which are the same, and which row each names."""
+"""Point ids: which are repeated, and which row each names."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from vicino import limits
-from vicino.arrays import Array, Bits, Growing, Ints, objects
+from vicino.arrays import Array, Bits, Bools, Growing, Ints, objects
+from vicino.filters.ids import all_integers
+from vicino.filters.ids import keys_of as keys_of
 from vicino.kernels.hashing import earlier_equal_rows, empty_slots, find_rows, insert_rows
 from vicino.spec import PointId
-
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-
-
-def _key(point_id: PointId) -> tuple[int, int]:
-    if isinstance(point_id, int):
-        return point_id, 0
-    if _INTEGER.fullmatch(point_id) and limits.MIN_INTEGER <= int(point_id) <= limits.MAX_INTEGER:
-        return int(point_id), 0
-    # Python's string hash is keyed afresh in each process, so nobody can choose ids that collide in 127 bits.
-    return hash(point_id), hash(point_id + "\0") | 1
-
-
-def _all_integers(ids: Sequence[PointId]) -> bool:
-    return str not in set(map(type, ids))
-
-
-def keys_of(ids: Sequence[PointId]) -> Array:
-    """Two integers for each id, equal just when the ids are: (n, 0) for `n` and for `"n"`, and otherwise a hash."""
-    if not _all_integers(ids):
-        return np.array([_key(point_id) for point_id in ids], np.int64)
-    keys = np.zeros((len(ids), 2), np.int64)
-    keys[:, 0] = np.fromiter(ids, np.int64, len(ids))
-    return keys
 
 
 def highest_integer(keys: Array) -> int:
@@ -59,7 +35,7 @@ class IdMap:
     slots: Ints = field(default_factory=lambda: empty_slots(0))
 
     def appended(self, ids: Sequence[PointId]) -> "IdMap":
-        texts = None if _all_integers(ids) else objects([text if isinstance(text, str) else None for text in ids])
+        texts = None if all_integers(ids) else objects([text if isinstance(text, str) else None for text in ids])
         return self._appended(keys_of(ids), texts)
 
     def _appended(self, more_keys: Array, more_texts: Array | None) -> "IdMap":
@@ -82,6 +58,13 @@ class IdMap:
     def find(self, keys: Array, live: Bits) -> Ints:
         """The live row of each key, or -1."""
         return find_rows(self.slots, self.keys.buffer, self.earlier.buffer, len(self.keys.values), live, keys)
+
+    def newest_of(self, keys: Array) -> Bools:
+        """Whether each row is the newest one of any of the keys. An id's other rows are all dead."""
+        size = len(self.keys.values)
+        rows, is_newest = self.find(keys, ~np.zeros((size + 63) >> 6, np.uint64)), np.zeros(size, bool)
+        is_newest[rows[rows >= 0]] = True
+        return is_newest
 
     def of_rows(self, rows: Ints) -> list[PointId]:
         """The ids as they were written."""

@@ -8,12 +8,15 @@ import numpy as np
 import orjson
 
 from vicino.arrays import Bits, row_slices
+from vicino.errors import quoted
 from vicino.features.fit import fit
+from vicino.features.places import check_coordinates
 from vicino.features.space import Space
 from vicino.features.transform import Fit
 from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import count_bits
 from vicino.lazy import lazy
+from vicino.metrics import METRICS
 from vicino.snapshot.fit_policy import FitPolicy, is_small, live_points
 from vicino.snapshot.live_queries import LiveQueries, Need
 from vicino.snapshot.rows import RowTable
@@ -81,7 +84,7 @@ class Snapshot:
         """The live rows that pass the filter."""
         if not conditions:
             return self.table.live
-        return self.table.live & self.table.log.matching(_filter_key(conditions), conditions)
+        return self.table.live & self.table.log.matching(_filter_key(conditions), conditions, self.table.ids)
 
     def select_nanoseconds(self, need: Need, conditions: dict[str, Any] | None) -> float:
         if conditions and (need, _filter_key(conditions)) not in self._selections:
@@ -118,6 +121,13 @@ class Snapshot:
         rows = self.table.rows_in(self.table.live)
         runs = row_slices(len(rows), self.settings.dim or 1)
         return sum(int(np.isnan(self.segment_set.raw(rows[run])).any(axis=1).sum()) for run in runs)
+
+    def check_stored_coordinates(self, settings: DatasetSettings) -> None:
+        """Points that were written under another metric may not be on the Earth."""
+        if METRICS[settings.metric].on_sphere and settings.metric != self.settings.metric and self.table.count:
+            rows, ids = self.table.rows_in(self.table.live), self.table.ids
+            raw = self.segment_set.raw(rows)
+            check_coordinates(raw, settings, lambda at: f"the stored point {quoted(ids.of_rows(rows[[at]])[0])}")
 
     def in_wanted_space(self, old_space_is_stale: bool = False) -> "Snapshot":
         """This snapshot in its settings' space. A large one with built segments waits for their rebuild."""

@@ -67,6 +67,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
         if snapshot.definition is not seen.definition or (refit.awaits_fit(definition) and snapshot.head != seen.head):
             definition = refit.redefined(snapshot, changes.applied_to(snapshot.settings))
         _check_missing_values(snapshot, definition.settings)
+        snapshot.check_stored_coordinates(definition.settings)
         if definition.settings != snapshot.settings:
             writer.record(snapshot.head, refit.on_write(definition, snapshot.head, snapshot.table.count))
     _check_shown(catalog, writer)

@@ -20,7 +20,10 @@ export function destinationControls(changed) {
     oninput: keepUp,
   });
   const mode = select(MODES);
-  const metric = select([["", "Automatic"], "euclidean", "manhattan", "chebyshev", "cosine", "dot"]);
+  const metric = select([
+    ["", "Automatic"],
+    ...["euclidean", "manhattan", "chebyshev", "cosine", "dot", "haversine", "hamming", "jaccard"],
+  ]);
   const scaler = select([["", "Automatic"], "none", "standard", "minmax", "robust"]);
   const [modeField, newFields] = [field("That dataset exists", mode), [field("Metric", metric), field("Scaler", scaler)]];
   const dataset = () => datasetNamed(name.value);
