@@ -12,6 +12,9 @@ from vicino.arrays import Array, Floats, Ints
 Which = slice | Array
 """A run of rows, their numbers, or one boolean for each row."""
 
+# Multiplying by a large odd number spreads each bit over all those above it.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
 
 def bounds_of(lengths: Sequence[int] | Array) -> Ints:
     bounds = np.zeros(len(lengths) + 1, np.int64)
@@ -124,6 +127,13 @@ class SparseRows:
         terms, places = np.unique(self.terms, return_inverse=True)
         values = np.bincount(places, self.values * shares[self.owners], len(terms)).astype(np.float64)
         return SparseRows(bounds_of([len(terms)]), terms, values).with_values(values)
+
+    def fingerprints(self) -> Array:
+        """64 bits a row, equal for equal rows."""
+        mixed = (self.terms.astype(np.uint64) * _ODD + _ODD) ^ self.values.astype(np.float64).view(np.uint64)
+        mixed = (mixed ^ (mixed >> np.uint64(32))) * _ODD
+        totals = np.append(np.uint64(0), (mixed ^ (mixed >> np.uint64(29))).cumsum())
+        return np.diff(totals[self.bounds])
 
     def as_written(self) -> list[Any]:
         """Each row's text, or else its `indices` and `values`."""

@@ -22,7 +22,7 @@ INLINE_NANOSECONDS = 1_000_000
 _LARGEST_GROUP = 16
 # A query with any of these is answered alone. Equal filters or labels could share a batch, but Python's == cannot
 # tell which are equal: it takes true for 1.
-_ONLY_ALONE = ("features", "id", "exclude", "min_version", "filter", "positive_label")
+_ONLY_ALONE = ("features", "id", "exclude", "min_version", "filter", "positive_label", "sparse", "text")
 _NONE_GIVEN = [None] * len(_ONLY_ALONE)
 
 

@@ -76,6 +76,8 @@ def _encode_named(values: NamedValues, settings: DatasetSettings, where: str) ->
 
 def encode(inputs: Inputs, settings: DatasetSettings, place: Place) -> Floats:
     """Raw rows, (inputs, dim), rounded to the dataset's dtype when it has one yet."""
+    if settings.dim == 0 and len(inputs):
+        raise InvalidError(f"{place(0)}: this dataset's points have no dense part; give {settings.sparse_field}")
     listed = [item for item, value in enumerate(inputs) if not isinstance(value, dict)]
     if listed and settings.features and (kinds := settings.named_kinds):
         raise InvalidError(f"{place(listed[0])}: this dataset has {kinds}; give features by name, not a vector")

@@ -74,7 +74,7 @@ class Demand(NamedTuple):
 class Plan(NamedTuple):
     """How a demand will be met, and what one query will cost. `parameters` are the planning kind's own."""
 
-    strategy: Strategy
+    strategy: ReportedStrategy
     nanoseconds: float
     exact: bool
     effort: int | None = None

@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
 from vicino import limits
-from vicino.messages.common import Filter, Ids, NamedValues, Read, Vector, exactly_one
-from vicino.spec import Ef, K, Label, PointId, Recall, Strategy, Weights
+from vicino.messages.common import Document, Filter, Ids, NamedValues, Read, SparseVector, Vector, exactly_one
+from vicino.spec import Ef, K, Label, Model, PointId, Recall, ReportedStrategy, Weights
 
 _BATCH = Field(max_length=limits.MAX_BATCH_QUERIES, fail_fast=True)
 _FLOWER = [5.1, 3.5, 1.4, 0.2]
@@ -19,6 +19,23 @@ def _example(**body: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [body]})
 
 
+class Fusion(Model):
+    """How a query with both parts is ranked. A point scores weight / (constant + rank) in each part's ranking."""
+
+    model_config = ConfigDict(frozen=True)
+
+    dense: float = Field(1, ge=0, le=1e30, description="With 0, the sparse part is searched alone")
+    sparse: float = Field(1, ge=0, le=1e30, description="With 0, the dense part is searched alone")
+    constant: float = Field(60, ge=0, le=1e6)
+    depth: K = Field(100, description="How far down each ranking is read; raised to k")
+
+    @model_validator(mode="after")
+    def _some_weight(self) -> Self:
+        if not self.dense and not self.sparse:
+            raise ValueError("dense and sparse cannot both be 0")
+        return self
+
+
 class SearchOptions(Read):
     k: K | None = Field(None, description="By default the dataset's `defaults.k`")
     radius: float | None = Field(None, description="Only points within it, inclusive; without `k`, all of them")
@@ -27,7 +44,8 @@ class SearchOptions(Read):
     target_recall: Recall | None = None
     filter: Filter | None = None
     exclude: Ids | None = None
-    include: Annotated[list[Literal["metadata", "vector", "neighbors"]], Field(max_length=16)] | None = None
+    include: Annotated[list[Literal["metadata", "vector", "text", "neighbors"]], Field(max_length=16)] | None = None
+    fusion: Fusion | None = None
 
     @model_validator(mode="after")
     def _one_effort(self) -> Self:
@@ -53,6 +71,8 @@ class ClassifyOptions(RegressOptions):
 class OneQuery(SearchOptions):
     vector: Vector | None = None
     features: NamedValues | None = None
+    sparse: SparseVector | None = None
+    text: Document | None = None
     id: PointId | None = Field(None, description="A stored point, left out of its own answer")
     explain: bool = Field(False, description="List the neighbours, each with the `reasons` that it is near")
 
@@ -60,11 +80,18 @@ class OneQuery(SearchOptions):
 class ManyQueries(SearchOptions):
     vectors: Annotated[list[Vector], _BATCH] | None = None
     features: Annotated[list[NamedValues], _BATCH] | None = None
+    sparse: Annotated[list[SparseVector], _BATCH] | None = None
+    texts: Annotated[list[Document], _BATCH] | None = None
     ids: Annotated[list[PointId], _BATCH] | None = None
 
     @model_validator(mode="after")
     def _one_kind_of_input(self) -> Self:
-        exactly_one(self, "vectors", "features", "ids", "queries")
+        if self.sparse is None and self.texts is None:
+            exactly_one(self, "vectors", "features", "ids", "queries")
+            return self
+        exactly_one(self, "sparse", "texts", "ids", "queries")
+        if self.vectors is not None:
+            exactly_one(self, "vectors", "features")
         return self
 
 
@@ -104,7 +131,7 @@ class RegressBatch(ManyQueries, RegressOptions):
 class SearchReport(TypedDict):
     """What really ran."""
 
-    strategy: Strategy
+    strategy: ReportedStrategy
     exact: bool
     ef_search: int | None
     expected_recall: float | None
@@ -120,6 +147,9 @@ class Neighbor(TypedDict):
     metadata: NotRequired[dict[str, Any]]
     vector: NotRequired[list[float]]
     features: NotRequired[NamedValues]
+    sparse: NotRequired[SparseVector]
+    text: NotRequired[str]
+    expires_at: NotRequired[str]
     reasons: NotRequired[
         Annotated[
             dict[str, float],

@@ -1,11 +1,11 @@
 """Recommending: more like these, less like those."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NotRequired, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from vicino import limits
-from vicino.messages.common import NamedValues, Vector
+from vicino.messages.common import Document, NamedValues, SparseVector, Vector
 from vicino.messages.queries import Answer, Neighbor, SearchOptions
 from vicino.spec import K, Model, Name, Number, PointId, Text
 
@@ -15,14 +15,26 @@ MAX_BATCH_CANDIDATES = DEFAULT_CANDIDATES * limits.MAX_BATCH_QUERIES
 
 
 class WrittenExample(Model):
+    id: PointId | None = None
     vector: Vector | None = None
     features: NamedValues | None = None
+    sparse: SparseVector | None = None
+    text: Document | None = None
+    weight: float = Field(1, ge=1e-30, le=1e30, description="How much it counts beside the other examples")
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if (self.vector is None) == (self.features is None):
-            raise ValueError("expected an id, or an object with exactly one of vector and features")
+        if sum(form is not None for form in (self.id, self.vector, self.features, self.sparse, self.text)) != 1:
+            raise ValueError("expected an id, or an object with exactly one of vector and features, sparse, text or id")
         return self
+
+    @property
+    def dense_part(self) -> Vector | NamedValues | None:
+        return self.features if self.vector is None else self.vector
+
+    @property
+    def sparse_part(self) -> SparseVector | str | None:
+        return self.sparse if self.text is None else self.text
 
 
 Example = Annotated[PointId | WrittenExample, Field(union_mode="left_to_right")]
@@ -38,6 +50,7 @@ class RecommendOptions(SearchOptions):
         "average", description="Search from the examples' mean, or from whichever positive is nearest"
     )
     lookup_from: Name | None = Field(None, description="The dataset that holds the examples' ids; by default this one")
+    on_unknown: Literal["error", "skip"] = Field("error", description="What becomes of an id that no point has")
     diversity: float = Field(0, ge=0, le=1, description="The weight of distance from earlier picks, against the score")
     group_by: Text | None = Field(None, description="A metadata path or `$label`")
     per_group: K | None = Field(None, description="The most points from one group; 1 with only `group_by`")
@@ -73,3 +86,4 @@ class Recommended(Neighbor):
 
 class RecommendAnswer(Answer):
     neighbors: list[Recommended]
+    unknown: NotRequired[Annotated[list[PointId], Field(description="With `on_unknown: skip`, the ids left out")]]

@@ -66,7 +66,8 @@ def _timed(selection: Selection, queries: QueryVectors, k: int, target: SearchTa
     results, seconds = [], []
     for item in range(len(queries.vectors)):
         checkpoint()
-        _, query, own_rows = queries.only(item)
+        one = queries.only(item)
+        query, own_rows = one.dense_first, one.own_rows
         started = time.perf_counter()
         if own_rows is None:
             results.append(finish(nearest(selection, query, k, target)))

@@ -14,7 +14,7 @@ from vicino.features.parse import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.search.doubts import doubts_about
 from vicino.search.neighbors import check_total
-from vicino.search.query_vectors import QueryVectors, count_of, queries_of, query_of, vectors_nanoseconds
+from vicino.search.query_vectors import QueryVectors, count_of, queries_of, query_of, sparse_part_of, sparse_parts_of, vectors_nanoseconds
 from vicino.search.reasons import add_reasons
 from vicino.snapshot.points import Rendered, check_returned_values
 from vicino.snapshot.snapshot import Snapshot
@@ -24,6 +24,7 @@ Answerer = Callable[[Snapshot, QueryVectors, Any], Steps[list[Rendered]]]
 """`neighbors`, `classify` or `regress`."""
 _QueryT = TypeVar("_QueryT", bound=SearchOptions)
 _EFFORTS = {"exact", "ef_search", "target_recall"}
+_INPUTS = {"queries", "vectors", "features", "sparse", "texts", "ids"}
 _REQUEST_NANOSECONDS = 30_000
 
 
@@ -43,6 +44,8 @@ def _add_warnings(snapshot: Snapshot, named: list[Any], queries: QueryVectors, a
 
 def _explained(answerer: Answerer) -> Answerer:
     def answer(snapshot: Snapshot, queries: QueryVectors, request: OneQuery) -> Steps[list[Rendered]]:
+        if queries.sparse is not None and not queries.raw.shape[1]:
+            raise InvalidError("explain: gives reasons by feature, and this query has no dense part")
         listing = request.model_copy(update={"include": request.include or ["neighbors"]})
         answers = yield from answerer(snapshot, queries, listing)
         for raw, each in zip(queries.raw, answers, strict=True):
@@ -53,7 +56,7 @@ def _explained(answerer: Answerer) -> Answerer:
 
 
 def _answer_alone(answerer: Answerer, snapshot: Snapshot, request: OneQuery) -> Steps[Rendered]:
-    yield vectors_nanoseconds(snapshot, 1)
+    yield vectors_nanoseconds(snapshot, 1, sparse_part_of(request))
     query = query_of(snapshot, request)
     answers = yield from (_explained(answerer) if request.explain else answerer)(snapshot, query, request)
     if request.features is not None:
@@ -82,7 +85,7 @@ def each_of(
     snapshot: Snapshot, batch: SearchOptions, queries: list[_QueryT], answer: Callable[[_QueryT], Steps[Rendered]]
 ) -> Steps[list[Rendered]]:
     """Answer whole requests, which take the batch's options where they give none. An error names its item."""
-    shared = {name: getattr(batch, name) for name in batch.model_fields_set - {"queries", "vectors", "features", "ids"}}
+    shared = {name: getattr(batch, name) for name in batch.model_fields_set - _INPUTS}
     yield len(queries) * _REQUEST_NANOSECONDS
     check_total(sum(query.k or batch.k or snapshot.settings.defaults.k for query in queries))
     answers, listed, with_vectors, metadata_bytes = [], 0, 0, 0
@@ -98,8 +101,9 @@ def each_of(
         listed, with_vectors = listed + count, with_vectors + count * ("vector" in (query.include or ()))
         check_total(listed)
         check_returned_values(snapshot, with_vectors)
-        if count and "metadata" in (query.include or ()):
-            metadata_bytes += len(orjson.dumps([point.get("metadata") for point in answers[-1]["neighbors"]]))
+        if count and query.include:
+            unbounded = [list(map(point.get, ("metadata", "text", "sparse"))) for point in answers[-1]["neighbors"]]
+            metadata_bytes += len(orjson.dumps(unbounded))
             if metadata_bytes > limits.MAX_RETURNED_BYTES:
                 raise InvalidError(
                     f"queries[{item}]: a reply holds up to {limits.MAX_RETURNED_BYTES} bytes of metadata; ask for fewer"
@@ -111,7 +115,7 @@ def answer_many(answerer: Answerer, state: State, name: str, request: ManyQuerie
     started, snapshot = time.perf_counter(), state.snapshot(name)
     queries: list[OneQuery] | None = getattr(request, "queries", None)
     if queries is None:
-        yield vectors_nanoseconds(snapshot, count_of(request))
+        yield vectors_nanoseconds(snapshot, count_of(request), sparse_parts_of(request))
         vectors = queries_of(snapshot, request)
         answers = yield from answerer(snapshot, vectors, request)
         if request.features:

@@ -16,7 +16,7 @@ from vicino.errors import InvalidError
 from vicino.messages.queries import RegressOptions
 from vicino.search.executor import nearest, search_leave_one_out
 from vicino.search.held_out import is_held_out
-from vicino.search.neighbors import Neighborhoods, selection_for, voters_of
+from vicino.search.neighbors import Neighborhoods, score_of, selection_for, voters_of
 from vicino.search.query_vectors import QueryVectors, vectors_nanoseconds
 from vicino.search.targets import asked_target, target_for
 from vicino.search.tasks import AnswerField
@@ -40,7 +40,7 @@ _VALUES_A_RUN, _VALUE_NANOSECONDS, _ROW_NANOSECONDS = 1 << 16, 100, 300
 class _Surroundings(NamedTuple):
     """Some queries' neighbours. `distances` and `answers` are (queries, depth), and `voters` weighs the first `k`."""
 
-    raw: Floats
+    queries: QueryVectors
     distances: Floats
     answers: Array
     voters: Voters
@@ -91,15 +91,17 @@ def _surroundings(
     if selection.count < 2:
         raise InvalidError(f"coverage: needs points with a {field} to calibrate on, and {selection.count} qualify")
     depth = min(_depth(snapshot, options), selection.count - 1)
+    searched = queries.searched(options.fusion)
     if queries.own_rows is None:
-        hits = yield from nearest(selection, queries.vectors, depth, target)
+        hits = yield from nearest(selection, searched, depth, target)
     else:
-        hits = yield from search_leave_one_out(selection, queries.vectors, depth, target, queries.own_rows)
+        hits = yield from search_leave_one_out(selection, searched, depth, target, queries.own_rows)
     yield hits.rows.size * _VALUE_NANOSECONDS
     k = min(options.k or snapshot.settings.defaults.k, depth)
-    first = Neighborhoods(hits.rows[:, :k].ravel(), hits.distances[:, :k].ravel(), even_bounds(len(hits.rows), k), [])
+    bounds, score = even_bounds(len(hits.rows), k), score_of(snapshot, searched)
+    first = Neighborhoods(hits.rows[:, :k].ravel(), hits.distances[:, :k].ravel(), bounds, [], score)
     answers = _answers(snapshot, field, hits.rows)
-    return _Surroundings(queries.raw, hits.distances, answers, voters_of(snapshot, first, options), k)
+    return _Surroundings(queries, hits.distances, answers, voters_of(snapshot, first, options), k)
 
 
 def _label_strangeness(around: _Surroundings, classes: int) -> Ints:
@@ -121,8 +123,10 @@ def _label_strangeness(around: _Surroundings, classes: int) -> Ints:
     strangeness = np.zeros(shares.shape, np.int64)
     for part in (1 - shares, 1 - wider_shares, margins):
         strangeness = (strangeness | np.rint(part * (2**_BITS - 1)).astype(np.int64)) << _BITS
-    hashes = [[xxhash.xxh3_64_intdigest(row.tobytes()) % 2**_BITS] for row in around.raw]
-    return np.asarray(strangeness | hashes)
+    hashes = np.array([xxhash.xxh3_64_intdigest(row.tobytes()) for row in around.queries.raw], np.uint64)
+    if around.queries.sparse is not None:
+        hashes += around.queries.sparse.fingerprints()
+    return np.asarray(strangeness | (hashes % 2**_BITS).astype(np.int64)[:, None])
 
 
 def _values_and_spreads(around: _Surroundings) -> tuple[Floats, Floats]:
@@ -138,7 +142,7 @@ def _calibration_rows(snapshot: Snapshot, field: AnswerField, options: RegressOp
     return np.sort(np.random.default_rng(0).choice(rows, min(len(rows), _MOST_POINTS), replace=False))
 
 
-def _measure(snapshot: Snapshot, field: AnswerField, options: RegressOptions) -> Steps[tuple[Array, float]]:
+def _measure(snapshot: Snapshot, field: AnswerField, like: QueryVectors, options: RegressOptions) -> Steps[tuple[Array, float]]:
     """The sorted strangeness of the true answers of stored points, and the least spread."""
     yield snapshot.table.count * _ROW_NANOSECONDS
     rows = _calibration_rows(snapshot, field, options)
@@ -146,7 +150,8 @@ def _measure(snapshot: Snapshot, field: AnswerField, options: RegressOptions) ->
     spreads: list[Floats] = []
     for run in _runs(snapshot, field, len(rows), options):
         yield vectors_nanoseconds(snapshot, len(rows[run]))
-        around = yield from _surroundings(snapshot, field, QueryVectors.stored(snapshot, rows[run]), options)
+        stored = QueryVectors.stored(snapshot, rows[run]).with_parts_of(like)
+        around = yield from _surroundings(snapshot, field, stored, options)
         truth = _answers(snapshot, field, rows[run])
         if field == "label":
             parts.append(_label_strangeness(around, len(snapshot.class_counts))[np.arange(len(truth)), truth])
@@ -161,21 +166,22 @@ def _measure(snapshot: Snapshot, field: AnswerField, options: RegressOptions) ->
     return np.sort(measured / (np.concatenate(spreads) + least_spread)), least_spread
 
 
-def _calibration(snapshot: Snapshot, field: AnswerField, options: RegressOptions) -> Steps[_Calibration]:
+def _calibration(snapshot: Snapshot, field: AnswerField, like: QueryVectors, options: RegressOptions) -> Steps[_Calibration]:
     """One is kept for each way of asking, until the settings change or writes have touched enough of the points."""
     if options.radius is not None:
         raise InvalidError("coverage: goes with k, and not with a radius")
     if field == "label":
         yield snapshot.class_counts_nanoseconds
     table, kept = snapshot.table, snapshot.coverage_calibrations
-    key = (field, options.k, options.weights, orjson.dumps(options.filter), asked_target(snapshot, options))
+    ranking = type(like.searched(options.fusion)), options.fusion
+    key = (field, ranking, options.k, options.weights, orjson.dumps(options.filter), asked_target(snapshot, options))
     basis = (snapshot.settings, snapshot.fit_policy.writes_move_space or snapshot.searched().space.key)
     # An insert or an upsert raises the last seq, a delete lowers the count, and a patch lengthens the log.
     counts = np.array([table.seqs.values[-1:].sum(), table.count, len(table.log)])
     known: _Calibration | None = kept.get(key)
     tolerated = _RENEWED_AFTER_SHARE * snapshot.select(field, options.filter).count
     if known is None or known.basis != basis or np.abs(counts - known.counts).max() > tolerated:
-        measured = yield from _measure(snapshot, field, options.model_copy(update={"exclude": None}))
+        measured = yield from _measure(snapshot, field, like, options.model_copy(update={"exclude": None}))
         known = _Calibration(*measured, basis, counts)
         if len(kept) >= _KEPT_CALIBRATIONS:
             kept.clear()
@@ -187,7 +193,7 @@ def add_label_sets(
     snapshot: Snapshot, queries: QueryVectors, options: RegressOptions, coverage: float, answers: list[Rendered]
 ) -> Steps[None]:
     """Put `labels` into each answer, the least strange first."""
-    bound, classes = (yield from _calibration(snapshot, "label", options)).bound(coverage), list(snapshot.class_counts)
+    bound, classes = (yield from _calibration(snapshot, "label", queries, options)).bound(coverage), list(snapshot.class_counts)
     for run in _runs(snapshot, "label", len(answers), options):
         around = yield from _surroundings(snapshot, "label", queries.some(run), options)
         strangeness = _label_strangeness(around, len(classes))
@@ -200,7 +206,7 @@ def add_intervals(
     snapshot: Snapshot, queries: QueryVectors, options: RegressOptions, coverage: float, answers: list[Rendered]
 ) -> Steps[None]:
     """Put `interval` into each answer. It is wide where the neighbours disagree."""
-    calibration = yield from _calibration(snapshot, "target", options)
+    calibration = yield from _calibration(snapshot, "target", queries, options)
     bound = calibration.bound(coverage)
     for run in _runs(snapshot, "target", len(answers), options):
         _, spreads = _values_and_spreads((yield from _surroundings(snapshot, "target", queries.some(run), options)))

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from vicino.arrays import Floats, Ints
+from collections.abc import Callable
+from vicino.arrays import Floats, Ints, row_slices
+from vicino.indexes.inverted import INVERTED, TermQueries
+from vicino.search.fusion import RANK_NANOSECONDS, HybridQueries, fused
+from vicino.search.query_vectors import Queries
 from vicino.indexes.base import NO_ROWS, SCAN, Demand, Found, Plan, SearchTarget
 from vicino.indexes.runner import Hits, search_index
 from vicino.snapshot.segment import Segment
-from vicino.snapshot.selection import Selection
+from vicino.snapshot.selection import SegmentSelection, Selection
 from vicino.steps import Steps
 
 SCANNED = Plan(SCAN, 0, exact=True)
@@ -38,22 +42,33 @@ def _merged(parts: list[Hits], sizes: list[int], k: int) -> Hits:
     return Hits(rows, distances.take(order), plan, scanned)
 
 
-def _search(selection: Selection, queries: Floats, k: int, target: SearchTarget, hidden: Ints | None) -> Steps[Hits]:
+def _search_terms(part: SegmentSelection, queries: TermQueries, k: int) -> Steps[Hits]:
+    sparse = part.segment.data.sparse_part
+    if inverting := sparse.index_nanoseconds:
+        yield inverting
+    return (yield from sparse.index.search(queries, k, None if part.is_whole else part))
+
+
+def _search(selection: Selection, queries: Floats | TermQueries, k: int, target: SearchTarget, hidden: Ints | None) -> Steps[Hits]:
     if not selection.parts or not len(queries):
         return Hits(np.empty((len(queries), 0), np.int32), np.empty((len(queries), 0)), SCANNED)
     found = []
     for part in selection.parts:
         # A hidden row may be one of the segment's own, and then there is one fewer to find.
         needed = min(k, part.count) if hidden is None else max(1, min(k, part.count - 1))
-        rows, distances, plan, scanned = yield from search_index(
-            part.index,
-            queries,
-            Demand(needed, part.count, selection.narrowed, target),
-            None if part.is_whole else part,
-            NO_ROWS if hidden is None else _local_rows(part.segment, hidden),
-        )
+        if isinstance(queries, TermQueries):
+            steps = _search_terms(part, queries, needed)
+        else:
+            steps = search_index(
+                part.index,
+                queries,
+                Demand(needed, part.count, selection.narrowed, target),
+                None if part.is_whole else part,
+                NO_ROWS if hidden is None else _local_rows(part.segment, hidden),
+            )
+        rows, distances, plan, scanned = yield from steps
         table_rows = part.segment.table_rows.take(rows)
-        if hidden is not None:
+        if hidden is not None or plan.strategy == INVERTED:
             table_rows[rows < 0] = -1
         found.append(Hits(table_rows, distances, plan, scanned))
     if len(found) == 1:
@@ -76,20 +91,41 @@ def _others(steps: Steps[Hits], own_rows: Ints, k: int) -> Steps[Hits]:
     return Hits(*without_own(rows, distances, own_rows, k), plan, scanned)
 
 
-def nearest(
-    selection: Selection, queries: Floats, k: int, target: SearchTarget, own_rows: Ints | None = None
+def _fused(
+    search: Callable[..., Steps[Hits]], selection: Selection, queries: HybridQueries, k: int, target: SearchTarget, own_rows: Ints | None
 ) -> Steps[Hits]:
-    """The k nearest selected rows of each query, which is a C-ordered float64 row in the selection's space.
+    depth = max(k, queries.fusion.depth)
+    parts = []
+    # A batch goes in runs, since its rankings are much deeper than its answers.
+    for run in row_slices(len(queries) or 1, depth):
+        own = None if own_rows is None else own_rows[run]
+        dense = yield from search(selection, queries.vectors[run], depth, target, own)
+        sparse = yield from nearest(selection, queries.terms[run], depth, target, own)
+        yield dense.rows.size * RANK_NANOSECONDS
+        parts.append(fused(dense, sparse, queries.fusion, k))
+    return Hits(np.vstack([part.rows for part in parts]), np.vstack([part.distances for part in parts]), parts[0].plan)
+
+
+def nearest(
+    selection: Selection, queries: Queries, k: int, target: SearchTarget, own_rows: Ints | None = None
+) -> Steps[Hits]:
+    """The k nearest selected rows of each query, which is in the selection's space.
 
     Fewer come back only when fewer are selected. Query i never gets row `own_rows[i]`.
     """
+    if isinstance(queries, HybridQueries):
+        return _fused(nearest, selection, queries, k, target, own_rows)
     if own_rows is None:
         return _search(selection, queries, k, target, None)
     return _others(_search(selection, queries, k + 1, target, None), own_rows, k)
 
 
 def search_leave_one_out(
-    selection: Selection, queries: Floats, k: int, target: SearchTarget, own_rows: Ints
+    selection: Selection, queries: Queries, k: int, target: SearchTarget, own_rows: Ints
 ) -> Steps[Hits]:
     """As `nearest`, but as if each query's own row had never been indexed, since its links give the answer away."""
+    if isinstance(queries, HybridQueries):
+        return _fused(search_leave_one_out, selection, queries, k, target, own_rows)
+    if isinstance(queries, TermQueries):
+        return nearest(selection, queries, k, target, own_rows)
     return _others(_search(selection, queries, k, target, own_rows), own_rows, k)

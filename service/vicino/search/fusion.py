@@ -42,4 +42,4 @@ def fused(dense: Hits, sparse: Hits, fusion: Fusion, k: int) -> Hits:
     best = distances.argsort(axis=1, kind="stable")[:, : min(k, dense.rows.shape[1])]
     # The calibration speaks for the dense ranking alone.
     plan = dense.plan._replace(expected_recall=None)
-    return Hits(np.take_along_axis(rows, best, axis=1), np.take_along_axis(distances, best, axis=1), plan, dense.scanned)
+    return Hits(np.take_along_axis(rows, best, axis=1), np.take_along_axis(distances, best, axis=1), plan)

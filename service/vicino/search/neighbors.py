@@ -13,11 +13,13 @@ from vicino.indexes.base import EXACT, SearchTarget
 from vicino.indexes.runner import Hits
 from vicino.messages.queries import RegressOptions, SearchOptions
 from vicino.search.executor import SCANNED, nearest
-from vicino.search.query_vectors import QueryVectors
+from vicino.search.query_vectors import Queries, QueryVectors
+from vicino.search.fusion import HybridQueries
+from vicino.spec import is_distance
 from vicino.search.targets import target_for
 from vicino.search.votes import Voters, even_bounds
 from vicino.snapshot.live_queries import Need, SampledQuery
-from vicino.snapshot.points import Rendered, add_attributes, add_values
+from vicino.snapshot.points import Rendered, add_attributes, add_sparse_parts, add_values
 from vicino.snapshot.selection import Selection
 from vicino.snapshot.snapshot import Snapshot
 from vicino.steps import Steps
@@ -25,6 +27,7 @@ from vicino.steps import Steps
 _FIRST_K_FOR_RADIUS, _WIDENING = 32, 8
 # For each excluded id, each neighbour of an answer, and each value of a returned vector.
 _EXCLUSION_NANOSECONDS, _NEIGHBOR_NANOSECONDS, _VALUE_NANOSECONDS = 200, 400, 100
+_SPARSE_VALUES = 100
 _REPLAYED_OPTIONS = ("ef_search", "target_recall", "filter", "exclude")
 
 
@@ -38,6 +41,8 @@ class Neighborhoods(NamedTuple):
     distances: Floats
     bounds: Ints
     answers: list[Rendered]
+    score: str | None = None
+    """The name of the score, where the distances are negated scores."""
 
 
 def check_total(neighbors: int) -> None:
@@ -76,15 +81,15 @@ def _within(hits: Hits, radius: float | None, may_be_short: bool) -> Neighborhoo
 
 
 def _all_within(
-    selection: Selection, queries: QueryVectors, radius: float, target: SearchTarget
+    selection: Selection, queries: Queries, own_rows: Ints | None, radius: float, target: SearchTarget
 ) -> Steps[Neighborhoods]:
     """Search deeper until the radius is passed, or the limit on k is."""
     distances: list[Floats] = [np.empty(0)]
     rows, bounds, answers = [np.empty(0, np.int32)], [0], []
-    for item in range(len(queries.vectors)):
-        query, k = queries.only(item), _FIRST_K_FOR_RADIUS
+    for item in range(len(queries)):
+        one, k = slice(item, item + 1), _FIRST_K_FOR_RADIUS
         while True:
-            hits = yield from nearest(selection, query.vectors, k, target, query.own_rows)
+            hits = yield from nearest(selection, queries[one], k, target, None if own_rows is None else own_rows[one])
             found = _within(hits, radius, may_be_short=True)
             if len(found.rows) < k or k > limits.MAX_K:
                 break
@@ -97,9 +102,19 @@ def _all_within(
     return Neighborhoods(np.concatenate(rows), np.concatenate(distances), np.array(bounds), answers)
 
 
-def check_radius(snapshot: Snapshot, radius: float | None) -> None:
-    if radius is not None and radius < 0 and snapshot.searched().space.metric.is_distance:
-        raise InvalidError(f"radius: got {radius}; expected at least 0, since only dot has negative distances")
+def score_of(snapshot: Snapshot, queries: Queries) -> str | None:
+    """What ranks these queries, if that is not a distance."""
+    space = snapshot.searched().space
+    if isinstance(queries, np.ndarray):
+        return None if space.metric.is_distance else space.settings.metric
+    if isinstance(queries, HybridQueries):
+        return "a fused rank"
+    return None if is_distance(space.ranking) else space.ranking
+
+
+def check_radius(radius: float | None, by_distance: bool) -> None:
+    if radius is not None and radius < 0 and by_distance:
+        raise InvalidError(f"radius: got {radius}; expected at least 0, since only dot and bm25 have negative distances")
 
 
 def _sample_for_live_recall(
@@ -109,41 +124,46 @@ def _sample_for_live_recall(
     live, count, own_rows = snapshot.live_queries, len(queries.raw), queries.own_rows
     for item in random.sample(range(count), max(0, min(count, live.room))):
         own_id = None if own_rows is None else snapshot.table.ids.of_rows(own_rows[item : item + 1])[0]
-        live.add(SampledQuery(queries.raw[item : item + 1].copy(), own_id, need, k, kept))
+        sparse = queries.sparse[np.array([item])] if queries.sparse is not None and queries.terms is None else None
+        live.add(SampledQuery(queries.raw[item : item + 1].copy(), own_id, need, k, kept, sparse))
 
 
 def find(snapshot: Snapshot, need: Need, queries: QueryVectors, options: SearchOptions) -> Steps[Neighborhoods]:
     if cost := selection_nanoseconds(snapshot, need, options):
         yield cost
     selection, target, radius = selection_for(snapshot, need, options), target_for(snapshot, options), options.radius
-    check_radius(snapshot, radius)
-    k = options.k or snapshot.settings.defaults.k
+    searched, k = queries.searched(options.fusion), options.k or snapshot.settings.defaults.k
+    score = score_of(snapshot, searched)
+    check_radius(radius, by_distance=score is None)
+    if radius is not None and isinstance(searched, HybridQueries):
+        raise InvalidError("radius: a query with both parts ranks by fusion, which has no distances; give one part")
     if radius is not None and options.k is None:
-        found = yield from _all_within(selection, queries, radius, target)
+        found = yield from _all_within(selection, searched, queries.own_rows, radius, target)
     else:
         check_total(len(queries.vectors) * k)
-        hits = yield from nearest(selection, queries.vectors, k, target, queries.own_rows)
+        hits = yield from nearest(selection, searched, k, target, queries.own_rows)
         found = _within(hits, radius, may_be_short=queries.own_rows is not None)
-    if snapshot.live_queries.room > 0 and radius is None and target != EXACT:
+    if snapshot.live_queries.room > 0 and radius is None and target != EXACT and queries.vectors.size:
         _sample_for_live_recall(snapshot, need, queries, k, options)
     yield answer_nanoseconds(snapshot, len(found.rows), options)
-    return found
+    return found._replace(score=score) if score else found
 
 
 def answer_nanoseconds(snapshot: Snapshot, neighbors: int, options: SearchOptions) -> float:
     """What it takes to turn this many neighbours into answers."""
-    values = snapshot.settings.dim or 0 if options.include and "vector" in options.include else 0
+    values, include = 0, options.include
+    if include and ("vector" in include or "text" in include):
+        values = (snapshot.settings.dim or 0) + _SPARSE_VALUES * bool(snapshot.settings.sparse_field)
     return neighbors * (_NEIGHBOR_NANOSECONDS + values * _VALUE_NANOSECONDS)
 
 
 def voters_of(snapshot: Snapshot, found: Neighborhoods, options: RegressOptions) -> Voters:
     """The neighbours, weighted as the request or else the dataset says."""
-    weighting, space = options.weights or snapshot.settings.defaults.weights, snapshot.searched().space
-    if weighting != "uniform" and not space.metric.is_distance:
+    weighting = options.weights or snapshot.settings.defaults.weights
+    if weighting != "uniform" and found.score:
         if options.weights:
-            name = space.settings.metric
-            raise InvalidError(f"weights: {name} is not a distance, so it cannot weight the neighbours; use uniform")
-        # The default belongs to new settings, whose build has yet to replace this metric.
+            raise InvalidError(f"weights: {found.score} is not a distance, so it cannot weight the neighbours; use uniform")
+        # The default belongs to the dense part, or to new settings whose build has yet to replace this metric.
         weighting = "uniform"
     return Voters.weighted(found.distances, found.bounds, weighting)
 
@@ -156,6 +176,8 @@ def list_neighbors(snapshot: Snapshot, found: Neighborhoods, options: SearchOpti
     add_attributes(snapshot, found.rows, points, "metadata" in include)
     if "vector" in include:
         add_values(snapshot, found.rows, points, vector_too=True)
+    elif "text" in include and snapshot.settings.text:
+        add_sparse_parts(snapshot, found.rows, points)
     for answer, (start, stop) in zip(found.answers, pairwise(found.bounds.tolist()), strict=True):
         answer["neighbors"] = points[start:stop]
 

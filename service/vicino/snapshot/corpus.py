@@ -12,7 +12,7 @@ class Corpus:
     """The points that BM25 counts: all the live ones, whatever a query's filter passes."""
 
     def __init__(self, selection: Selection) -> None:
-        self._selection, self._space = selection, selection.segment_set.space
+        self._selection, self.space = selection, selection.segment_set.space
 
     @lazy
     def _indexes(self) -> list[tuple[InvertedIndex, SegmentSelection | None]]:
@@ -26,7 +26,7 @@ class Corpus:
 
     def nanoseconds(self, terms: int) -> float:
         """About what `queries` will take for this many terms."""
-        if self._space.ranking != "bm25":
+        if self.space.ranking != "bm25":
             return 0
         parts = self._selection.parts
         inverting = sum(part.segment.data.sparse_part.index_nanoseconds for part in parts)
@@ -35,9 +35,9 @@ class Corpus:
         return inverting + counted * terms / 4 + (0 if "_mean_length" in self.__dict__ else 5 * self._selection.count)
 
     def queries(self, rows: SparseRows) -> TermQueries:
-        text, count = self._space.settings.text, self._selection.count
+        text, count = self.space.settings.text, self._selection.count
         if text is None or text.weighting != "bm25" or not count:
-            return TermQueries(rows.with_values(self._space.term_weights(rows)))
+            return TermQueries(rows.with_values(self.space.term_weights(rows)))
         having = sum(index.rows_with(rows.terms, part) for index, part in self._indexes)
         # Lucene's formula, which is never negative.
         weights = rows.values * np.log1p((count - having + 0.5) / (having + 0.5))

@@ -47,6 +47,8 @@ def _known_extent(segment: Segment, table: RowTable, count: int) -> _Extent | No
 
 def outside_range(snapshot: Snapshot, raw: Floats) -> Steps[list[bool]]:
     """Whether each raw row has a number below or above every live point's."""
+    if not raw.shape[1]:
+        return [False] * len(raw)
     table, extents = snapshot.table, []
     for segment in snapshot.segment_set.segments:
         if count := count_bits(table.live, segment.start, segment.stop):

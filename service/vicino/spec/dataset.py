@@ -40,7 +40,7 @@ Ttl = Annotated[float, Field(gt=0, le=limits.MAX_TTL_SECONDS)]
 
 def is_distance(name: Metric | Ranking | None) -> bool:
     """False for a metric or a score whose values may be negative, which therefore cannot weight a vote."""
-    return name in METRICS and METRICS[name].is_distance or name == "jaccard"
+    return name in METRICS and METRICS[name].is_distance
 
 
 class Defaults(Model):
@@ -92,6 +92,8 @@ class DatasetSettings(Model):
             self._settle_svd()
         if self.dim != 0:
             return
+        if not METRICS[self.metric].takes_scaling:
+            raise InvalidError(f"metric: {self.metric} needs a dense part; the sparse part has a metric of its own")
         for name in ("scaler", "pca", "feature_weights", "projections"):
             if getattr(self, name) not in (None, "none"):
                 raise InvalidError(f"{name}: needs a dense part, and the points have only {self.sparse_field}")

@@ -49,39 +49,38 @@ class CandidateSearch:
 
     def average(self, selection: Selection, size: int) -> Steps[tuple[Candidates, Hits]]:
         examples = self.examples
-        query = examples.positive.mean(axis=0, keepdims=True)
-        if len(examples.negative):
-            query = np.clip(
-                query + (query - examples.negative.mean(axis=0)), -limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE
-            )
+        query = examples.geometry.center(examples.points, examples.weights, examples.liked)
         # The examples are dropped afterwards, not masked, so that the index's calibration still holds.
         hits = yield from nearest(selection, query, size + len(examples.own_rows), self.target)
         return self._eligible(Candidates(hits.rows[0], hits.distances[0])).where(slice(size)), hits
 
-    def _liked(self, selection: Selection, rows: Ints) -> Steps[Candidates]:
+    def _weighted(self, distances: Floats) -> Floats:
+        """From each of the first examples. A heavier one draws points nearer, or raises their scores."""
+        weights = self.examples.weights[: len(distances), None]
+        return distances / weights if self.examples.geometry.is_distance else distances * weights
+
+    def _liked(self, rows: Ints) -> Steps[Candidates]:
         """The rows that no negative is nearer to, each at its distance from the nearest positive."""
-        examples, segment_set = self.examples, selection.segment_set
-        metric, width = segment_set.space.metric, examples.positive.shape[1]
-        example_count = len(examples.positive) + len(examples.negative)
-        yield len(rows) * (example_count + 2) * metric.pair_nanoseconds(width)
+        geometry, points, _, positives = self.examples[:4]
+        yield len(rows) * (len(points) + 2) * geometry.pair_nanoseconds
         distances, liked = np.empty(len(rows)), np.empty(len(rows), bool)
-        for run in row_slices(len(rows), max(width, example_count)):
-            vectors = segment_set.vectors(rows[run])
-            distances[run] = pairwise(metric, examples.positive, vectors).min(axis=0)
-            liked[run] = distances[run] <= pairwise(metric, examples.negative, vectors).min(axis=0, initial=math.inf)
+        for run in row_slices(len(rows), max(geometry.width, len(points))):
+            each = self._weighted(geometry.distances_to(rows[run])(points))
+            distances[run] = each[:positives].min(axis=0)
+            liked[run] = distances[run] <= each[positives:].min(axis=0, initial=math.inf)
         return self._eligible(Candidates(rows, distances).where(liked)).in_order()
 
     def best(self, selection: Selection, size: int) -> Steps[tuple[Candidates, Hits]]:
         examples = self.examples
-        for times in _DEPTHS if len(examples.negative) else (1,):
+        for times in _DEPTHS if len(examples.points) > examples.liked else (1,):
             depth = size * times + len(examples.own_rows)
-            if depth * len(examples.positive) > limits.MAX_BATCH_NEIGHBORS:
+            if depth * examples.liked > limits.MAX_BATCH_NEIGHBORS:
                 break
-            hits = yield from nearest(selection, examples.positive, depth, self.target)
+            hits = yield from nearest(selection, examples.points[: examples.liked], depth, self.target)
             # Each of the `depth` points nearest to any positive is among the `depth` nearest to its own.
-            pooled = Candidates(hits.rows.ravel(), hits.distances.ravel()).in_order()
+            pooled = Candidates(hits.rows.ravel(), self._weighted(hits.distances).ravel()).in_order()
             firsts = np.sort(np.unique(pooled.rows, return_index=True)[1])[:depth]
-            found = yield from self._liked(selection, pooled.rows[firsts])
+            found = yield from self._liked(pooled.rows[firsts])
             saw_all = depth >= selection.count or (
                 self.radius is not None and pooled.distances[firsts[-1]] > self.radius
             )
@@ -89,6 +88,6 @@ class CandidateSearch:
                 return found.where(slice(size)), hits
         yield selection.count * 50
         found = yield from self._liked(
-            selection, list_bits(selection.bits, 0, 64 * len(selection.bits), selection.count)
+            list_bits(selection.bits, 0, 64 * len(selection.bits), selection.count)
         )
         return found.where(slice(size)), Hits(found.rows[None], found.distances[None], SCANNED)

@@ -1,17 +1,19 @@
-"""A recommendation's examples, as vectors in the searched space."""
+"""A recommendation's examples, as points in the searched space."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicino.arrays import Floats, Ints
-from vicino.errors import NotFoundError, quoted
+from vicino.errors import InvalidError, NotFoundError, quoted
 from vicino.features.named import decode_named
+from vicino.features.parse import Place
+from vicino.features.terms import encoding_nanoseconds
 from vicino.indexes.base import NO_ROWS
 from vicino.messages.recommend import RecommendRequest, WrittenExample
 from vicino.search.doubts import doubts_about
 from vicino.search.query_vectors import QueryVectors, vectors_nanoseconds
+from vicino.search.recommend.geometry import DenseGeometry, Geometry, SparseGeometry
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import PointId
 from vicino.steps import Steps
@@ -20,60 +22,93 @@ _EXAMPLE_NANOSECONDS, _VALUE_NANOSECONDS = 2_000, 80
 
 
 class Examples(NamedTuple):
-    """(examples, width) each. `own_rows` are the examples that are points of the searched dataset."""
+    """The first `liked` of the geometry's `points` are the positive examples, and the rest the negative ones.
 
-    positive: Floats
-    negative: Floats
+    `own_rows` are the examples that are points of the searched dataset, and `unknown` the ids that were skipped.
+    """
+
+    geometry: Geometry
+    points: Any
+    weights: Floats
+    liked: int
     own_rows: Ints
+    unknown: list[PointId]
     warnings: list[str]
 
 
-def _as_queries(snapshot: Snapshot, source: Snapshot, rows: Ints) -> Sequence[Any]:
+def _searches_terms(snapshot: Snapshot, request: RecommendRequest, written: list[WrittenExample]) -> bool:
+    """Where the points have both parts, the dense one is searched unless the request points to the other."""
+    settings = snapshot.searched().space.settings
+    is_asked = (request.fusion and not request.fusion.dense) or any(each.dense_part is None for each in written)
+    return settings.only_terms or (settings.searches_terms and bool(is_asked))
+
+
+def _as_written(snapshot: Snapshot, source: Snapshot, rows: Ints, sparse: bool) -> list[Any]:
     """Another dataset's points as a user would send them, so that they pass every check that a query does."""
+    if sparse:
+        if (parts := source.segment_set.sparse(rows, texts=True)) is None:
+            raise InvalidError(f"lookup_from: {quoted(source.head.name)} has no {snapshot.settings.sparse_field}")
+        return parts.as_written()
     raw, theirs = source.segment_set.raw(rows), source.settings
     if theirs.features and (snapshot.settings.features or theirs.named_kinds):
         return decode_named(raw, theirs.features, source.definition.categories)
-    vectors: list[list[float]] = raw.tolist()
-    return vectors
+    return list(raw.tolist())
+
+
+def _written_queries(snapshot: Snapshot, inputs: list[Any], sparse: bool, place: Place) -> QueryVectors:
+    field = snapshot.settings.sparse_field if sparse else "vector or features"
+    for at, part in enumerate(inputs):
+        if part is None or (sparse and isinstance(part, str) != (field == "text")):
+            raise InvalidError(f"{place(at)}: has no {field}, which is what this recommendation searches by")
+    if sparse:
+        return QueryVectors.of_parts(snapshot, None, place, inputs, place)
+    return QueryVectors.written(snapshot, inputs, place)
 
 
 def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest) -> Steps[Examples]:
     """Ids are looked up in `source`."""
-    given, liked = [*request.positive, *request.negative], len(request.positive)
+    given, positives = [*request.positive, *request.negative], len(request.positive)
+    ids: dict[int, PointId] = {}
+    examples: dict[int, WrittenExample] = {}
+    for item, example in enumerate(given):
+        if not isinstance(example, WrittenExample):
+            ids[item] = example
+        elif example.id is not None:
+            ids[item] = example.id
+        else:
+            examples[item] = example
     each = _EXAMPLE_NANOSECONDS + _VALUE_NANOSECONDS * (source.settings.dim or 0)
     yield len(given) * each + vectors_nanoseconds(snapshot, len(given))
+    yield sum(encoding_nanoseconds([part]) for each in examples.values() if (part := each.sparse_part) is not None)
 
     def place(item: int) -> str:
-        return f"positive[{item}]" if item < liked else f"negative[{item - liked}]"
+        where = f"positive[{item}]" if item < positives else f"negative[{item - positives}]"
+        return where + (f" (from {quoted(source.head.name)})" if item in found and source is not snapshot else "")
 
-    ids: dict[int, PointId] = {}
-    written: dict[int, Any] = {}
-    for item, example in enumerate(given):
-        if isinstance(example, WrittenExample):
-            written[item] = example.features if example.vector is None else example.vector
-        else:
-            ids[item] = example
     rows = source.table.find(list(ids.values())) if ids else NO_ROWS
-    if ids and rows.min() < 0:
-        item = list(ids)[int(rows.argmin())]
+    found = [item for item, row in zip(ids, rows.tolist(), strict=True) if row >= 0]
+    unknown = [item for item in ids if item not in found] if len(found) < len(ids) else []
+    if unknown and request.on_unknown == "error":
+        item = unknown[0]
         raise NotFoundError(f"{place(item)}: no point of {quoted(source.head.name)} has the id {quoted(ids[item])}")
-    if ids and source is not snapshot:
-        written |= zip(ids, _as_queries(snapshot, source, rows), strict=True)
+    rows = rows[rows >= 0]
+
+    by_terms = _searches_terms(snapshot, request, list(examples.values()))
+    sparse = by_terms or snapshot.settings.dim == 0
+    written = {item: example.sparse_part if sparse else example.dense_part for item, example in examples.items()}
+    if found and source is not snapshot:
+        written |= zip(found, _as_written(snapshot, source, rows, sparse), strict=True)
         rows = NO_ROWS
-    items = list(written)
-
-    def written_place(at: int) -> str:
-        return place(items[at]) + (f" (from {quoted(source.head.name)})" if items[at] in ids else "")
-
-    parts, warnings = [], []
+    items, parts, warnings = list(written), [], []
     if inputs := list(written.values()):
-        queries = QueryVectors.written(snapshot, inputs, written_place)
-        parts.append(queries.vectors)
-        warnings = [
-            f"{written_place(at)}: {text}" for at, text in (yield from doubts_about(snapshot, inputs, queries.raw))
-        ]
+        parts.append(_written_queries(snapshot, inputs, sparse, lambda at: place(items[at])))
+        doubts = [] if sparse else (yield from doubts_about(snapshot, inputs, parts[0].raw))
+        warnings = [f"{place(items[at])}: {text}" for at, text in doubts]
     if len(rows):
-        parts.append(QueryVectors.stored(snapshot, rows).vectors)
-        items += ids
-    vectors = np.concatenate(parts)[np.argsort(items)]
-    return Examples(vectors[:liked], vectors[liked:], rows, warnings)
+        parts.append(QueryVectors.stored(snapshot, rows))
+        items += found
+    geometry = SparseGeometry(snapshot) if by_terms else DenseGeometry(snapshot)
+    points = geometry.points(parts)[np.argsort(items)] if parts and snapshot.table.count else ()
+    weights = np.array([getattr(given[item], "weight", 1.0) for item in sorted(items)])
+    liked = sum(item < positives for item in items) if len(points) else 0
+    return Examples(geometry, points, weights, liked, rows, [ids[item] for item in unknown], warnings)

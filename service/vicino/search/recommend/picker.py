@@ -11,6 +11,7 @@ from vicino.arrays import Floats, Ints, row_slices
 from vicino.kernels.distances import pairwise
 from vicino.messages.recommend import RecommendOptions
 from vicino.search.recommend.candidates import Candidates
+from vicino.search.recommend.geometry import Geometry
 from vicino.snapshot.snapshot import Snapshot
 
 _GROUP_NANOSECONDS, _PICK_NANOSECONDS = 1_000, 6_000
@@ -28,8 +29,8 @@ class Picks(NamedTuple):
 class Picker:
     """Picks from one pool after another. The order never depends on how many are wanted, so pages agree."""
 
-    def __init__(self, snapshot: Snapshot, options: RecommendOptions) -> None:
-        self._snapshot, self._options = snapshot, options
+    def __init__(self, snapshot: Snapshot, geometry: Geometry, options: RecommendOptions) -> None:
+        self._snapshot, self._geometry, self._options = snapshot, geometry, options
         self._picked_from: Counter[Group] = Counter()
         self._per_group = options.per_group or 1
         self.picks = Picks([], [], [])
@@ -56,24 +57,25 @@ class Picker:
 
     def _diversified(self, rows: Ints, scores: Floats, best_first: Ints) -> Iterator[int]:
         """Maximal marginal relevance. After each offer it looks at whether that was picked."""
-        segment_set, diversity, picked = self._snapshot.searched(), self._options.diversity, self.picks.rows
-        metric = segment_set.space.metric
+        geometry, diversity, picked = self._geometry, self._options.diversity, self.picks.rows
         # In order of score, which thereby settles equal gains.
-        vectors, relevance = segment_set.vectors(rows[best_first]), (1 - diversity) * scores[best_first]
+        rows, relevance = rows[best_first], (1 - diversity) * scores[best_first]
         to_nearest_pick, gains = np.full(len(rows), np.inf), relevance
 
-        def gains_after(picks: Floats) -> Floats:
-            nearest = pairwise(metric, picks.astype(np.float64), vectors).min(axis=0)
+        points, distances_from = geometry.stored(rows), geometry.distances_to(rows)
+
+        def gains_after(picks: Any) -> Floats:
+            nearest = distances_from(picks).min(axis=0)
             return np.asarray(relevance + diversity * np.minimum(to_nearest_pick, nearest, out=to_nearest_pick))
 
-        for run in row_slices(len(picked), max(vectors.shape)):
-            gains = gains_after(segment_set.vectors(np.array(picked[run])))
+        for run in row_slices(len(picked), max(len(rows), geometry.width)):
+            gains = gains_after(geometry.stored(np.array(picked[run])))
         for _ in range(len(rows)):
             at, before = int(gains.argmax()), len(picked)
             gains[at] = relevance[at] = -np.inf
             yield int(best_first[at])
             if len(picked) > before:
-                gains = gains_after(vectors[at : at + 1])
+                gains = gains_after(points[at : at + 1])
 
     def nanoseconds(self, pool: Candidates, wanted: int) -> float:
         """The most that `pick_from` can take."""
@@ -86,8 +88,7 @@ class Picker:
             # With diversity, each candidate that a full group turns away has been found by a pass over the pool.
             cost += size * (_GROUP_NANOSECONDS + (size if options.diversity else 0))
         if options.diversity:
-            space = self._snapshot.searched().space
-            cost += (2 + wanted) * (_PICK_NANOSECONDS + size * space.metric.pair_nanoseconds(space.transform.width))
+            cost += (2 + wanted) * (_PICK_NANOSECONDS + size * self._geometry.pair_nanoseconds)
         return cost
 
     def pick_from(self, pool: Candidates, wanted: int) -> None:

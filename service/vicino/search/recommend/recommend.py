@@ -9,7 +9,9 @@ from vicino import limits
 from vicino.catalog.state import State
 from vicino.errors import InvalidError, NotFoundError
 from vicino.filters.language import check_path
-from vicino.indexes.base import EXACT
+from vicino.indexes.base import EXACT, NO_ROWS
+from vicino.indexes.runner import Hits
+from vicino.search.executor import SCANNED
 from vicino.messages.recommend import MAX_BATCH_CANDIDATES, RecommendBatch, RecommendOptions, RecommendRequest
 from vicino.search.batch import each_of, stamped
 from vicino.search.neighbors import (
@@ -61,8 +63,10 @@ def _picks(
     snapshot: Snapshot, search: CandidateSearch, options: RecommendOptions, size: int, wanted: int
 ) -> Steps[tuple[Picks, Rendered]]:
     """The first `wanted` picks, and the search report. A pool that runs out is followed by one twice its size."""
+    if not search.examples.liked:
+        return Picks([], [], []), report_of(Hits(NO_ROWS, np.empty(0), SCANNED), 0)
     yield selection_nanoseconds(snapshot, None, options)
-    selection, picker, reports = selection_for(snapshot, None, options), Picker(snapshot, options), []
+    selection, picker, reports = selection_for(snapshot, None, options), Picker(snapshot, search.examples.geometry, options), []
     find = search.average if options.strategy == "average" else search.best
     while True:
         pool, hits = yield from find(selection, size)
@@ -83,7 +87,7 @@ def _k(snapshot: Snapshot, radius: float | None, k: int | None) -> int:
 def _recommend(state: State, snapshot: Snapshot, request: RecommendRequest) -> Steps[Rendered]:
     _check(request)
     examples = yield from examples_of(snapshot, _source(state, snapshot, request), request)
-    check_radius(snapshot, request.radius)
+    check_radius(request.radius, examples.geometry.is_distance)
     k, unbounded = _k(snapshot, request.radius, request.k), request.k is None and request.radius is not None
     page, target = slice(request.offset, request.offset + k), target_for(snapshot, request)
     size, wanted = max(request.candidates, k), page.stop + unbounded
@@ -96,6 +100,8 @@ def _recommend(state: State, snapshot: Snapshot, request: RecommendRequest) -> S
     answer: Rendered = {"search": report} | ({"truncated": len(picks.rows) > page.stop} if unbounded else {})
     if examples.warnings:
         answer["warnings"] = examples.warnings
+    if request.on_unknown == "skip":
+        answer["unknown"] = examples.unknown
     rows = np.array(picks.rows[page], np.int32)
     yield len(picks.rows) * _PICK_NANOSECONDS + answer_nanoseconds(snapshot, len(rows), request)
     found = Neighborhoods(rows, np.array(picks.distances[page]), even_bounds(1, len(rows)), [answer])

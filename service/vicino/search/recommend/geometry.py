@@ -1,0 +1,93 @@
+"""The sums and distances that a recommendation needs, in the dense part of the points or in the sparse one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from vicino import limits
+from vicino.arrays import Floats, Ints
+from vicino.indexes.inverted import TermQueries
+from vicino.kernels.distances import pairwise
+from vicino.search.query_vectors import QueryVectors
+from vicino.snapshot.snapshot import Snapshot
+from vicino.snapshot.sparse_part import inverted
+from vicino.sparse_rows import SparseRows
+from vicino.spec import is_distance
+
+_USUAL_TERMS, _SPARSE_PAIR_NANOSECONDS = 50, 3_000
+
+
+class Geometry(Protocol):
+    """Its points are a matrix or `TermQueries`, either of which can be counted, sliced and searched from."""
+
+    width: int
+    pair_nanoseconds: float
+    is_distance: bool
+
+    def points(self, parts: list[QueryVectors]) -> Any:
+        """These queries, end to end."""
+
+    def stored(self, rows: Ints) -> Any: ...
+
+    def center(self, points: Any, weights: Floats, liked: int) -> Any:
+        """The weighted mean of the first `liked` points, moved as far again from that of the others."""
+
+    def distances_to(self, rows: Ints) -> Callable[[Any], Floats]:
+        """Gives the distances from some points to these stored rows: (points, rows)."""
+
+
+class DenseGeometry:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._segment_set = snapshot.searched()
+        space = self._segment_set.space
+        self.width, self.is_distance = space.transform.width, space.metric.is_distance
+        self.pair_nanoseconds = space.metric.pair_nanoseconds(self.width)
+
+    def points(self, parts: list[QueryVectors]) -> Floats:
+        return np.concatenate([part.vectors for part in parts])
+
+    def stored(self, rows: Ints) -> Floats:
+        return self._segment_set.vectors(rows).astype(np.float64)
+
+    def center(self, points: Floats, weights: Floats, liked: int) -> Floats:
+        center: Floats = np.average(points[:liked], axis=0, weights=weights[:liked], keepdims=True)
+        if len(points) > liked:
+            away = center - np.average(points[liked:], axis=0, weights=weights[liked:])
+            center = np.clip(center + away, -limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE)
+        return center
+
+    def distances_to(self, rows: Ints) -> Callable[[Floats], Floats]:
+        metric, vectors = self._segment_set.space.metric, self._segment_set.vectors(rows)
+        return lambda points: pairwise(metric, points, vectors)
+
+
+class SparseGeometry:
+    width, pair_nanoseconds = _USUAL_TERMS, float(_SPARSE_PAIR_NANOSECONDS)
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._segment_set, self._corpus = snapshot.searched(), snapshot.corpus
+        self.is_distance = is_distance(self._segment_set.space.ranking)
+
+    def points(self, parts: list[QueryVectors]) -> TermQueries:
+        terms = [part.terms for part in parts if part.terms is not None]
+        return replace(terms[0], rows=SparseRows.joined([each.rows for each in terms]))
+
+    def stored(self, rows: Ints) -> TermQueries:
+        return self._corpus.queries(self._rows(rows))
+
+    def _rows(self, rows: Ints) -> SparseRows:
+        sparse = self._segment_set.sparse(rows)
+        assert sparse is not None
+        return sparse
+
+    def center(self, points: TermQueries, weights: Floats, liked: int) -> TermQueries:
+        shares = weights / weights[:liked].sum()
+        if len(points) > liked:
+            shares = np.concatenate([2 * shares[:liked], -weights[liked:] / weights[liked:].sum()])
+        return replace(points, rows=points.rows.combined(shares))
+
+    def distances_to(self, rows: Ints) -> Callable[[TermQueries], Floats]:
+        return inverted(self._rows(rows), self._segment_set.space).distances
