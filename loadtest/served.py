@@ -15,7 +15,8 @@ from loadtest.workload import Body
 def _exact(body: Body) -> Body:
     if "queries" in body:
         return body | {"queries": list(map(_exact, body["queries"]))}
-    return {name: value for name, value in body.items() if name not in ("ef_search", "target_recall")} | {"exact": True}
+    efforts = ("effort", "ef_search", "target_recall")
+    return {name: value for name, value in body.items() if name not in efforts} | {"exact": True}
 
 
 def _answers(reply: Body) -> list[Body]:

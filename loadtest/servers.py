@@ -143,6 +143,17 @@ class Server:
         """The resident memory of all its processes. Unlike PSS, it does not shrink when others map the same library."""
         return int(self._summed(lambda process: process.memory_info().rss))
 
+    def anonymous_bytes(self) -> int:
+        """The memory of all its processes that belongs to no file on disk, and so cannot be evicted. It needs Linux."""
+
+        def anonymous(process: psutil.Process) -> float:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                return sum(int(size) << 10 for size in re.findall(r"Rss(?:Anon|Shmem):\s+(\d+) kB", status))
+            return 0
+
+        return int(self._summed(anonymous))
+
     def cpu_seconds(self) -> float:
         """The CPU time of all its processes so far, ended ones included."""
         return self._summed(lambda process: sum(process.cpu_times()[:4]))

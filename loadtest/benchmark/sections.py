@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from loadtest.benchmark import (
+    beyond_memory,
     build,
+    compressed,
     console,
     estimators,
     evaluate,
@@ -12,6 +14,7 @@ from loadtest.benchmark import (
     file_import,
     growth,
     ingest,
+    kinds,
     limits,
     rebuild,
     recall_history,
@@ -58,6 +61,9 @@ SECTIONS = DEFAULT_SECTIONS | {
     "replacement": Section(replacement.run, replacement.Replacement),
     "target-recall": Section(target_recall.run),
     "recall-history": Section(recall_history.run),
+    "kinds": Section(kinds.run, kinds.Kinds),
+    "compressed": Section(compressed.run, rounds=5),
+    "beyond-memory": Section(beyond_memory.run, beyond_memory.BeyondMemory),
     "refit": Section(refit.run),
     "evaluate": Section(evaluate.run),
     "tune": Section(tune.accuracy, tune.Tuned, rounds=5),

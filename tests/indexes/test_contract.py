@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests import oracle
+from tests.indexes.kinds import installed
 from tests.servers import refused
 from vicino import metrics
 from vicino.indexes.registry import KINDS
@@ -49,7 +50,9 @@ def test_index_agrees_with_the_oracle_through_its_whole_life(create, kind, metri
     points, queries = oracle.clustered(2100, 21, dtype=dtype), oracle.clustered(25, 21, seed=1, dtype=dtype)
     groups = np.arange(len(points)) % 50
     metadata = [{"group": int(group)} for group in groups]
-    dataset = create(index={"kind": kind}, dtype=dtype, **metric)
+    # On so few points a scan is the quickest way to any target recall, so only a fixed effort uses the index.
+    fixed = {"effort": 64} if kind in KINDS and KINDS[kind].is_approximate else {}
+    dataset = create(index=installed(kind) | fixed, dtype=dtype, **metric)
     dataset.add(points[:2000], metadata=metadata)
     live, expected = np.arange(len(points)) < 2000, {"brute" if kind == "auto" else kind}
     check(dataset, points, queries, metric, live)
@@ -105,13 +108,12 @@ def test_the_scan_of_codes_stays_exact(create, metric, hazard):
     np.testing.assert_array_equal(found, oracle.nearest(queries, points, 5, **metric)[0])
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "metric", [each for each in METRICS if each["metric"] != "dot"], ids=lambda each: each["metric"]
+    ("kind", "metric"), [case for case in CASES if case.values[0] in KINDS and case.values[1]["metric"] != "dot"]
 )
 def test_values_whose_squares_underflow_get_their_true_neighbours(create, kind, metric):
     points, queries = oracle.clustered(300, 6), oracle.clustered(10, 6, seed=1)
-    dataset = create(index={"kind": kind}, **metric)
+    dataset = create(index=installed(kind), **metric)
     dataset.add(points * 1e-170)
     dataset.build()
     results, (rows, distances) = (
@@ -133,7 +135,7 @@ def test_a_query_whose_products_would_underflow_is_refused(create):
 @pytest.mark.parametrize("kind", KINDS)
 def test_cosine_tells_apart_vectors_that_share_a_large_offset(create, kind):
     points, queries = oracle.clustered(600, 6) + 1e9, oracle.clustered(10, 6, seed=1) + 1e9
-    dataset = create(index={"kind": kind}, metric="cosine")
+    dataset = create(index=installed(kind), metric="cosine")
     dataset.add(points)
     dataset.build()
     # So near the diagonal, the angle is the distance across it over the length along it.

@@ -31,7 +31,7 @@ def live_rows(snapshot: Snapshot, segment: Segment) -> int:
 def is_current(snapshot: Snapshot) -> bool:
     """Whether the segments are in the space, and of the kind, that the settings ask for, and none is outdated."""
     manifest = snapshot.segment_set.manifest
-    if manifest is None or manifest.recipe != recipe_of(snapshot.settings.index):
+    if manifest is None or manifest.recipe != recipe_of(snapshot.definition.index):
         return False
     outdated = any(segment.data.index.is_outdated for segment in snapshot.segment_set.segments)
     return not outdated and manifest.space.key == snapshot.wanted_space.key
@@ -57,7 +57,7 @@ def build_requested(snapshot: Snapshot) -> bool:
 
 def attempt_key(snapshot: Snapshot) -> str:
     """Names the work that is due. Failures count against it until the settings change or someone asks again."""
-    return f"{snapshot.definition.space.key} {recipe_of(snapshot.settings.index)} {snapshot.requested_build.token}"
+    return f"{snapshot.definition.space.key} {recipe_of(snapshot.definition.index)} {snapshot.requested_build.token}"
 
 
 def is_superseded(snapshot: Snapshot, job: Job) -> bool:
@@ -66,7 +66,7 @@ def is_superseded(snapshot: Snapshot, job: Job) -> bool:
         return True
     if job.first_seq:
         return job.neighbors_in(snapshot.segment_set.manifest) is None
-    if job.recipe != recipe_of(snapshot.settings.index):
+    if job.recipe != recipe_of(snapshot.definition.index):
         return True
     # Where every write moves the space, the build may still finish, or under steady writes none ever would.
     if snapshot.fit_policy.writes_move_space and snapshot.settings == job.space.settings:
@@ -120,7 +120,7 @@ class MergePolicy:
 
     def _whole(self) -> Job | None:
         """The job that makes one segment of every point, however many there are."""
-        snapshot, spec = self._snapshot, self._snapshot.settings.index
+        snapshot, spec = self._snapshot, self._snapshot.definition.index
         if not is_current(snapshot):
             return self._job("rebuild", 0, len(self._rows))
         size = len(self._segments[0].data.seqs)
@@ -166,7 +166,7 @@ class MergePolicy:
 
     def _spec_for(self, at: int, rows: int) -> IndexSpec:
         """A later segment is of the first one's kind, even while that waits to be replaced by another."""
-        spec = self._snapshot.settings.index
+        spec = self._snapshot.definition.index
         if at == 0:
             return spec
         if rows < self._tail_limit / 2:
@@ -192,7 +192,7 @@ class MergePolicy:
             name=snapshot.head.name,
             reason=reason,
             space=space,
-            recipe=serving.recipe if serving else recipe_of(snapshot.settings.index),
+            recipe=serving.recipe if serving else recipe_of(snapshot.definition.index),
             spec=spec,
             base=base,
             first_seq=self._first_seqs[at],

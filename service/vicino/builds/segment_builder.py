@@ -4,23 +4,42 @@ from pathlib import Path
 
 import numpy as np
 
-from vicino.arrays import Floats, Ints, positions_in
+from vicino.arrays import Array, Floats, Ints, positions_in, row_slices
 from vicino.builds.job import Job
 from vicino.indexes.base import Progress, Saved
 from vicino.indexes.registry import build_index, save_index
 from vicino.snapshot.segment import SegmentData
 from vicino.store.disk.manifest import SegmentInfo
 from vicino.store.disk.segment_file import write_segment
+from vicino.store.disk.spill import empty_on_disk
 from vicino.store.records import NO_SEQS
 from vicino.store.sql.database import Database
 from vicino.store.sql.reader import Reader
 
+# Up to this many values, a file for them would cost more than it saves.
+_VALUES_IN_MEMORY = 1 << 23
 
-def _read_points(reader: Reader, job: Job, base: SegmentData | None) -> tuple[Ints, Floats]:
+
+def _room_for(job: Job, shape: tuple[int, int], dtype: str, folder: Path) -> Array:
+    spills = job.spec.on_disk and shape[0] * shape[1] > _VALUES_IN_MEMORY
+    return empty_on_disk(shape, dtype, folder) if spills else np.empty(shape, dtype)
+
+
+def _transformed(job: Job, raw: Floats, folder: Path) -> Floats:
+    transform = job.space.transform
+    if transform.is_identity:
+        return raw
+    vectors = _room_for(job, (len(raw), transform.width), job.space.settings.dtype or "float64", folder)
+    for run in row_slices(len(raw), max(transform.width, raw.shape[1])):
+        vectors[run] = transform(raw[run])
+    return vectors
+
+
+def _read_points(reader: Reader, job: Job, folder: Path, base: SegmentData | None) -> tuple[Ints, Floats]:
     """The base's rows, dead ones too since its graph runs through them, and then the job's live points."""
     settings, count = job.space.settings, len(base.seqs) if base else 0
     seqs = np.empty(count + job.rows, np.int64)
-    raw = np.empty((len(seqs), settings.dim or 0), settings.raw_dtype)
+    raw = _room_for(job, (len(seqs), settings.dim or 0), settings.raw_dtype, folder)
     if base:
         seqs[:count], raw[:count] = base.seqs, base.raw
     edit, first_seq = reader.edit(job.dataset), job.base.next_seq if job.base else job.first_seq
@@ -37,17 +56,19 @@ def _read_points(reader: Reader, job: Job, base: SegmentData | None) -> tuple[In
 def build_segment(database: Database, path: Path, job: Job, progress: Progress) -> SegmentInfo | None:
     """None when every point was deleted meanwhile."""
     base = SegmentData.mapped(path.parent, job.base, job.space, verify=True) if job.base else None
+    caches = path.parent.parent
     with database.reading() as connection:
         reader = Reader(connection)
-        seqs, raw = _read_points(reader, job, base)
+        seqs, raw = _read_points(reader, job, caches, base)
     if not len(seqs):
         return None
     progress(0.05)
-    vectors = job.space.transform(raw)
+    vectors = _transformed(job, raw, caches)
     index = build_index(
         vectors, job.space.metric, job.spec, lambda share: progress(0.05 + 0.9 * share), base.index if base else None
     )
     saved = save_index(index)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_segment(path, Saved(saved.arrays | {"seqs": seqs, "raw": raw}, saved.facts))
+    on_disk = ("vectors", "raw") if index.is_on_disk else ()
+    write_segment(path, Saved(saved.arrays | {"seqs": seqs, "raw": raw}, saved.facts), on_disk)
     return SegmentInfo(file=path.name, next_seq=job.next_seq, planned_at=job.planned_at, read_at=reader.stamp.version)

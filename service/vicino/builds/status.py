@@ -52,7 +52,7 @@ def _changes_no_answer(snapshot: Snapshot) -> bool:
     """Whether a scan answers in the wanted space now, and a scan is all that the build would give."""
     searched = snapshot.searched()
     scans_now = all(segment.data.index.only_scans for segment in searched.segments)
-    will_scan = only_scans(snapshot.settings.index, snapshot.table.count)
+    will_scan = only_scans(snapshot.definition.index, snapshot.table.count)
     return scans_now and will_scan and searched.space.key == snapshot.wanted_space.key
 
 

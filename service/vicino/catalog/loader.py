@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from vicino.features.space import Space
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment, SegmentData
 from vicino.snapshot.segment_set import SegmentSet
-from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import DatasetSettings
+from vicino.snapshot.snapshot import Snapshot, spill_folder
 from vicino.store.disk.manifest import Cache, Manifest, RequestedBuild, signature
 from vicino.store.disk.segment_file import DamagedSegmentError
 from vicino.store.records import Block, Change, Definition, Head
@@ -49,9 +49,8 @@ def load(reader: Reader, head: Head, cache: Cache) -> Snapshot:
     )
     blocks = reader.blocks(head.uid, definition.settings.raw_dtype, vectors_from=indexed)
     requested = cache.read(RequestedBuild) or RequestedBuild()
-    snapshot = replace(
-        Snapshot.empty(head, definition, cache), segment_set=SegmentSet(space), requested_build=requested
-    )
+    snapshot = Snapshot.empty(head, definition, cache)
+    snapshot = replace(snapshot, segment_set=replace(snapshot.segment_set, space=space), requested_build=requested)
     snapshot = snapshot.after(Change(head, None, blocks, reader.edit(head.uid)), indexed)
     if segments:
         snapshot = replace(
@@ -68,8 +67,8 @@ class FirstPoints(NamedTuple):
     segment_set: SegmentSet
 
     @classmethod
-    def of(cls, blocks: Iterable[Block], settings: DatasetSettings) -> "FirstPoints":
-        table, segment_set = RowTable(), SegmentSet(Definition(settings=settings).space)
+    def of(cls, blocks: Iterable[Block], definition: Definition, caches: Path) -> "FirstPoints":
+        table, segment_set = RowTable(), SegmentSet(definition.space, spill_folder=spill_folder(definition, caches))
         for block in blocks:
             assert block.raw is not None
             table, segment_set = table.appended(block), segment_set.appended(table.size, block.seqs, block.raw)
@@ -82,7 +81,8 @@ class FirstPoints(NamedTuple):
             return None
         if definition.fit is not None or definition.settings != self.segment_set.space.settings:
             return None
-        return replace(Snapshot.empty(change.head, definition, cache), table=self.table, segment_set=self.segment_set)
+        segment_set = replace(self.segment_set, spill_folder=spill_folder(definition, cache.path.parent))
+        return replace(Snapshot.empty(change.head, definition, cache), table=self.table, segment_set=segment_set)
 
 
 def can_advance(snapshot: Snapshot, head: Head) -> bool:

@@ -92,7 +92,8 @@ def refit(catalog: Catalog, snapshot: Snapshot) -> bool:
         if (current.settings, current.definition.fit) != (snapshot.settings, snapshot.definition.fit):
             return False
         if definition.fit is not None or current.definition.fit is not None:
-            definition = definition.replaced(categories=current.definition.categories)
+            latest = current.definition
+            definition = definition.replaced(categories=latest.categories, outgrew_memory=latest.outgrew_memory)
             writer.record(current.head, on_write(definition, current.head, current.table.count))
     return True
 

@@ -84,7 +84,7 @@ def _show(answer: dict[str, Any]) -> None:
     )
     search = answer["search"]
     expected = f", expected recall {search['expected_recall']:.3f}" if search["expected_recall"] else ""
-    how = "exact" if search["exact"] else f"ef_search {search['ef_search']}{expected}"
+    how = "exact" if search["exact"] else f"effort {search['ef_search']}{expected}"
     say(f"{len(neighbors)} neighbours by {search['strategy']} ({how}) in {search['took_ms']:.2f} ms")
     if answer.get("extrapolating"):
         warn(["the query lies outside the data's range, where neighbours cannot follow a trend"])
@@ -109,6 +109,7 @@ def query(
     ] = None,
     conditions: FilterJson = None,
     exact: Annotated[bool, typer.Option("--exact", help="Search exactly, whatever the index.")] = False,
+    effort: Annotated[int | None, typer.Option(help="How hard an approximate index tries.")] = None,
     ef_search: Annotated[int | None, typer.Option(help="How widely to search a graph.")] = None,
     target_recall: Annotated[float | None, typer.Option(help="The recall to reach, such as 0.95.")] = None,
     url: Url = URL,
@@ -119,9 +120,8 @@ def query(
         raise InvalidError(f"{quoted(unknown[0])} is not an option of this command; --help lists them")
     if bool(values) == (id is not None):
         raise InvalidError("give either the query's values or --id")
-    options = given(
-        k=k, radius=radius, filter=parsed_filter(conditions), ef_search=ef_search, target_recall=target_recall
-    )
+    options = given(k=k, radius=radius, filter=parsed_filter(conditions))
+    options |= given(effort=effort, ef_search=ef_search, target_recall=target_recall)
     with Client(url) as client:
         info = client.describe(dataset)
         asked = _query_of(values, info) if values else None

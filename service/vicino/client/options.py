@@ -33,6 +33,7 @@ class Search(TypedDict, total=False):
     k: int
     radius: float
     exact: bool
+    effort: int
     ef_search: int
     target_recall: float
     filter: Mapping[str, Any]

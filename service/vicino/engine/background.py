@@ -11,6 +11,7 @@ from vicino.catalog import loader
 from vicino.catalog.catalog import Catalog
 from vicino.engine.column_warmer import ColumnWarmer
 from vicino.engine.reclaimer import ROUND_SECONDS, Reclaimer
+from vicino.engine.scrubber import Scrubber
 from vicino.engine.trimmer import Trimmer
 from vicino.errors import VicinoError
 from vicino.store.sql.notifications import listen
@@ -30,6 +31,7 @@ class Background:
         self._stopped, self._notified = threading.Event(), threading.Event()
         self._leadership, self._leads = catalog.folder.lock("builder"), False
         self._reclaimer = Reclaimer(catalog, self._stopped)
+        self._scrubber = Scrubber(catalog, self._stopped)
         self._polled_at = -math.inf
         self._heard_version = -1
         self._unchecked: list[str] = []
@@ -41,7 +43,7 @@ class Background:
 
     def start(self) -> None:
         warmer, trimmer = ColumnWarmer(self._catalog, self._stopped), Trimmer(self._catalog, self._stopped)
-        loops = [self._follow, self._build, self._reclaim, warmer.step, trimmer.step]
+        loops = [self._follow, self._build, self._reclaim, self._scrub, warmer.step, trimmer.step]
         self._threads = [threading.Thread(target=self._repeat, args=(step,), daemon=True) for step in loops]
         if not self._catalog.database.embedded:
             arguments = (self._catalog.database, self._hear, self._stopped)
@@ -112,3 +114,7 @@ class Background:
     def _reclaim(self) -> None:
         if not self._stopped.wait(ROUND_SECONDS) and self._leads:
             self._reclaimer.step()
+
+    def _scrub(self) -> None:
+        if self._scrubber.wait() and self._leads:
+            self._scrubber.step()

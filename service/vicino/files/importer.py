@@ -13,12 +13,14 @@ from vicino.files.plan import check_mode, plan
 from vicino.files.publisher import publish
 from vicino.files.roles import Roles
 from vicino.files.source import Source
+from vicino.indexes.extras import check_installed
 from vicino.messages.tables import Imported, ImportedColumn, ImportOptions, ImportPreview
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
-from vicino.store.records import NO_ATTRIBUTES
+from vicino.store.records import Definition
 from vicino.store.sql.staging import staged
 from vicino.writes import memory_limit, validate
+from vicino.writes.memory_limit import Growth
 
 _PREVIEW_ROWS, _PREVIEW_ELEMENTS = 10, 8
 
@@ -37,6 +39,8 @@ def _described(source: Source, roles: Roles) -> list[ImportedColumn]:
 
 def _conversion(source: Source, roles: Roles, options: ImportOptions, snapshot: Snapshot | None) -> Conversion:
     settings = plan(source, roles, options, snapshot)
+    if snapshot is None or settings.index != snapshot.settings.index:
+        check_installed(settings.index)
     check_mode(snapshot, options, roles.single("id") is not None)
     staying = validate.label_type(snapshot.table) if snapshot and options.mode != "replace" else None
     return Conversion(source, roles, settings, snapshot.definition.categories if snapshot else {}, staying)
@@ -86,18 +90,16 @@ def _preview(source: Source, options: ImportOptions, snapshot: Snapshot | None) 
     )
 
 
-def _bytes_of(snapshot: Snapshot) -> int:
-    table = snapshot.table
-    return -memory_limit.growth(
-        table, NO_ATTRIBUTES, table.rows_in(table.live), snapshot.settings, snapshot.definition.categories
-    )
-
-
 def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, snapshot: Snapshot | None) -> Imported:
     roles = Roles(source)
     conversion = _conversion(source, roles, options, snapshot)
     table, known = snapshot.table if snapshot else RowTable(), 0
-    growth = -_bytes_of(snapshot) if snapshot and options.mode == "replace" else 0
+    growth = Growth(-table.count, -table.metadata_bytes) if options.mode == "replace" else Growth()
+    final_count = table.count + growth.points + source.rows
+    definition = Definition(
+        settings=conversion.settings, outgrew_memory=bool(snapshot and snapshot.definition.outgrew_memory)
+    )
+    admitted = definition
     with staged(catalog.database) as staging:
         for chunk in source.chunks():
             block = conversion.block(chunk)
@@ -107,10 +109,11 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
             known += int((rows >= 0).sum())
             # Under mode replace, all the stored points were counted as freed already.
             freed = rows[:0] if options.mode == "replace" else rows[rows >= 0]
-            growth += memory_limit.growth(table, block.attributes, freed, conversion.settings, conversion.categories)
-            memory_limit.check_room(catalog, growth)
+            growth = growth.plus(Growth.of(table, block.attributes, freed))
+            so_far = definition.replaced(categories=conversion.categories)
+            admitted = memory_limit.admit(catalog, snapshot, so_far, growth, final_count)
             staging.add(block)
-        published = publish(catalog, name, snapshot, options, source, conversion, staging)
+        published = publish(catalog, name, snapshot, options, source, conversion, staging, admitted.outgrew_memory)
     refit.after_import(catalog, published.name)
     return Imported(
         imported=staging.rows,

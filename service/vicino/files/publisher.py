@@ -13,6 +13,7 @@ from vicino.messages.tables import ImportOptions
 from vicino.snapshot.ids import highest_integer, keys_of
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
+from vicino.store.records import Definition
 from vicino.store.sql.staging import Staging
 from vicino.writes import datasets, validate
 from vicino.writes.append import NewPoints, append
@@ -47,12 +48,15 @@ def publish(
     source: Source,
     conversion: Conversion,
     staging: Staging,
+    outgrew_memory: bool,
 ) -> Published:
     """`seen` is the dataset as it was when the import began."""
     keys: Array | None = conversion.distinct_keys()
     first_points, planned = None, conversion.settings
     if seen is None or not seen.head.next_seq:
-        first_points = FirstPoints.of(staging.blocks(planned.raw_dtype, numbered=keys is None), planned)
+        blocks = staging.blocks(planned.raw_dtype, numbered=keys is None)
+        definition = Definition(settings=planned, outgrew_memory=outgrew_memory)
+        first_points = FirstPoints.of(blocks, definition, catalog.folder.caches)
     with catalog.writing(first_points=first_points) as writer:
         snapshot = catalog.state.get(name)
         if seen and (snapshot is None or snapshot.head.uid != seen.head.uid):
@@ -71,6 +75,7 @@ def publish(
             place=lambda _: source.row_name(row),
             settings=settings,
             categories=conversion.categories,
+            outgrew_memory=outgrew_memory,
         )
         staging.hand_over(writer, head, first_id)
         count = append(catalog, writer, snapshot, new, "replace" if options.mode == "replace" else "upsert")

@@ -12,12 +12,13 @@ from vicino.kernels.bits import NO_BITS, Mask
 from vicino.kernels.scan import scan_codes, scan_floats
 from vicino.kernels.sq8 import Codes
 from vicino.metrics import Metric
-from vicino.spec import Strategy
+from vicino.spec import INDEX_SPECS, Strategy
 
 NO_ROWS = frozen(np.empty(0, np.int32))
 NO_MASK = Mask(frozen(NO_BITS), NO_ROWS)
 SCAN: Strategy = "brute"
 """The strategy that a scan reports, whichever kind of index ran it."""
+AT_RANDOM = "_at_random"
 
 # Codes save time only when they can rule out most rows.
 _CODED_ROWS_PER_NEIGHBOR = 16
@@ -42,6 +43,10 @@ class Saved(NamedTuple):
 
     arrays: dict[str, Array]
     facts: dict[str, Any]
+
+    def at_random(self, name: str, otherwise: Array) -> Array:
+        """An array that stays on disk, mapped so that reading one row does not fetch those around it."""
+        return self.arrays.get(name + AT_RANDOM, otherwise)
 
 
 class Drift(NamedTuple):
@@ -107,6 +112,7 @@ class Index(ABC):
     def __init__(self, source: CodedVectors) -> None:
         self.source = source
         self.vectors, self.metric, self.codes = source
+        self.is_on_disk = INDEX_SPECS[self.kind].on_disk
         self._plans: dict[Demand, Plan] = {}
 
     @classmethod
@@ -172,9 +178,9 @@ class Index(ABC):
 
     @property
     def resident_bytes(self) -> int:
-        """The size of the arrays that queries read, whether they are mapped or not."""
-        arrays = (self.vectors, self.codes.rows, self.codes.errors, self.codes.low, *self.save().arrays.values())
-        return sum(array.nbytes for array in arrays)
+        """The size of the arrays that queries read, whether they are mapped or not, but for vectors left on disk."""
+        arrays = (self.codes.rows, self.codes.errors, self.codes.low, *self.save().arrays.values())
+        return sum(array.nbytes for array in arrays) + (0 if self.is_on_disk else self.vectors.nbytes)
 
     @property
     def is_outdated(self) -> bool:

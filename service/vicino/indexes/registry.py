@@ -1,21 +1,32 @@
 """Every kind of index, and the way from a dataset's settings or a saved segment to one of them."""
 
+import logging
+
 from vicino.arrays import Floats
 from vicino.indexes import auto
 from vicino.indexes.base import BuildCost, CodedVectors, Index, Progress, Saved
+from vicino.indexes.extras import check_installed, is_installed
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.hnsw.index import HnswIndex
 from vicino.indexes.quantizers.sq8 import make_codes
+from vicino.indexes.shortlists.forest import ForestIndex
+from vicino.indexes.shortlists.ivf import IvfIndex
+from vicino.indexes.shortlists.lsh import LshIndex
 from vicino.indexes.trees import BallTreeIndex, KdTreeIndex
 from vicino.kernels.sq8 import Codes
 from vicino.metrics import Metric
 from vicino.spec import INDEX_SPECS, AutoSpec, IndexSpec
+
+_log = logging.getLogger(__name__)
 
 _CLASSES: tuple[type[Index], ...] = (
     FlatIndex,
     KdTreeIndex,
     BallTreeIndex,
     HnswIndex,
+    IvfIndex,
+    LshIndex,
+    ForestIndex,
 )
 KINDS = {each.kind: each for each in _CLASSES}
 
@@ -51,7 +62,9 @@ def build_index(
     spec = settings_to_match(spec, base) if base else spec
     if isinstance(spec, AutoSpec):
         return auto.quickest(coded(vectors, metric), spec, progress)
-    return KINDS[spec.kind].build(coded(vectors, metric), spec, progress, base)
+    check_installed(spec)
+    source = CodedVectors(vectors, metric) if spec.on_disk else coded(vectors, metric)
+    return KINDS[spec.kind].build(source, spec, progress, base)
 
 
 def save_index(index: Index) -> Saved:
@@ -64,4 +77,8 @@ def save_index(index: Index) -> Saved:
 def load_index(saved: Saved, metric: Metric) -> Index:
     arrays, facts = saved
     codes = Codes(arrays["codes"], arrays["code_errors"], arrays["code_low"], facts["code_step"])
-    return KINDS[facts["kind"]].load(CodedVectors(arrays["vectors"], metric, codes), saved)
+    source, spec = CodedVectors(arrays["vectors"], metric, codes), INDEX_SPECS[facts["kind"]]
+    if not is_installed(spec):
+        _log.warning("the extra %s is not installed, so a segment of the kind %s is scanned", spec.extra, facts["kind"])
+        return FlatIndex(source)
+    return KINDS[facts["kind"]].load(source, saved)

@@ -23,7 +23,8 @@ class SearchOptions(Read):
     k: K | None = Field(None, description="By default the dataset's `defaults.k`")
     radius: float | None = Field(None, description="Only points within it, inclusive; without `k`, all of them")
     exact: bool = False
-    ef_search: Ef | None = None
+    effort: Ef | None = Field(None, description="How hard an approximate index tries")
+    ef_search: Ef | None = Field(None, description="Another name for `effort`")
     target_recall: Recall | None = None
     filter: Filter | None = None
     exclude: Ids | None = None
@@ -31,6 +32,8 @@ class SearchOptions(Read):
 
     @model_validator(mode="after")
     def _one_effort(self) -> Self:
+        if self.effort is not None and (self.exact or self.ef_search or self.target_recall):
+            raise ValueError("give at most one of exact, effort, ef_search and target_recall")
         if self.exact + (self.ef_search is not None) + (self.target_recall is not None) > 1:
             raise ValueError("give at most one of exact, ef_search and target_recall")
         return self
@@ -106,6 +109,7 @@ class SearchReport(TypedDict):
 
     strategy: Strategy
     exact: bool
+    effort: NotRequired[int | None]
     ef_search: int | None
     expected_recall: float | None
     version: int

@@ -61,7 +61,7 @@ class Replayer:
         self._agenda = Agenda[_Watched](catalog)
         # The uids of the datasets that have changed or been queried since their last turn.
         self._active: set[str] = set()
-        self._paid_seconds = 0.0
+        self._paid_seconds = self._waited_seconds = 0.0
 
     def start(self) -> None:
         if self._share:
@@ -90,7 +90,7 @@ class Replayer:
 
     def _rest(self) -> None:
         """Sleep off all the CPU time that this thread has used since it last did."""
-        spent = time.thread_time() - self._paid_seconds
+        spent = time.thread_time() + self._waited_seconds - self._paid_seconds
         self._paid_seconds += spent
         self._stopped.wait(min(spent * (1 / self._share - 1), threading.TIMEOUT_MAX))
 
@@ -118,9 +118,17 @@ class Replayer:
                 effort, recall = steer(snapshot, self._catalog.folder)
                 watched.effort = effort
                 watched.live.drift = Drift(effort.factor, recall) if effort.factor > 1 else None
-        elif replayed := _replay(snapshot, sample, effort):
+        elif replayed := self._timed_replay(snapshot, sample, effort):
             watched.ledger, watched.effort = watched.ledger or Ledger(snapshot.cache.path), None
             watched.ledger.add(replayed)
+
+    def _timed_replay(self, snapshot: Snapshot, sample: SampledQuery, effort: EffortFactor) -> Replayed | None:
+        """Exact search of vectors on disk keeps that busy, so the wait for it is slept off like CPU time."""
+        idle_before = time.perf_counter() - time.thread_time()
+        replayed = _replay(snapshot, sample, effort)
+        if snapshot.segment_set.is_on_disk:
+            self._waited_seconds += max(0.0, time.perf_counter() - time.thread_time() - idle_before)
+        return replayed
 
     def _serve(self, uid: str, watched: _Watched) -> None:
         live = watched.live

@@ -17,6 +17,7 @@ from vicino.errors import InvalidError
 from vicino.features.parse import check_range
 from vicino.indexes.auto import exact_for_batches
 from vicino.indexes.base import SearchTarget
+from vicino.indexes.extras import check_installed
 from vicino.indexes.registry import build_index, coded
 from vicino.messages.queries import SearchOptions
 from vicino.messages.validation import parse_value
@@ -25,6 +26,8 @@ from vicino.neighbors.searcher import Searcher
 from vicino.search.votes import even_bounds
 from vicino.settings import usable_cores
 from vicino.spec import INDEX_SPECS, DatasetSettings, index_from_scikit_learn
+
+_EFFORTS = ("effort", "ef_search", "target_recall")
 
 
 @contextmanager
@@ -63,7 +66,7 @@ def graph_of(mode: str, rows: Ints, distances: Floats, bounds: Ints, columns: in
 
 
 class NeighborsBase(BaseEstimator):  # type: ignore[misc]
-    """The search is exact unless `algorithm` is an approximate kind, which takes `ef_search` or `target_recall`."""
+    """The search is exact unless `algorithm` is an approximate kind, which takes `effort` or `target_recall`."""
 
     def __init__(
         self,
@@ -76,10 +79,11 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         n_jobs: int | None,
         ef_search: int | None,
         target_recall: float | None,
+        effort: int | None,
     ) -> None:
         self.n_neighbors, self.algorithm, self.leaf_size, self.n_jobs = n_neighbors, algorithm, leaf_size, n_jobs
         self.p, self.metric, self.metric_params = p, metric, metric_params
-        self.ef_search, self.target_recall = ef_search, target_recall
+        self.ef_search, self.target_recall, self.effort = ef_search, target_recall, effort
 
     def _settings(self) -> DatasetSettings:
         """The arguments as a dataset's settings, which know what goes together."""
@@ -114,6 +118,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         )
         with as_value_errors():
             settings = self._settings()
+            check_installed(settings.index)
             check_range(vectors, lambda row: f"X[{row}]")
         self._default_target = SearchTarget(*settings.index.default_target())
         metric = metric_named(settings.metric, settings.p)
@@ -133,14 +138,14 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
 
     def _target(self) -> SearchTarget:
         """Read at each search, so that the effort can be changed after `fit`."""
-        if self.ef_search is None and self.target_recall is None:
+        given = {name: _plain(value) for name in _EFFORTS if (value := getattr(self, name, None)) is not None}
+        if not given:
             return self._default_target
-        if self.ef_search is not None and self.target_recall is not None:
-            raise ValueError("give at most one of ef_search and target_recall; set the other to None")
-        target = SearchTarget(_plain(self.ef_search), _plain(self.target_recall))
+        if len(given) > 1:
+            raise ValueError(f"give at most one of {' and '.join(given)}; set the other to None")
         with as_value_errors():
-            parse_value(SearchOptions, {"ef_search": target.effort, "target_recall": target.target_recall})
-        return target
+            parse_value(SearchOptions, given)
+        return SearchTarget(given.get("effort", given.get("ef_search")), given.get("target_recall"))
 
     def _threads(self) -> int | None:
         """As in scikit-learn's own scan, None uses every core."""

@@ -30,8 +30,11 @@ class _Predictor(MultiOutputMixin, NeighborsBase):  # type: ignore[misc]
         n_jobs: int | None = None,
         ef_search: int | None = None,
         target_recall: float | None = None,
+        effort: int | None = None,
     ) -> None:
-        super().__init__(n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, ef_search, target_recall)
+        super().__init__(
+            n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, ef_search, target_recall, effort
+        )
         self.weights = weights
 
     def _check_search_arguments(self, metric: Metric) -> None:

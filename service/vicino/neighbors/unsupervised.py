@@ -25,8 +25,11 @@ class NearestNeighbors(NeighborsBase):
         n_jobs: int | None = None,
         ef_search: int | None = None,
         target_recall: float | None = None,
+        effort: int | None = None,
     ) -> None:
-        super().__init__(n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, ef_search, target_recall)
+        super().__init__(
+            n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, ef_search, target_recall, effort
+        )
         self.radius = radius
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -78,8 +81,11 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         n_jobs: int | None = None,
         ef_search: int | None = None,
         target_recall: float | None = None,
+        effort: int | None = None,
     ) -> None:
-        super().__init__(n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, ef_search, target_recall)
+        super().__init__(
+            n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, ef_search, target_recall, effort
+        )
         self.mode = mode
 
     def fit(self, X: Any, y: Any = None) -> Self:

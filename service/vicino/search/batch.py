@@ -13,6 +13,7 @@ from vicino.errors import InvalidError, NotFoundError
 from vicino.features.parse import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.search.doubts import doubts_about
+from vicino.search.executor import DISK_NANOSECONDS
 from vicino.search.neighbors import check_total
 from vicino.search.query_vectors import QueryVectors, count_of, queries_of, query_of, vectors_nanoseconds
 from vicino.search.reasons import add_reasons
@@ -23,7 +24,7 @@ from vicino.steps import Steps
 Answerer = Callable[[Snapshot, QueryVectors, Any], Steps[list[Rendered]]]
 """`neighbors`, `classify` or `regress`."""
 _QueryT = TypeVar("_QueryT", bound=SearchOptions)
-_EFFORTS = {"exact", "ef_search", "target_recall"}
+_EFFORTS = {"exact", "effort", "ef_search", "target_recall"}
 _REQUEST_NANOSECONDS = 30_000
 
 
@@ -52,8 +53,13 @@ def _explained(answerer: Answerer) -> Answerer:
     return answer
 
 
+def _lookup_nanoseconds(snapshot: Snapshot, ids: object) -> float:
+    """Of reading the stored points that a request searches from."""
+    return DISK_NANOSECONDS if ids is not None and snapshot.segment_set.is_on_disk else 0
+
+
 def _answer_alone(answerer: Answerer, snapshot: Snapshot, request: OneQuery) -> Steps[Rendered]:
-    yield vectors_nanoseconds(snapshot, 1)
+    yield vectors_nanoseconds(snapshot, 1) + _lookup_nanoseconds(snapshot, request.id)
     query = query_of(snapshot, request)
     answers = yield from (_explained(answerer) if request.explain else answerer)(snapshot, query, request)
     if request.features is not None:
@@ -111,7 +117,7 @@ def answer_many(answerer: Answerer, state: State, name: str, request: ManyQuerie
     started, snapshot = time.perf_counter(), state.snapshot(name)
     queries: list[OneQuery] | None = getattr(request, "queries", None)
     if queries is None:
-        yield vectors_nanoseconds(snapshot, count_of(request))
+        yield vectors_nanoseconds(snapshot, count_of(request)) + _lookup_nanoseconds(snapshot, request.ids)
         vectors = queries_of(snapshot, request)
         answers = yield from answerer(snapshot, vectors, request)
         if request.features:

@@ -1,5 +1,7 @@
 """Searching a selection: each segment is planned and searched once, and the results are merged in write order."""
 
+import math
+
 import numpy as np
 
 from vicino.arrays import Floats, Ints
@@ -10,6 +12,8 @@ from vicino.snapshot.selection import Selection
 from vicino.steps import Steps
 
 SCANNED = Plan(SCAN, 0, exact=True)
+DISK_NANOSECONDS = math.inf
+"""The cost of a step that may wait for the disk. No estimate bounds that, so it never runs on the event loop."""
 
 
 def _local_rows(segment: Segment, rows: Ints) -> Ints:
@@ -43,6 +47,8 @@ def _search(selection: Selection, queries: Floats, k: int, target: SearchTarget,
         return Hits(np.empty((len(queries), 0), np.int32), np.empty((len(queries), 0)), SCANNED)
     found = []
     for part in selection.parts:
+        if part.segment.data.is_on_disk:
+            yield DISK_NANOSECONDS
         # A hidden row may be one of the segment's own, and then there is one fewer to find.
         needed = min(k, part.count) if hidden is None else max(1, min(k, part.count - 1))
         rows, distances, plan, scanned = yield from search_index(

@@ -25,7 +25,7 @@ from vicino.steps import Steps
 _FIRST_K_FOR_RADIUS, _WIDENING = 32, 8
 # For each excluded id, each neighbour of an answer, and each value of a returned vector.
 _EXCLUSION_NANOSECONDS, _NEIGHBOR_NANOSECONDS, _VALUE_NANOSECONDS = 200, 400, 100
-_REPLAYED_OPTIONS = ("ef_search", "target_recall", "filter", "exclude")
+_REPLAYED_OPTIONS = ("effort", "ef_search", "target_recall", "filter", "exclude")
 
 
 class Neighborhoods(NamedTuple):
@@ -62,6 +62,7 @@ def report_of(hits: Hits, query: int) -> dict[str, Any]:
     return {
         "strategy": plan.strategy,
         "exact": plan.exact,
+        "effort": plan.effort,
         "ef_search": plan.effort,
         "expected_recall": plan.expected_recall,
     }

@@ -11,8 +11,8 @@ def asked_target(snapshot: Snapshot, options: SearchOptions) -> SearchTarget:
     spec = snapshot.settings.index
     if options.exact or only_scans(spec, snapshot.table.count):
         return EXACT
-    if options.ef_search or options.target_recall:
-        return SearchTarget(options.ef_search, options.target_recall)
+    if (effort := options.effort or options.ef_search) or options.target_recall:
+        return SearchTarget(effort, options.target_recall)
     return SearchTarget(*spec.default_target())
 
 

@@ -9,15 +9,16 @@ _OBJECT_BYTES = b"".__sizeof__()
 
 
 def memory_bytes(snapshot: Snapshot) -> int:
-    """The arrays that queries read, mapped or not, and the metadata."""
+    """The arrays that queries read, mapped or not, and the metadata. Vectors that stay on disk do not count."""
     table = snapshot.table
     total = (_TABLE_BYTES_PER_ROW + _OBJECT_BYTES * bool(table.metadata_bytes)) * len(table.log)
     total += table.metadata_bytes + table.dead_bytes
     for segment in snapshot.segment_set.segments:
-        index = segment.data.index
-        total += index.resident_bytes
-        if segment.data.info is None and index.vectors is not segment.data.raw:
-            total += segment.data.raw.nbytes
+        data, index = segment.data, segment.data.index
+        if data.info:
+            total += index.resident_bytes
+        elif not data.is_on_disk:
+            total += index.resident_bytes + (0 if index.vectors is data.raw else data.raw.nbytes)
     return total
 
 

@@ -1,6 +1,7 @@
 """A segment is one index over a run of a table's rows. It is either built and mapped, or a chunk of the tail."""
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,9 @@ from vicino.kernels.sq8 import Codes
 from vicino.snapshot.rows import RowTable
 from vicino.store.disk.manifest import SegmentInfo, Signature, signature
 from vicino.store.disk.segment_file import map_segment
+from vicino.store.disk.spill import empty_on_disk
 
+_log = logging.getLogger(__name__)
 _counting = frozen(np.arange(1 << 12, dtype=np.int32))
 
 
@@ -39,13 +42,15 @@ class SegmentData:
     info: SegmentInfo | None = None
     file_signature: Signature = None
     memo: dict[str, Any] = field(default_factory=dict)
+    is_on_disk: bool = False
+    """Whether the vectors take no room in memory, so that reading one may wait for the disk."""
 
     @classmethod
     def mapped(cls, folder: Path, info: SegmentInfo, space: Space, verify: bool) -> Self:
         file_signature = signature(folder / info.file)
         saved = map_segment(folder / info.file, verify)
         index = load_index(saved, space.metric)
-        return cls(saved.arrays["seqs"], saved.arrays["raw"], index, info, file_signature)
+        return cls(saved.arrays["seqs"], saved.arrays["raw"], index, info, file_signature, is_on_disk=index.is_on_disk)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -91,6 +96,7 @@ class TailChunk:
     vectors: Growing | None
     codes: Growing
     errors: Growing
+    is_on_disk: bool = False
 
     @classmethod
     def empty(cls, space: Space, coding: Codes) -> Self:
@@ -105,17 +111,31 @@ class TailChunk:
             Growing.empty(np.float32),
         )
 
+    @classmethod
+    def on_disk(cls, space: Space, rows: int, folder: Path) -> Self:
+        """With room for just this many rows, in a file. It stays in memory if the disk cannot take that."""
+        chunk = cls.empty(space, NO_CODES)
+
+        def moved(empty: Growing) -> Growing:
+            buffer = empty_on_disk((rows, empty.values.shape[1]), empty.values.dtype, folder)
+            return Growing(buffer[:0], buffer)
+
+        try:
+            return replace(chunk, raw=moved(chunk.raw), vectors=chunk.vectors and moved(chunk.vectors), is_on_disk=True)
+        except OSError as error:
+            _log.warning("points that await their index stay in memory, for want of a file: %s", error.strerror)
+            return chunk
+
     def appended(self, seqs: Ints, raw: Floats) -> "TailChunk":
         vectors, codes, errors = self.space.transform(raw), self.codes, self.errors
         if self.coding is not NO_CODES:
             coded = encoded_like(self.coding, np.ascontiguousarray(vectors), self.space.metric)
             codes, errors = codes.appended(coded.rows), errors.appended(coded.errors)
         grown = self.vectors and self.vectors.appended(vectors)
-        return TailChunk(
-            self.space, self.coding, self.seqs.appended(seqs), self.raw.appended(raw), grown, codes, errors
-        )
+        all_seqs, all_raw = self.seqs.appended(seqs), self.raw.appended(raw)
+        return TailChunk(self.space, self.coding, all_seqs, all_raw, grown, codes, errors, self.is_on_disk)
 
     def data(self) -> SegmentData:
         codes = self.coding._replace(rows=frozen(self.codes.values), errors=frozen(self.errors.values))
         index = FlatIndex(CodedVectors((self.vectors or self.raw).values, self.space.metric, codes))
-        return SegmentData(self.seqs.values, self.raw.values, index)
+        return SegmentData(self.seqs.values, self.raw.values, index, is_on_disk=self.is_on_disk)

@@ -1,8 +1,9 @@
 """A dataset's vectors at one version: segments, then the tail, all in one space."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 
@@ -18,19 +19,28 @@ from vicino.store.disk.manifest import Manifest
 
 # The tail grows a chunk at a time, so that a bulk load never copies more than this many values at once.
 _CHUNK_VALUES = 1 << 23
+# A chunk on disk is never copied, and keeps a file open.
+_DISK_CHUNK_VALUES = 1 << 26
+
+
+def _has_room(chunk: TailChunk, rows: int) -> bool:
+    values, buffer = chunk.raw
+    return len(values) + rows <= len(buffer) if chunk.is_on_disk else values.size < _CHUNK_VALUES
 
 
 @dataclass(frozen=True, eq=False)
 class SegmentSet:
     """The segments stand in write order: first the built ones, which `manifest` lists, and then the tail's.
 
-    `chunk` has the growing arrays of the last segment, while points can still be appended to it.
+    `chunk` has the growing arrays of the last segment, while points can still be appended to it. With a
+    `spill_folder`, a tail of more than one chunk goes into files there.
     """
 
     space: Space
     segments: tuple[Segment, ...] = ()
     manifest: Manifest | None = None
     chunk: TailChunk | None = None
+    spill_folder: Path | None = None
 
     @property
     def built(self) -> list[Segment]:
@@ -40,18 +50,26 @@ class SegmentSet:
     def is_approximate(self) -> bool:
         return any(segment.data.index.is_approximate for segment in self.segments)
 
+    @property
+    def is_on_disk(self) -> bool:
+        return any(segment.data.is_on_disk for segment in self.segments)
+
     def _coding(self) -> Codes:
-        return self.segments[0].data.index.codes if self.segments and self.segments[0].data.info else NO_CODES
+        codes = self.segments[0].data.index.codes if self.segments and self.segments[0].data.info else NO_CODES
+        return codes if len(codes.rows) else NO_CODES
 
     def appended(self, start: int, seqs: Ints, raw: Floats) -> "SegmentSet":
         """With these points, which are the table's rows from `start` on."""
         chunk, segments = self.chunk, self.segments
-        if chunk is None or chunk.raw.values.size >= _CHUNK_VALUES:
-            chunk = TailChunk.empty(self.space, self._coding())
-        else:
+        if chunk and _has_room(chunk, len(seqs)):
             start, segments = segments[-1].start, segments[:-1]
+        elif self.spill_folder and (chunk or raw.size > _CHUNK_VALUES):
+            chunk = TailChunk.on_disk(self.space, max(len(raw), _DISK_CHUNK_VALUES // raw.shape[1]), self.spill_folder)
+        else:
+            chunk = TailChunk.empty(self.space, self._coding())
         chunk = chunk.appended(seqs, raw)
-        return SegmentSet(self.space, (*segments, Segment.unbroken(chunk.data(), start)), self.manifest, chunk)
+        segments = (*segments, Segment.unbroken(chunk.data(), start))
+        return SegmentSet(self.space, segments, self.manifest, chunk, self.spill_folder)
 
     def rearranged(
         self,
@@ -63,7 +81,7 @@ class SegmentSet:
     ) -> "SegmentSet":
         """The same points, numbered by `table` instead of `old`: the `built` segments, then a tail in `space`."""
         if not table.size:
-            return SegmentSet(space)
+            return SegmentSet(space, spill_folder=self.spill_folder)
         # A flush leaves the large segments as they are, and placing those again would take most of its time here.
         unmoved = takewhile(
             lambda pair: old is table and pair[0].data is pair[1], zip(self.segments, built, strict=False)
@@ -73,13 +91,24 @@ class SegmentSet:
         segments += [Segment.placed(built[at], table, first_seqs[at]) for at in range(len(segments), len(built))]
         coding = SegmentSet(space, tuple(segments))._coding()
         newer = old.rows_in(old.live, int(old.seqs.values.searchsorted(indexed)))
-        for run in row_slices(len(newer), space.settings.dim or 1, _CHUNK_VALUES):
-            chunk = TailChunk.empty(space, coding).appended(old.seqs.values[newer[run]], self.raw(newer[run]))
-            segments.append(Segment.placed(chunk.data(), table))
-        return SegmentSet(space, tuple(segments), manifest)
+        segments += [Segment.placed(chunk.data(), table) for chunk in self._copied(old, newer, space, coding)]
+        return SegmentSet(space, tuple(segments), manifest, spill_folder=self.spill_folder)
+
+    def _copied(self, table: RowTable, rows: Ints, space: Space, coding: Codes) -> Iterator[TailChunk]:
+        """These rows as a new tail."""
+        dim = space.settings.dim or 1
+        folder = self.spill_folder if len(rows) * dim > _CHUNK_VALUES else None
+        for run in row_slices(len(rows), dim, _DISK_CHUNK_VALUES if folder else _CHUNK_VALUES):
+            some = rows[run]
+            chunk = TailChunk.on_disk(space, len(some), folder) if folder else TailChunk.empty(space, coding)
+            for part in row_slices(len(some), dim, _CHUNK_VALUES):
+                chunk = chunk.appended(table.seqs.values[some[part]], self.raw(some[part]))
+            yield chunk
 
     def transformed(self, table: RowTable, space: Space) -> "SegmentSet":
         """The live rows in another space, coded for a quick scan. The result is only searched, and never grows."""
+        if self.is_on_disk:
+            return self.rearranged(table, table, space)
         rows = table.rows_in(table.live)
         if not len(rows):
             return SegmentSet(space)

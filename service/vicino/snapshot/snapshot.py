@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ def _filter_key(document: dict[str, Any]) -> bytes:
     return key
 
 
+def spill_folder(definition: Definition, caches: Path) -> Path | None:
+    """Where the tail goes when it is long. Only vectors that will stay on disk have no room set aside in memory."""
+    return caches if definition.index.on_disk else None
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     head: Head
@@ -52,7 +58,8 @@ class Snapshot:
 
     @classmethod
     def empty(cls, head: Head, definition: Definition, cache: Cache) -> "Snapshot":
-        return cls(head, definition, cache, FitPolicy.of(definition), RowTable(), SegmentSet(definition.space))
+        segment_set = SegmentSet(definition.space, spill_folder=spill_folder(definition, cache.path.parent))
+        return cls(head, definition, cache, FitPolicy.of(definition), RowTable(), segment_set)
 
     @property
     def settings(self) -> DatasetSettings:
@@ -138,6 +145,8 @@ class Snapshot:
         snapshot = self
         if change.definition:
             snapshot = replace(self, definition=change.definition, fit_policy=FitPolicy.of(change.definition))
+            if (folder := spill_folder(change.definition, self.cache.path.parent)) != self.segment_set.spill_folder:
+                snapshot = replace(snapshot, segment_set=replace(self.segment_set, spill_folder=folder))
             snapshot = snapshot.in_wanted_space(old_space_is_stale=self.fit_policy.writes_move_space)
         table, segment_set = snapshot.table, snapshot.segment_set
         for block in change.blocks:

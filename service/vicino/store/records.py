@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from vicino.arrays import Array, Floats, Ints, objects
 from vicino.features.named import Categories
 from vicino.features.space import Space
 from vicino.features.transform import Fit
-from vicino.spec import DatasetSettings, PointId
+from vicino.metrics import METRICS
+from vicino.spec import DatasetSettings, IndexSpec, PointId
 
 NO_SEQS = np.empty(0, np.int64)
 GARBAGE_BYTES = 1_024
@@ -58,6 +59,14 @@ class Definition(BaseModel):
     fit: Fit | None = None
     changed_rows_at_fit: int = 0
     categories: Categories = {}
+    outgrew_memory: bool = Field(False, exclude_if=lambda outgrew: not outgrew)
+    """Whether the points came to more than the memory limit allows a graph. Only `auto` heeds it."""
+
+    @cached_property
+    def index(self) -> IndexSpec:
+        """The settings of the index to build."""
+        smaller = self.settings.index.beyond_memory() if self.outgrew_memory else None
+        return smaller if smaller and smaller.serves(METRICS[self.settings.metric]) else self.settings.index
 
     @cached_property
     def space(self) -> Space:

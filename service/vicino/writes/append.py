@@ -33,6 +33,8 @@ class NewPoints(NamedTuple):
     categories: Categories
     block: Block | None = None
     """None when the points are in the store already, and their memory is accounted for, as an import's are."""
+    outgrew_memory: bool = False
+    """What that accounting found."""
 
 
 def _categories_after(snapshot: Snapshot, replaced: Ints, added: Categories) -> Categories:
@@ -67,9 +69,10 @@ def append(catalog: Catalog, writer: Transaction, snapshot: Snapshot, new: NewPo
     if new.settings != definition.settings or categories != definition.categories:
         definition = definition.replaced(settings=new.settings, categories=categories)
     if block:
-        memory_limit.check_room(
-            catalog, memory_limit.growth(table, block.attributes, replaced, new.settings, categories)
-        )
+        growth = memory_limit.Growth.of(table, block.attributes, replaced)
+        definition = memory_limit.admit(catalog, snapshot, definition, growth, count)
+    elif new.outgrew_memory:
+        definition = definition.replaced(outgrew_memory=True)
     definition = refit.on_append(definition, head, count, block.raw if block else None)
     # An import always records the definition, which is how the catalog recognises the points that it read ahead.
     changed = None if block and definition is snapshot.definition else definition

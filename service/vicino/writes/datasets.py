@@ -9,6 +9,7 @@ from vicino.builds import merge_policy
 from vicino.catalog import refit
 from vicino.catalog.catalog import Catalog
 from vicino.errors import ConflictError, DiskFullError, InvalidError, StoreUnavailableError, UnavailableError, quoted
+from vicino.indexes.extras import check_installed
 from vicino.messages.datasets import ChangeDataset
 from vicino.messages.points import Point
 from vicino.snapshot.snapshot import Snapshot
@@ -30,6 +31,7 @@ def add_dataset(catalog: Catalog, writer: Transaction, name: str, settings: Data
         raise ConflictError(f"name: {quoted(name)} is taken by {'an alias' if name in state.aliases else 'a dataset'}")
     if len(state.snapshots) >= catalog.settings.max_datasets:
         raise InvalidError(f"there are {len(state.snapshots)} datasets; drop one, or raise VICINO_MAX_DATASETS")
+    check_installed(settings.index)
     definition = Definition(settings=settings)
     head = writer.create_dataset(name, definition)
     cache = Cache(catalog.folder.cache(state.stamp.uid, head.uid))
@@ -59,7 +61,10 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
     """Store the new settings, and ask for the build that they need."""
     catalog.refresh()
     seen = catalog.state.snapshot(name)
-    memory_limit.check_settings(catalog, seen, changes.applied_to(seen.settings))
+    if changes.index:
+        check_installed(changes.index)
+    chooses_anew = "index" in changes.model_fields_set
+    memory_limit.admit_settings(catalog, seen, changes.applied_to(seen.settings), chooses_anew)
     # Fitting can take seconds, so it is done before the write lock is taken, and again only after a rival change.
     definition = refit.redefined(seen, changes.applied_to(seen.settings))
     with catalog.writing() as writer:
@@ -67,7 +72,9 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
         if snapshot.definition is not seen.definition or (refit.awaits_fit(definition) and snapshot.head != seen.head):
             definition = refit.redefined(snapshot, changes.applied_to(snapshot.settings))
         _check_missing_values(snapshot, definition.settings)
-        if definition.settings != snapshot.settings:
+        outgrew = memory_limit.admit_settings(catalog, snapshot, definition.settings, chooses_anew)
+        if definition.settings != snapshot.settings or outgrew != definition.outgrew_memory:
+            definition = definition.replaced(outgrew_memory=outgrew)
             writer.record(snapshot.head, refit.on_write(definition, snapshot.head, snapshot.table.count))
     _check_shown(catalog, writer)
     snapshot = catalog.state.snapshot(snapshot.head.name)

@@ -1,18 +1,23 @@
 """The limit on the memory that all datasets take together."""
 
+from contextlib import suppress
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from vicino.arrays import Ints
 from vicino.catalog.catalog import Catalog
 from vicino.errors import MemoryFullError
-from vicino.features.named import Categories, one_hot_width
+from vicino.features.named import one_hot_width
 from vicino.features.times import CYCLE_SECONDS
+from vicino.indexes.extras import is_installed
+from vicino.indexes.registry import only_scans
+from vicino.metrics import METRICS
 from vicino.snapshot.memory import memory_bytes
 from vicino.snapshot.points import text_bytes
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
-from vicino.store.records import Attributes
+from vicino.store.records import Attributes, Definition
 
 # A point's id and attributes.
 _BYTES_PER_POINT = 120
@@ -23,34 +28,86 @@ _allowances: WeakKeyDictionary[Catalog, float] = WeakKeyDictionary()
 _measured: WeakKeyDictionary[Snapshot, int] = WeakKeyDictionary()
 
 
-def bytes_per_point(settings: DatasetSettings, categories: Categories) -> int:
-    """As written, as searched where that differs, as one-byte codes, and in the index."""
-    dim = settings.dim or 0
+class Growth(NamedTuple):
+    """What a write adds. Either may be negative."""
+
+    points: int = 0
+    metadata_bytes: int = 0
+
+    @classmethod
+    def of(cls, table: RowTable, added: Attributes, replaced: Ints) -> "Growth":
+        """When points with these attributes replace those rows."""
+        freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
+        return cls(len(added) - len(replaced), text_bytes(added.metadata.tolist()) - freed)
+
+    def plus(self, more: "Growth") -> "Growth":
+        return Growth(self.points + more.points, self.metadata_bytes + more.metadata_bytes)
+
+    def bytes_under(self, definition: Definition) -> int:
+        return self.points * bytes_per_point(definition) + self.metadata_bytes
+
+
+def bytes_per_point(definition: Definition) -> int:
+    """In the index, and unless that leaves them on disk: as written, as searched if that differs, and as codes."""
+    settings, index, dim = definition.settings, definition.index, definition.settings.dim or 0
     cycles = 2 * len(CYCLE_SECONDS) * len(settings.datetime_columns)
-    width = (settings.pca or dim + one_hot_width(categories) + cycles) + settings.projected_width
+    width = (settings.pca or dim + one_hot_width(definition.categories) + cycles) + settings.projected_width
     transformed = settings.needs_fit or settings.feature_weights is not None or width != dim
     vector_bytes = (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed)
-    return _BYTES_PER_POINT + vector_bytes + width + settings.index.bytes_per_point(width)
+    return _BYTES_PER_POINT + index.bytes_per_point(width) + (0 if index.on_disk else vector_bytes + width)
 
 
-def growth(
-    table: RowTable, added: Attributes, replaced: Ints, settings: DatasetSettings, categories: Categories
-) -> int:
-    """About how many bytes of memory a write adds, when points with these attributes replace those rows."""
-    points = (len(added) - len(replaced)) * bytes_per_point(settings, categories)
-    freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
-    return points + text_bytes(added.metadata.tolist()) - freed
+def _may_go_to_disk(definition: Definition, count: int) -> bool:
+    """Whether the settings leave the kind of index open, and one that keeps its vectors on disk could serve."""
+    settings, kind = definition.settings, definition.settings.index.beyond_memory()
+    is_able = kind.on_disk and kind.serves(METRICS[settings.metric]) and is_installed(kind)
+    return is_able and not settings.index.on_disk and not only_scans(settings.index, count)
 
 
-def check_settings(catalog: Catalog, snapshot: Snapshot, settings: DatasetSettings) -> None:
-    """Refuse settings under which the dataset's points would no longer fit."""
-    categories = snapshot.definition.categories
-    more = bytes_per_point(settings, categories) - bytes_per_point(snapshot.settings, categories)
-    check_room(catalog, more * snapshot.table.count, "these settings need")
+def admit(
+    catalog: Catalog, snapshot: Snapshot | None, definition: Definition, growth: Growth, final_count: int
+) -> Definition:
+    """The definition under which the dataset has room to grow so much, on its way to `final_count` points.
+
+    It is the given one, unless `auto` has to give up on a graph.
+    """
+    try:
+        check_room(catalog, growth.bytes_under(definition))
+    except MemoryFullError:
+        if definition.outgrew_memory or not _may_go_to_disk(definition, final_count):
+            raise
+        definition = definition.replaced(outgrew_memory=True)
+        after = growth.plus(_size_of(snapshot)) if snapshot else growth
+        check_room(catalog, after.bytes_under(definition) - (_live_bytes(snapshot) if snapshot else 0))
+    return definition
+
+
+def admit_settings(catalog: Catalog, snapshot: Snapshot, settings: DatasetSettings, chooses_anew: bool) -> bool:
+    """Refuse settings under which the points would no longer fit. Returns `outgrew_memory` under them."""
+    in_memory, count = snapshot.definition.replaced(settings=settings, outgrew_memory=False), snapshot.table.count
+
+    def check(definition: Definition) -> bool:
+        more = bytes_per_point(definition) - bytes_per_point(snapshot.definition)
+        check_room(catalog, more * count, "these settings need")
+        return definition.outgrew_memory
+
+    if not _may_go_to_disk(in_memory, count):
+        return check(in_memory)
+    if chooses_anew or not snapshot.definition.outgrew_memory:
+        with suppress(MemoryFullError):
+            return check(in_memory)
+    return check(in_memory.replaced(outgrew_memory=True))
+
+
+def _size_of(snapshot: Snapshot) -> Growth:
+    return Growth(snapshot.table.count, snapshot.table.metadata_bytes)
 
 
 def _live_bytes(snapshot: Snapshot) -> int:
     """Deleted points are left out, since the next build frees them and a delete must make room at once."""
+    if snapshot.definition.index.on_disk:
+        # What is in memory now says little: the tail has no codes yet, and an earlier index is about to go.
+        return _size_of(snapshot).bytes_under(snapshot.definition)
     if snapshot not in _measured:
         _measured[snapshot] = memory_bytes(snapshot) * snapshot.table.count // (snapshot.table.size or 1)
     return _measured[snapshot]

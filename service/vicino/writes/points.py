@@ -128,7 +128,7 @@ def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: 
         if any("label" in change for change in patches):
             validate.check_labels(attributes.labels, table, rows, _place)
         if len(rows):
-            memory_limit.check_room(catalog, memory_limit.growth(table, attributes, rows, snapshot.settings, {}))
+            memory_limit.check_room(catalog, memory_limit.Growth.of(table, attributes, rows).metadata_bytes)
             writer.record(snapshot.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))
     return Written.model_construct(ids=table.ids.of_rows(rows), count=table.count, version=writer.resulting_version)
 

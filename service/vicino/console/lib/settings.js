@@ -24,11 +24,13 @@ const TITLES = {
   index: "Index",
 };
 
-export const effortOf = ({ ef_search, target_recall }) =>
-  ef_search ? `ef_search ${ef_search}` : target_recall && `aims at ${percent(target_recall)} recall`;
+export const effortOf = ({ ef_search, effort, target_recall }) =>
+  ef_search ? `ef_search ${ef_search}` : effort ? `effort ${effort}` : target_recall && `aims at ${percent(target_recall)} recall`;
 
 function inWords(name, value) {
-  if (name === "index") return [indexName(value.kind), value.ef_search && effortOf(value)].filter(Boolean).join(", ");
+  if (name === "index") {
+    return [indexName(value.kind), value.quantizer, (value.ef_search || value.effort) && effortOf(value)].filter(Boolean).join(", ");
+  }
   if (name === "projections") return value?.reduce((sum, { curves }) => sum + curves[0].positions[0].length, 0) ?? "none";
   if (name === "tuned") return value ? "yes" : "no";
   if (name !== "feature_weights") return value ?? "none";
