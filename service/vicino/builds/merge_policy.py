@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from vicino.builds.job import Job, Reason
 from vicino.builds.lanes import QUICK, lane_of
+from vicino.indexes.inverted import INVERTING_SECONDS_A_ROW
 from vicino.indexes.registry import build_cost, default_settings, only_scans, settings_to_match
 from vicino.kernels.bits import count_bits
 from vicino.snapshot.segment import Segment
@@ -20,6 +21,8 @@ _DEAD_SHARE = 0.2
 _FIRST_NEWER_SHARE, _LATER_NEWER_SHARE = 0.1, 0.3
 # Scanning this many coded values takes about as long as a walk. Each row adds a cost of its own, counted as values.
 _TAIL_VALUES, _VALUES_A_ROW = 1_500_000, 80
+# Each chunk of a sparse tail is a search of its own. This keeps them to a few, for short texts.
+_VALUES_A_SPARSE_PART = 700
 # A merge holds its points in memory twice, and graphs beyond this size gain little over two of half the size.
 _LARGEST_MERGE_ROWS = 5_000_000
 
@@ -134,12 +137,17 @@ class MergePolicy:
     @property
     def _takes_flushes(self) -> bool:
         """Beside a scan, or in a space that the next write will move, a further segment would gain nothing."""
-        has_index = bool(self._segments) and not self._segments[0].data.index.only_scans
+        has_index = bool(self._segments) and (self._has_postings or not self._segments[0].data.index.only_scans)
         return has_index and not self._snapshot.fit_policy.writes_move_space
 
     @property
+    def _has_postings(self) -> bool:
+        return self._snapshot.segment_set.space.settings.searches_terms
+
+    @property
     def _tail_limit(self) -> float:
-        return _TAIL_VALUES / (self._snapshot.segment_set.space.transform.width + _VALUES_A_ROW)
+        row_values = _VALUES_A_ROW + _VALUES_A_SPARSE_PART * self._has_postings
+        return _TAIL_VALUES / (self._snapshot.segment_set.space.transform.width + row_values)
 
     @property
     def _tail_is_full(self) -> bool:
@@ -187,6 +195,8 @@ class MergePolicy:
             extension = data.index.extension_cost(settings_to_match(spec, data.index), rows - self._rows[at])
             if extension and extension.seconds < cost.seconds:
                 cost, base, rows = extension, data.info, rows - self._rows[at]
+        if space.settings.sparse_field:
+            cost = cost._replace(seconds=cost.seconds + sum(self._rows[at:end]) * INVERTING_SECONDS_A_ROW)
         return Job(
             dataset=snapshot.head.uid,
             name=snapshot.head.name,

@@ -9,6 +9,8 @@ from vicino.builds.job import Job
 from vicino.indexes.base import Progress, Saved
 from vicino.indexes.registry import build_index, save_index
 from vicino.snapshot.segment import SegmentData
+from vicino.snapshot.sparse_part import SparsePart
+from vicino.sparse_rows import SparseRows
 from vicino.store.disk.manifest import SegmentInfo
 from vicino.store.disk.segment_file import write_segment
 from vicino.store.disk.spill import empty_on_disk
@@ -25,23 +27,24 @@ def _room_for(job: Job, shape: tuple[int, int], dtype: str, folder: Path) -> Arr
     return empty_on_disk(shape, dtype, folder) if spills else np.empty(shape, dtype)
 
 
-def _transformed(job: Job, raw: Floats, folder: Path) -> Floats:
+def _transformed(job: Job, raw: Floats, sparse: SparseRows | None, folder: Path) -> Floats:
     transform = job.space.transform
     if transform.is_identity:
         return raw
     vectors = _room_for(job, (len(raw), transform.width), job.space.settings.dtype or "float64", folder)
     for run in row_slices(len(raw), max(transform.width, raw.shape[1])):
-        vectors[run] = transform(raw[run])
+        vectors[run] = job.space.vectors(raw[run], None if sparse is None else sparse.without_texts()[run])
     return vectors
 
 
-def _read_points(reader: Reader, job: Job, folder: Path, base: SegmentData | None) -> tuple[Ints, Floats]:
+def _read_points(reader: Reader, job: Job, folder: Path, base: SegmentData | None) -> tuple[Ints, Floats, SparseRows | None]:
     """The base's rows, dead ones too since its graph runs through them, and then the job's live points."""
     settings, count = job.space.settings, len(base.seqs) if base else 0
     seqs = np.empty(count + job.rows, np.int64)
     raw = _room_for(job, (len(seqs), settings.dim or 0), settings.raw_dtype, folder)
     if base:
         seqs[:count], raw[:count] = base.seqs, base.raw
+    sparse = [base.sparse.rows()] if base and base.sparse else []
     edit, first_seq = reader.edit(job.dataset), job.base.next_seq if job.base else job.first_seq
     deleted = np.sort(edit.deleted) if edit else NO_SEQS
     for block in reader.blocks(job.dataset, settings.raw_dtype, first_seq):
@@ -50,7 +53,9 @@ def _read_points(reader: Reader, job: Job, folder: Path, base: SegmentData | Non
         wanted = (block.seqs < job.next_seq) & (positions_in(deleted, block.seqs) < 0)
         rows = slice(count, count + int(wanted.sum()))
         seqs[rows], raw[rows], count = block.seqs[wanted], block.raw if wanted.all() else block.raw[wanted], rows.stop
-    return seqs[:count], raw[:count]
+        if block.sparse is not None:
+            sparse.append(block.sparse if wanted.all() else block.sparse[wanted])
+    return seqs[:count], raw[:count], SparseRows.joined(sparse) if sparse else None
 
 
 def build_segment(database: Database, path: Path, job: Job, progress: Progress) -> SegmentInfo | None:
@@ -59,15 +64,17 @@ def build_segment(database: Database, path: Path, job: Job, progress: Progress) 
     caches = path.parent.parent
     with database.reading() as connection:
         reader = Reader(connection)
-        seqs, raw = _read_points(reader, job, caches, base)
+        seqs, raw, sparse = _read_points(reader, job, caches, base)
     if not len(seqs):
         return None
     progress(0.05)
-    vectors = _transformed(job, raw, caches)
+    vectors = _transformed(job, raw, sparse, caches)
     index = build_index(
         vectors, job.space.metric, job.spec, lambda share: progress(0.05 + 0.9 * share), base.index if base else None
     )
     saved = save_index(index)
+    if sparse is not None:
+        saved.arrays.update(SparsePart(sparse, job.space).saved(with_fit=not job.first_seq))
     path.parent.mkdir(parents=True, exist_ok=True)
     on_disk = ("vectors", "raw") if index.is_on_disk else ()
     write_segment(path, Saved(saved.arrays | {"seqs": seqs, "raw": raw}, saved.facts), on_disk)

@@ -70,8 +70,7 @@ class FirstPoints(NamedTuple):
     def of(cls, blocks: Iterable[Block], definition: Definition, caches: Path) -> "FirstPoints":
         table, segment_set = RowTable(), SegmentSet(definition.space, spill_folder=spill_folder(definition, caches))
         for block in blocks:
-            assert block.raw is not None
-            table, segment_set = table.appended(block), segment_set.appended(table.size, block.seqs, block.raw)
+            table, segment_set = table.appended(block), segment_set.appended(table.size, block)
         return cls(table, segment_set)
 
     def snapshot_after(self, change: Change, cache: Cache) -> Snapshot | None:
@@ -125,6 +124,9 @@ def with_builds(snapshot: Snapshot, manifest: Manifest | None, requested_build: 
         # The mapped segments go on serving. But the folder no longer lists them, so no flush can follow them.
         segment_set = replace(segment_set, manifest=None)
     elif segment_set.manifest is None or manifest.segments != segment_set.manifest.segments:
+        if manifest.space.term_fit and manifest.space.key == segment_set.space.key:
+            # Only the first segment's file has the fit's arrays, and it may not be mapped again.
+            manifest.space.term_fit.content = segment_set.space.term_fit and segment_set.space.term_fit.content
         segments = _segments_of(snapshot.cache, manifest, segment_set.built, verify=False)
         if segments:
             segment_set = segment_set.rearranged(snapshot.table, snapshot.table, manifest.space, manifest, segments)

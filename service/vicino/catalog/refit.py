@@ -1,6 +1,7 @@
 """When a fit is stored, kept, redone or left to follow the points."""
 
 import logging
+from operator import attrgetter
 
 from vicino.catalog.catalog import Catalog
 from vicino.errors import DiskFullError, InvalidError, UnavailableError
@@ -8,7 +9,7 @@ from vicino.features.fit import RawRows, fit
 from vicino.snapshot.fit_policy import FitPolicy, is_small
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
-from vicino.store.records import Definition, Head
+from vicino.store.records import Block, Definition, Head
 
 _log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def awaits_fit(definition: Definition) -> bool:
     return FitPolicy.of(definition).writes_move_space
 
 
-def on_write(definition: Definition, head: Head, count: int, written: RawRows | None = None) -> Definition:
+def on_write(definition: Definition, head: Head, count: int, written: Block | None = None) -> Definition:
     """The definition after a write that leaves `count` points; the same object when the write does not change it.
 
     Under `refit: manual`, the first points that are `written` fix the fit.
@@ -35,13 +36,13 @@ def on_write(definition: Definition, head: Head, count: int, written: RawRows | 
     settings = definition.settings
     if definition.fit is not None and _follows_points(settings, count):
         return definition.replaced(fit=None)
-    if written is not None and settings.refit == "manual" and awaits_fit(definition):
-        _check_enough_points(settings, len(written))
-        return definition.replaced(fit=fit(settings, written), changed_rows_at_fit=head.changed_rows)
+    if written and written.raw is not None and settings.refit == "manual" and awaits_fit(definition):
+        _check_enough_points(settings, len(written.seqs))
+        return definition.replaced(fit=fit(settings, written.raw, written.sparse), changed_rows_at_fit=head.changed_rows)
     return definition
 
 
-def on_append(definition: Definition, head: Head, count: int, written: RawRows | None) -> Definition:
+def on_append(definition: Definition, head: Head, count: int, written: Block | None) -> Definition:
     """As `on_write`. An import's points are not at hand, so `after_import` stores the fit that they call for."""
     if written is None and awaits_fit(definition):
         _check_enough_points(definition.settings, count)
@@ -50,7 +51,8 @@ def on_append(definition: Definition, head: Head, count: int, written: RawRows |
 
 def _same_fit_inputs(old: DatasetSettings, new: DatasetSettings) -> bool:
     weights_matter = new.pca is not None and old.feature_weights != new.feature_weights
-    return (old.scaler, old.pca, old.imputes) == (new.scaler, new.pca, new.imputes) and not weights_matter
+    inputs = attrgetter("scaler", "pca", "imputes", "svd", "weighs_by_tfidf")
+    return bool(inputs(old) == inputs(new)) and not weights_matter
 
 
 def redefined(snapshot: Snapshot, settings: DatasetSettings, refit: bool = False) -> Definition:

@@ -10,6 +10,7 @@ from vicino.builds.scheduler import BuildScheduler
 from vicino.catalog import loader
 from vicino.catalog.catalog import Catalog
 from vicino.engine.column_warmer import ColumnWarmer
+from vicino.engine.expirer import EXPIRY_ROUND_SECONDS, expire
 from vicino.engine.reclaimer import ROUND_SECONDS, Reclaimer
 from vicino.engine.scrubber import Scrubber
 from vicino.engine.trimmer import Trimmer
@@ -43,7 +44,7 @@ class Background:
 
     def start(self) -> None:
         warmer, trimmer = ColumnWarmer(self._catalog, self._stopped), Trimmer(self._catalog, self._stopped)
-        loops = [self._follow, self._build, self._reclaim, self._scrub, warmer.step, trimmer.step]
+        loops = [self._follow, self._build, self._reclaim, self._scrub, self._expire, warmer.step, trimmer.step]
         self._threads = [threading.Thread(target=self._repeat, args=(step,), daemon=True) for step in loops]
         if not self._catalog.database.embedded:
             arguments = (self._catalog.database, self._hear, self._stopped)
@@ -114,6 +115,10 @@ class Background:
     def _reclaim(self) -> None:
         if not self._stopped.wait(ROUND_SECONDS) and self._leads:
             self._reclaimer.step()
+
+    def _expire(self) -> None:
+        if not self._stopped.wait(EXPIRY_ROUND_SECONDS) and self._leads and not self.store_problem:
+            expire(self._catalog)
 
     def _scrub(self) -> None:
         if self._scrubber.wait() and self._leads:

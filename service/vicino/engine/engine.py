@@ -47,7 +47,8 @@ from vicino.monitoring.replayer import Replayer
 from vicino.monitoring.stats import stats_of
 from vicino.search.maps import map_of
 from vicino.search.neighbors import find
-from vicino.search.query_vectors import QueryVectors
+from vicino.search.query_vectors import batch_of
+from vicino.features.terms import SparseInputs
 from vicino.search.tasks import Questions, answer_field
 from vicino.settings import ServerSettings
 from vicino.snapshot.points import Rendered, page, points_at, rows_of
@@ -107,13 +108,16 @@ class Engine:
         for pause in pauses_until_version(self.catalog, min_version, name):
             time.sleep(pause)
 
-    def search(self, name: str, vectors: Inputs, options: SearchOptions) -> Neighbors:
-        """The `neighbors` query for a matrix or named features, with no dictionary made for each neighbour."""
+    def search(
+        self, name: str, vectors: Inputs | None, options: SearchOptions, sparse: SparseInputs | None = None
+    ) -> Neighbors:
+        """The `neighbors` query for a batch, with no dictionary made for each neighbour."""
         if options.radius is not None or options.include:
             raise InvalidError("radius and include give answers that fit no array; ask neighbors_batch for them")
         snapshot = self.catalog.state_for(name).snapshot(name)
-        queries = QueryVectors.written(snapshot, vectors, lambda item: f"vectors[{item}]")
-        found, shape = finish(find(snapshot, None, queries, options)), (len(vectors), -1 if len(vectors) else 0)
+        queries = batch_of(snapshot, vectors, "vectors", sparse, "queries")
+        found, count = finish(find(snapshot, None, queries, options)), len(queries.raw)
+        shape = count, -1 if count else 0
         ids = snapshot.table.ids.of_rows(found.rows)
         id_array = objects(ids) if str in map(type, ids) else np.array(ids, np.int64)
         return Neighbors(found.distances.reshape(shape), id_array.reshape(shape))
@@ -243,9 +247,8 @@ class Engine:
         if request.apply:
             checkpoint()
             # By its own name, since an alias may have moved to another dataset meanwhile.
-            datasets.change(
-                self.catalog, snapshot.head.name, settings_of(evaluation.best, request.p or snapshot.settings.p)
-            )
+            changes = settings_of(evaluation.best, request.p or snapshot.settings.p, snapshot.settings)
+            datasets.change(self.catalog, snapshot.head.name, changes)
             evaluation.applied = True
         return evaluation
 

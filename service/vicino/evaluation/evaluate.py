@@ -9,7 +9,7 @@ import numpy as np
 
 from vicino.arrays import Array, Bools, Floats
 from vicino.errors import InvalidError, quoted
-from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points
+from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points, metric_changes
 from vicino.evaluation.predictor import Predictor
 from vicino.evaluation.samples import at_most
 from vicino.evaluation.scores import SCORINGS, PerClass, Scorer
@@ -30,7 +30,7 @@ from vicino.messages.validation import parse_value
 from vicino.metrics import METRICS
 from vicino.search.tasks import Questions
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import Defaults, category_text
+from vicino.spec import DatasetSettings, Defaults, category_text
 from vicino.steps import Checkpoint
 
 _MAX_CONFUSION_CLASSES = 200
@@ -207,10 +207,9 @@ def request_of(options: EvaluateFileOptions, snapshot: Snapshot) -> EvaluateRequ
     return request
 
 
-def settings_of(best: Best, p: float | None) -> ChangeDataset:
+def settings_of(best: Best, p: float | None, settings: DatasetSettings) -> ChangeDataset:
     return ChangeDataset(
-        metric=best.metric,
-        p=p if METRICS[best.metric].takes_exponent else None,
+        **metric_changes(settings, best.metric, p if METRICS[best.metric].takes_exponent else None),
         scaler=best.scaler,
         defaults=Defaults(k=best.k, weights=best.weights),
     )

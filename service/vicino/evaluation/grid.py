@@ -3,14 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from vicino.errors import InvalidError
 from vicino.evaluation.scores import Scorer
 from vicino.messages.quality import EvaluateRequest, Folds
 from vicino.metrics import METRICS
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import DatasetSettings, Metric, Scaler, Weights
+from vicino.spec import DatasetSettings, Metric, Scaler, SparseMetric, Weights
 
 MAX_COMBINATIONS = 2_000
 RESAMPLES = 100
@@ -18,6 +18,25 @@ _USUAL_KS = (1, 3, 5, 7, 11, 15, 21, 31)
 _FEWEST_WORTH_SCORING = 500
 # Without `sample`, the points are cut down to this much work; with it, this many times as much is allowed.
 _USUAL_SECONDS, _USUAL_VALUES, _SECONDS_STRETCH, _VALUES_STRETCH = 60, 50_000_000, 20, 5
+
+
+def _own_metric(settings: DatasetSettings) -> Metric:
+    """BM25 is reported as `dot`, since its score is a product of the query's weights and the text's."""
+    ranking = settings.ranking if settings.only_terms else None
+    return "dot" if ranking == "bm25" else ranking or settings.metric
+
+
+def metric_changes(settings: DatasetSettings, metric: Metric, p: float | None) -> dict[str, Any]:
+    """The change of settings that has the points searched by this metric."""
+    part = settings.text or settings.sparse
+    if not settings.only_terms or not part or not settings.sparse_field:
+        return {"metric": metric, "p": p}
+    if metric == _own_metric(settings):
+        return {}
+    if part.ranking == "bm25" or metric not in get_args(SparseMetric):
+        able = "its own score alone" if part.ranking == "bm25" else ", ".join(get_args(SparseMetric))
+        raise InvalidError(f"metric: got {metric}, but this dataset's {settings.sparse_field} is searched by {able}")
+    return {settings.sparse_field: part.model_dump() | {"metric": metric}}
 
 
 class Combination(NamedTuple):
@@ -36,8 +55,10 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, request: EvaluateRequest, settings: DatasetSettings) -> "Grid":
-        metrics = list(dict.fromkeys(request.metric or [settings.metric]))
-        unweighted = [name for name in metrics if not METRICS[name].is_distance]
+        metrics = list(dict.fromkeys(request.metric or [_own_metric(settings)]))
+        unweighted: list[str] = [name for name in metrics if not METRICS[name].is_distance]
+        if settings.searches_terms and (settings.dim or settings.ranking == "bm25"):
+            unweighted = ["a fused rank" if settings.dim else "bm25"]
         weightings = request.weights or ["uniform" if unweighted else settings.defaults.weights]
         grid = cls(
             list(dict.fromkeys(request.scaler or [settings.scaler])),
@@ -66,7 +87,7 @@ class Grid(NamedTuple):
     def settings_for(self, settings: DatasetSettings, scaler: Scaler, metric: Metric) -> DatasetSettings:
         """The dataset's settings for a scan in one of the grid's spaces. A senseless pair is refused."""
         p = self.p if METRICS[metric].takes_exponent else None
-        return settings.changed(scaler=scaler, metric=metric, p=p, index={"kind": "brute"}, defaults={})
+        return settings.changed(scaler=scaler, **metric_changes(settings, metric, p), index={"kind": "brute"}, defaults={})
 
     def combinations(self) -> Iterator[Combination]:
         return map(Combination._make, product(self.scalers, self.metrics, self.weightings, self.ks))
@@ -89,9 +110,9 @@ def _load(
     else:
         fits, trained, scored = cv.folds * cv.repeats, points - points // cv.folds, points * cv.repeats
         scorings, rescored = fits, scored
-    expanded = (settings.dim or 0) + sum(map(len, snapshot.definition.categories.values()))
+    expanded = settings.values_a_point + sum(map(len, snapshot.definition.categories.values()))
     width, k = min(settings.pca or expanded, expanded), min(grid.ks[-1], points)
-    fit = 1e6 + trained * expanded * (50 + (expanded / 4 if settings.pca else 0))
+    fit = 1e6 + trained * expanded * (50 + (expanded / 4 if settings.pca else 0) + 40 * (settings.svd or 0))
     metrics = [METRICS[name] for name in grid.metrics]
     pair = sum(1 + width / 50 if metric.codes_rank else metric.pair_nanoseconds(width) for metric in metrics)
     search = trained * pair + len(grid.metrics) * k * (500 + 2 * width)

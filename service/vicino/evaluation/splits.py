@@ -18,9 +18,10 @@ from vicino.messages.quality import Folds, Scoring, Task
 from vicino.search.doubts import doubts_about, summed_up
 from vicino.search.tasks import Questions, answer_field, answered_rows
 from vicino.snapshot.snapshot import Snapshot
+from vicino.sparse_rows import SparseRows
 from vicino.spec import Label
 from vicino.steps import Checkpoint, finish
-from vicino.writes.points import Batch
+from vicino.writes.batch import Batch
 
 Validation = Folds | Literal["loo"]
 _warning_filters = threading.Lock()
@@ -50,7 +51,7 @@ def coded_answers(task: Task, answers: list[Any]) -> tuple[list[Label], Array]:
 
 def questions_of(snapshot: Snapshot, task: Task, points: list[Point]) -> Questions:
     """The `test` of a request."""
-    raw, field = Batch.of(points, snapshot.settings, lambda item: f"test[{item}]").raw, answer_field(task)
+    batch, field = Batch.of(points, snapshot.settings, lambda item: f"test[{item}]"), answer_field(task)
     answers = [point.get(field) for point in points]
     known = next(iter(snapshot.class_counts), None)
     for item, answer in enumerate(answers):
@@ -59,8 +60,8 @@ def questions_of(snapshot: Snapshot, task: Task, points: list[Point]) -> Questio
         if task == "classify" and type(answer) is not type(known):
             raise InvalidError(f"test[{item}].label: got {quoted(answer)}; expected a label like {quoted(known)}")
     named = [point.get("features") for point in points]
-    doubts = Counter(text for _, text in finish(doubts_about(snapshot, named, raw)))
-    return Questions(raw, answers, summed_up(doubts, f"{len(points)} test points"))
+    doubts = Counter(text for _, text in finish(doubts_about(snapshot, named, batch.raw)))
+    return Questions(batch.raw, answers, summed_up(doubts, f"{len(points)} test points"), batch.sparse)
 
 
 class Split(NamedTuple):
@@ -76,7 +77,7 @@ class Trial:
 
     snapshot: Snapshot
     rows: Ints
-    test: Floats | None
+    test: Questions | None
     truth: Array
     classes: list[Label]
     cv: Validation | None
@@ -85,7 +86,7 @@ class Trial:
     def of(cls, snapshot: Snapshot, task: Task, rows: Ints, test: Questions | None, cv: Validation | None) -> "Trial":
         classes, truth = coded_answers(task, answers_of(snapshot, task, rows) + (test.answers if test else []))
         if test:
-            return cls(snapshot, rows, test.raw, truth, classes, None)
+            return cls(snapshot, rows, test, truth, classes, None)
         return cls(snapshot, rows, None, truth, classes, _feasible(cv, truth, bool(classes)))
 
     @property
@@ -110,14 +111,20 @@ class Trial:
     def raw(self, positions: Ints) -> Floats:
         """Of stored points or of test points, never both."""
         if self.test is not None and positions[0] >= len(self.rows):
-            return self.test[positions - len(self.rows)]
+            return self.test.raw[positions - len(self.rows)]
         return self.snapshot.segment_set.raw(self.rows[positions])
+
+    def sparse(self, positions: Ints) -> SparseRows | None:
+        """As `raw`."""
+        if self.test is not None and self.test.sparse is not None and positions[0] >= len(self.rows):
+            return self.test.sparse[positions - len(self.rows)]
+        return self.snapshot.segment_set.sparse(self.rows[positions])
 
     def copies(self, checkpoint: Checkpoint) -> Ints:
         """A number for each point, which it shares with its exact copies."""
         prints = stored_fingerprints(self.snapshot, self.rows, checkpoint)
         if self.test is not None:
-            prints = np.concatenate([prints, fingerprints(self.test)])
+            prints = np.concatenate([prints, fingerprints(self.test.raw, self.test.sparse)])
         return np.unique(prints, return_inverse=True)[1]
 
 

@@ -96,13 +96,17 @@ def _checked(rows: SparseRows, place: Place) -> SparseRows:
     return SparseRows(rows.bounds, terms.astype(np.uint64), values).with_values(values)
 
 
+def takes_no(field: str, settings: DatasetSettings) -> str:
+    remedy = f"give {settings.sparse_field}" if settings.sparse_field else f"create one with the setting {field}"
+    return f"this dataset takes no {field}; {remedy}"
+
+
 def encode_sparse(inputs: SparseInputs, settings: DatasetSettings, place: Place) -> SparseRows:
     """The inputs are all texts or all vectors, and the dataset must take that kind."""
     listed: Any = inputs
     given = "text" if not isinstance(inputs, SparseRows) and inputs and isinstance(inputs[0], str) else "sparse"
     if len(inputs) and given != settings.sparse_field:
-        remedy = f"give {settings.sparse_field}" if settings.sparse_field else f"create it with the setting {given}"
-        raise InvalidError(f"{place(0)}: this dataset takes no {given}; {remedy}")
+        raise InvalidError(f"{place(0)}: {takes_no(given, settings)}")
     if settings.text:
         return _counted(listed if len(inputs) else [], settings.text, place)
     return _checked(inputs if isinstance(inputs, SparseRows) else _stacked(listed, place), place)

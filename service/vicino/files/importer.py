@@ -94,7 +94,7 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
     roles = Roles(source)
     conversion = _conversion(source, roles, options, snapshot)
     table, known = snapshot.table if snapshot else RowTable(), 0
-    growth = Growth(-table.count, -table.metadata_bytes) if options.mode == "replace" else Growth()
+    growth = Growth(*(-each for each in Growth.of_all(snapshot))) if snapshot and options.mode == "replace" else Growth()
     final_count = table.count + growth.points + source.rows
     definition = Definition(
         settings=conversion.settings, outgrew_memory=bool(snapshot and snapshot.definition.outgrew_memory)
@@ -109,7 +109,7 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
             known += int((rows >= 0).sum())
             # Under mode replace, all the stored points were counted as freed already.
             freed = rows[:0] if options.mode == "replace" else rows[rows >= 0]
-            growth = growth.plus(Growth.of(table, block.attributes, freed))
+            growth = growth.plus(Growth.of_block(snapshot, block, freed))
             so_far = definition.replaced(categories=conversion.categories)
             admitted = memory_limit.admit(catalog, snapshot, so_far, growth, final_count)
             staging.add(block)

@@ -12,7 +12,7 @@ from vicino.kernels.bits import NO_BITS, Mask
 from vicino.kernels.scan import scan_codes, scan_floats
 from vicino.kernels.sq8 import Codes
 from vicino.metrics import Metric
-from vicino.spec import INDEX_SPECS, Strategy
+from vicino.spec import INDEX_SPECS, ReportedStrategy, Strategy
 
 NO_ROWS = frozen(np.empty(0, np.int32))
 NO_MASK = Mask(frozen(NO_BITS), NO_ROWS)

@@ -20,10 +20,11 @@ from vicino.steps import Steps
 INVERTED: ReportedStrategy = "inverted"
 INVERTING_NANOSECONDS = 150
 """For each pair."""
+INVERTING_SECONDS_A_ROW = 2e-5
+"""To read, invert and write a row with some dozens of terms."""
 _POSTING_NANOSECONDS, _NEIGHBOR_NANOSECONDS = 1.5, 200
 # Common words stand in most texts, and rare ones in hardly any. A query's term has about this share of the rows.
 _USUAL_SHARE = 0.15
-_SECONDS_A_ROW = 2e-5
 
 
 class _Formula(NamedTuple):
@@ -71,11 +72,6 @@ class _Scratch(threading.local):
 
 
 _scratch = _Scratch()
-
-
-def build_cost(rows: int) -> BuildCost:
-    """Of reading and inverting rows with some dozens of terms each."""
-    return BuildCost(rows * _SECONDS_A_ROW)
 
 
 class InvertedIndex:

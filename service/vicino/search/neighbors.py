@@ -27,8 +27,6 @@ from vicino.steps import Steps
 _FIRST_K_FOR_RADIUS, _WIDENING = 32, 8
 # For each excluded id, each neighbour of an answer, and each value of a returned vector.
 _EXCLUSION_NANOSECONDS, _NEIGHBOR_NANOSECONDS, _VALUE_NANOSECONDS = 200, 400, 100
-# A sparse part counts as a vector of this many values.
-_SPARSE_VALUES = 100
 _REPLAYED_OPTIONS = ("effort", "ef_search", "target_recall", "filter", "exclude")
 
 
@@ -155,7 +153,7 @@ def answer_nanoseconds(snapshot: Snapshot, neighbors: int, options: SearchOption
     """What it takes to turn this many neighbours into answers."""
     values, include = 0, options.include
     if include and ("vector" in include or "text" in include):
-        values = (snapshot.settings.dim or 0) + _SPARSE_VALUES * bool(snapshot.settings.sparse_field)
+        values = snapshot.settings.values_a_point
     return neighbors * (_NEIGHBOR_NANOSECONDS + values * _VALUE_NANOSECONDS)
 
 

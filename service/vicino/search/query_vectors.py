@@ -23,8 +23,7 @@ Queries = Floats | TermQueries | HybridQueries
 """What the executor takes. A matrix is C-ordered float64."""
 
 _EVEN = Fusion()
-# What a stored point's sparse part is taken to have, until it has been read.
-_USUAL_TERMS, _TERM_NANOSECONDS = 30, 100
+_TERM_NANOSECONDS = 100
 
 
 class QueryVectors(NamedTuple):
@@ -112,7 +111,7 @@ def vectors_nanoseconds(snapshot: Snapshot, count: int, sparse: Sequence[Any] | 
     space = snapshot.searched().space
     cost = count * space.transform.nanoseconds
     if space.settings.sparse_field:
-        terms = count * _USUAL_TERMS
+        terms = count * (space.settings.values_a_point - (space.settings.dim or 0))
         cost += encoding_nanoseconds(sparse) if sparse else terms * _TERM_NANOSECONDS
         cost += snapshot.corpus.nanoseconds(terms) + terms * (space.settings.svd or 0)
     return cost
@@ -151,15 +150,21 @@ def count_of(request: ManyQueries) -> int:
     return max(0 if given is None else len(given) for given in lists)
 
 
-def queries_of(snapshot: Snapshot, request: ManyQueries) -> QueryVectors:
-    if request.ids is not None:
-        return QueryVectors.stored(snapshot, rows_of(snapshot, request.ids, "ids"))
-    field, dense = ("features", request.features) if request.vectors is None else ("vectors", request.vectors)
+def batch_of(
+    snapshot: Snapshot, dense: Inputs | None, field: str, sparse: SparseInputs | None, sparse_field: str
+) -> QueryVectors:
+    """The fields name the two lists in an error."""
 
     def place(item: int) -> str:
         return f"{field}[{item}]"
 
-    if (sparse := sparse_parts_of(request)) is None:
+    if sparse is None or not (len(sparse) or dense is not None):
         return QueryVectors.written(snapshot, () if dense is None else dense, place)
-    sparse_field = "sparse" if request.texts is None else "texts"
     return QueryVectors.of_parts(snapshot, dense, place, sparse, lambda item: f"{sparse_field}[{item}]")
+
+
+def queries_of(snapshot: Snapshot, request: ManyQueries) -> QueryVectors:
+    if request.ids is not None:
+        return QueryVectors.stored(snapshot, rows_of(snapshot, request.ids, "ids"))
+    field, dense = ("features", request.features) if request.vectors is None else ("vectors", request.vectors)
+    return batch_of(snapshot, dense, field, sparse_parts_of(request), "sparse" if request.texts is None else "texts")

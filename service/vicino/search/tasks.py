@@ -6,6 +6,7 @@ from vicino.arrays import Floats, Ints
 from vicino.errors import InvalidError
 from vicino.messages.quality import Task
 from vicino.snapshot.snapshot import Snapshot
+from vicino.sparse_rows import SparseRows
 
 AnswerField = Literal["label", "target"]
 
@@ -16,6 +17,7 @@ class Questions(NamedTuple):
     raw: Floats
     answers: list[Any]
     warnings: list[str]
+    sparse: SparseRows | None = None
 
 
 def answer_field(task: Task) -> AnswerField:

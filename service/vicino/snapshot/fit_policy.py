@@ -19,13 +19,12 @@ from vicino.store.records import Definition
 
 # Up to this many values, `refit: auto` follows every write, and a change of space needs no build to take effect.
 SMALL_VALUES = 500_000
-# A sparse part counts as this many values: about the terms of a short text, or what the time of its `svd` is worth.
-_SPARSE_VALUES, _SVD_VALUES = 50, 1_000
+# An `svd` takes this many times as long as other fits.
+_SVD_SLOWDOWN = 20
 
 
 def is_small(count: int, settings: DatasetSettings) -> bool:
-    sparse_values = _SVD_VALUES if settings.svd else _SPARSE_VALUES if settings.sparse_field else 0
-    return count * ((settings.dim or 0) + sparse_values) <= SMALL_VALUES
+    return count * settings.values_a_point * (_SVD_SLOWDOWN if settings.svd else 1) <= SMALL_VALUES
 
 
 def fit_of_rows(settings: DatasetSettings, segment_set: SegmentSet, rows: Ints) -> Fit | None:

@@ -15,6 +15,8 @@ from vicino.indexes.quantizers.sq8 import NO_CODES, encoded_like
 from vicino.indexes.registry import load_index
 from vicino.kernels.sq8 import Codes
 from vicino.snapshot.rows import RowTable
+from vicino.snapshot.sparse_part import SparsePart
+from vicino.sparse_rows import SparseRows
 from vicino.store.disk.manifest import SegmentInfo, Signature, signature
 from vicino.store.disk.segment_file import map_segment
 from vicino.store.disk.spill import empty_on_disk
@@ -44,13 +46,20 @@ class SegmentData:
     memo: dict[str, Any] = field(default_factory=dict)
     is_on_disk: bool = False
     """Whether the vectors take no room in memory, so that reading one may wait for the disk."""
+    sparse: SparsePart | None = None
+
+    @property
+    def sparse_part(self) -> SparsePart:
+        assert self.sparse
+        return self.sparse
 
     @classmethod
     def mapped(cls, folder: Path, info: SegmentInfo, space: Space, verify: bool) -> Self:
         file_signature = signature(folder / info.file)
         saved = map_segment(folder / info.file, verify)
         index = load_index(saved, space.metric)
-        return cls(saved.arrays["seqs"], saved.arrays["raw"], index, info, file_signature, is_on_disk=index.is_on_disk)
+        seqs, raw, sparse = saved.arrays["seqs"], saved.arrays["raw"], SparsePart.loaded(saved.arrays, space)
+        return cls(seqs, raw, index, info, file_signature, is_on_disk=index.is_on_disk, sparse=sparse)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -97,6 +106,7 @@ class TailChunk:
     codes: Growing
     errors: Growing
     is_on_disk: bool = False
+    sparse: SparseRows | None = None
 
     @classmethod
     def empty(cls, space: Space, coding: Codes) -> Self:
@@ -126,16 +136,19 @@ class TailChunk:
             _log.warning("points that await their index stay in memory, for want of a file: %s", error.strerror)
             return chunk
 
-    def appended(self, seqs: Ints, raw: Floats) -> "TailChunk":
-        vectors, codes, errors = self.space.transform(raw), self.codes, self.errors
+    def appended(self, seqs: Ints, raw: Floats, sparse: SparseRows | None) -> "TailChunk":
+        vectors, codes, errors = self.space.vectors(raw, sparse), self.codes, self.errors
+        if sparse is not None and self.sparse is not None:
+            sparse = SparseRows.joined([self.sparse, sparse])
         if self.coding is not NO_CODES:
             coded = encoded_like(self.coding, np.ascontiguousarray(vectors), self.space.metric)
             codes, errors = codes.appended(coded.rows), errors.appended(coded.errors)
         grown = self.vectors and self.vectors.appended(vectors)
         all_seqs, all_raw = self.seqs.appended(seqs), self.raw.appended(raw)
-        return TailChunk(self.space, self.coding, all_seqs, all_raw, grown, codes, errors, self.is_on_disk)
+        return TailChunk(self.space, self.coding, all_seqs, all_raw, grown, codes, errors, self.is_on_disk, sparse)
 
     def data(self) -> SegmentData:
         codes = self.coding._replace(rows=frozen(self.codes.values), errors=frozen(self.errors.values))
         index = FlatIndex(CodedVectors((self.vectors or self.raw).values, self.space.metric, codes))
-        return SegmentData(self.seqs.values, self.raw.values, index, is_on_disk=self.is_on_disk)
+        sparse = None if self.sparse is None else SparsePart(self.sparse, self.space)
+        return SegmentData(self.seqs.values, self.raw.values, index, is_on_disk=self.is_on_disk, sparse=sparse)

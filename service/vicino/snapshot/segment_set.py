@@ -15,16 +15,24 @@ from vicino.indexes.registry import coded
 from vicino.kernels.sq8 import Codes
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment, SegmentData, TailChunk
+from vicino.features.terms import encode_sparse
+from vicino.snapshot.sparse_part import SparsePart
+from vicino.sparse_rows import SparseRows
 from vicino.store.disk.manifest import Manifest
+from vicino.store.records import Block
 
 # The tail grows a chunk at a time, so that a bulk load never copies more than this many values at once.
 _CHUNK_VALUES = 1 << 23
 # A chunk on disk is never copied, and keeps a file open.
 _DISK_CHUNK_VALUES = 1 << 26
+# The last chunk's sparse part is copied by each write, and inverted again by the next query. This takes about 2 ms.
+_SPARSE_CHUNK_BYTES = 1 << 18
 
 
 def _has_room(chunk: TailChunk, rows: int) -> bool:
     values, buffer = chunk.raw
+    if chunk.sparse is not None and chunk.sparse.nbytes >= _SPARSE_CHUNK_BYTES:
+        return False
     return len(values) + rows <= len(buffer) if chunk.is_on_disk else values.size < _CHUNK_VALUES
 
 
@@ -58,16 +66,19 @@ class SegmentSet:
         codes = self.segments[0].data.index.codes if self.segments and self.segments[0].data.info else NO_CODES
         return codes if len(codes.rows) else NO_CODES
 
-    def appended(self, start: int, seqs: Ints, raw: Floats) -> "SegmentSet":
+    def appended(self, start: int, block: Block) -> "SegmentSet":
         """With these points, which are the table's rows from `start` on."""
-        chunk, segments = self.chunk, self.segments
+        chunk, segments, seqs, raw = self.chunk, self.segments, block.seqs, block.raw
+        assert raw is not None
         if chunk and _has_room(chunk, len(seqs)):
             start, segments = segments[-1].start, segments[:-1]
         elif self.spill_folder and (chunk or raw.size > _CHUNK_VALUES):
-            chunk = TailChunk.on_disk(self.space, max(len(raw), _DISK_CHUNK_VALUES // raw.shape[1]), self.spill_folder)
+            # A sparse part fills its chunk long before the vectors could fill a file of the usual size.
+            room = len(raw) if block.sparse is not None else max(len(raw), _DISK_CHUNK_VALUES // raw.shape[1])
+            chunk = TailChunk.on_disk(self.space, room, self.spill_folder)
         else:
             chunk = TailChunk.empty(self.space, self._coding())
-        chunk = chunk.appended(seqs, raw)
+        chunk = chunk.appended(seqs, raw, block.sparse)
         segments = (*segments, Segment.unbroken(chunk.data(), start))
         return SegmentSet(self.space, segments, self.manifest, chunk, self.spill_folder)
 
@@ -96,25 +107,41 @@ class SegmentSet:
 
     def _copied(self, table: RowTable, rows: Ints, space: Space, coding: Codes) -> Iterator[TailChunk]:
         """These rows as a new tail."""
-        dim = space.settings.dim or 1
+        dim = space.settings.values_a_point or 1
         folder = self.spill_folder if len(rows) * dim > _CHUNK_VALUES else None
         for run in row_slices(len(rows), dim, _DISK_CHUNK_VALUES if folder else _CHUNK_VALUES):
             some = rows[run]
             chunk = TailChunk.on_disk(space, len(some), folder) if folder else TailChunk.empty(space, coding)
             for part in row_slices(len(some), dim, _CHUNK_VALUES):
-                chunk = chunk.appended(table.seqs.values[some[part]], self.raw(some[part]))
+                points = some[part]
+                chunk = chunk.appended(table.seqs.values[points], self.raw(points), self.sparse(points, texts=True))
             yield chunk
 
-    def transformed(self, table: RowTable, space: Space) -> "SegmentSet":
-        """The live rows in another space, coded for a quick scan. The result is only searched, and never grows."""
+    def transformed(self, table: RowTable, rows: Ints, space: Space) -> "SegmentSet":
+        """Some live rows in another space, coded for a quick scan. The result is only searched, and never grows."""
         if self.is_on_disk:
             return self.rearranged(table, table, space)
-        rows = table.rows_in(table.live)
         if not len(rows):
             return SegmentSet(space)
-        raw = self.raw(rows)
-        index = FlatIndex(coded(np.ascontiguousarray(space.transform(raw)), space.metric))
-        return SegmentSet(space, (Segment.placed(SegmentData(table.seqs.values[rows], raw, index), table),))
+        raw, sparse = self.raw(rows), self.sparse(rows)
+        index = FlatIndex(coded(np.ascontiguousarray(space.vectors(raw, sparse)), space.metric))
+        part = None if sparse is None else SparsePart(sparse, space)
+        return SegmentSet(space, (Segment.placed(SegmentData(table.seqs.values[rows], raw, index, sparse=part), table),))
+
+    def sparse(self, rows: Ints, texts: bool = False) -> SparseRows | None:
+        """The sparse parts of live rows, if the dataset has such parts."""
+        if not self.space.settings.sparse_field:
+            return None
+        order = rows.argsort(kind="stable")
+        ordered, parts = rows[order], []
+        for segment in self.segments:
+            inside = ordered[slice(*ordered.searchsorted([segment.start, segment.stop]))]
+            if len(inside):
+                parts.append(segment.data.sparse_part.rows(segment.local_rows[inside - segment.start], texts))
+        if not parts:
+            return encode_sparse([], self.space.settings, str)
+        joined = SparseRows.joined(parts)
+        return joined if np.array_equal(ordered, rows) else joined[order.argsort()]
 
     def raw(self, rows: Ints, columns: slice = slice(None)) -> Floats:
         """Live rows as they were written."""

@@ -18,7 +18,8 @@ from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import count_bits
 from vicino.lazy import lazy
 from vicino.metrics import METRICS
-from vicino.snapshot.fit_policy import FitPolicy, is_small, live_points
+from vicino.snapshot.fit_policy import FitPolicy, fit_of_rows, is_small
+from vicino.snapshot.corpus import Corpus
 from vicino.snapshot.live_queries import LiveQueries, Need
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment_set import SegmentSet
@@ -69,7 +70,7 @@ class Snapshot:
         return self.definition.settings
 
     def fit_now(self, settings: DatasetSettings) -> Fit | None:
-        return fit(settings, live_points(self.table, self.segment_set))
+        return fit_of_rows(settings, self.segment_set, self.table.rows_in(self.table.live))
 
     @property
     def wanted_space(self) -> Space:
@@ -112,6 +113,10 @@ class Snapshot:
                 self._selections.clear()
             self._selections[need, key] = selection
         return selection
+
+    @lazy
+    def corpus(self) -> Corpus:
+        return Corpus(self.select(None, None))
 
     @lazy
     def class_counts(self) -> dict[Label, int]:
@@ -162,7 +167,7 @@ class Snapshot:
         for block in change.blocks:
             skipped = int(block.seqs.searchsorted(indexed_until)) if indexed_until else 0
             if block.raw is not None and skipped < len(block.seqs):
-                segment_set = segment_set.appended(table.size + skipped, block.seqs[skipped:], block.raw[skipped:])
+                segment_set = segment_set.appended(table.size + skipped, block[skipped:] if skipped else block)
             table = table.appended(block)
         if change.edit:
             table = table.edited(change.edit)

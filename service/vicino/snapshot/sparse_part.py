@@ -13,6 +13,7 @@ from vicino.lazy import lazy
 from vicino.sparse_rows import SparseRows, Which
 
 _ROWS, _POSTINGS, _FIT = "sparse.", "postings.", "term_fit"
+_POSTING_BYTES = 12
 
 
 def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
@@ -23,13 +24,17 @@ def inverted(rows: SparseRows, space: Space) -> InvertedIndex:
     return InvertedIndex.build(rows, space.term_weights(rows), space.ranking)
 
 
+def bytes_when_indexed(rows: SparseRows | None) -> int:
+    """About what these rows take in memory, with their share of an inverted index."""
+    return 0 if rows is None else rows.nbytes + len(rows.terms) * _POSTING_BYTES
+
+
 class SparsePart:
     """A built segment maps its index. A chunk of the tail is inverted by the first query that needs it."""
 
     def __init__(self, rows: SparseRows, space: Space, vocabulary: Array | None = None) -> None:
         """With a `vocabulary`, the rows hold positions in it and not the terms themselves, which take twice the room."""
         self._rows, self._space, self._vocabulary = rows, space, vocabulary
-        self.term_fit: Array | None = None
 
     @classmethod
     def loaded(cls, arrays: dict[str, Array], space: Space) -> Self | None:
@@ -38,7 +43,9 @@ class SparsePart:
             return None
         postings = _under(_POSTINGS, arrays)
         part = cls(SparseRows.of_arrays(rows), space, postings.get("vocabulary"))
-        part.term_fit = arrays.get(_FIT)
+        if (fit := space.term_fit) and fit.content is None and _FIT in arrays:
+            # A space that was read from a manifest gets its arrays from the first segment.
+            fit.content = arrays[_FIT]
         if postings:
             part.__dict__["index"] = InvertedIndex(Postings(**postings), space.ranking)
         return part
@@ -77,6 +84,6 @@ class SparsePart:
         if not self._space.settings.searches_terms:
             return self._rows.nbytes
         if self._vocabulary is None:
-            return self._rows.nbytes + self.pairs * (2 * np.int32().nbytes + np.float64().nbytes)
+            return bytes_when_indexed(self._rows)
         shared = self._rows.bounds.nbytes + self._rows.terms.nbytes
         return self._rows.nbytes + sum(array.nbytes for array in self.index.postings) - shared

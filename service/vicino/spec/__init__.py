@@ -18,6 +18,8 @@ from vicino.spec.indexes import (
     index_from_scikit_learn,
     recipe_of,
 )
+from vicino.spec.sparse import ANALYSIS_SETTINGS, Language, Ranking, ReportedStrategy, SparseMetric, SparseSettings, TextSettings
+from vicino.spec.dataset import Svd, Ttl, is_distance
 from vicino.spec.values import (
     FLOAT64_UP_TO_DIM,
     NAME_PATTERN,
@@ -47,6 +49,17 @@ from vicino.spec.values import (
 )
 
 __all__ = [
+    "ANALYSIS_SETTINGS",
+    "Language",
+    "Ranking",
+    "ReportedStrategy",
+    "SparseMetric",
+    "SparseSettings",
+    "TextSettings",
+    "Svd",
+    "Ttl",
+    "is_distance",
+
     "FLOAT64_UP_TO_DIM",
     "INDEX_SPECS",
     "NAME_PATTERN",

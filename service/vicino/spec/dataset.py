@@ -34,6 +34,7 @@ from vicino.spec.values import (
 )
 
 
+_USUAL_TERMS = 50
 Svd = Annotated[int, Field(ge=1, le=limits.MAX_SVD)]
 Ttl = Annotated[float, Field(gt=0, le=limits.MAX_TTL_SECONDS)]
 
@@ -178,6 +179,11 @@ class DatasetSettings(Model):
     def only_terms(self) -> bool:
         """Whether nothing but an inverted index searches the points."""
         return self.dim == 0 and self.svd is None
+
+    @property
+    def values_a_point(self) -> int:
+        """About how many values a point has as it is written. A sparse part counts as a short text does."""
+        return (self.dim or 0) + _USUAL_TERMS * bool(self.sparse_field)
 
     @property
     def weighs_by_tfidf(self) -> bool:

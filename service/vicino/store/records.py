@@ -5,8 +5,9 @@ its place in that order and is never reused: an upsert deletes one seq and appen
 """
 
 import math
+import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -19,10 +20,12 @@ from vicino.features.named import Categories
 from vicino.features.space import Space
 from vicino.features.transform import Fit
 from vicino.metrics import METRICS
+from vicino.sparse_rows import SparseRows
 from vicino.spec import DatasetSettings, IndexSpec, PointId
 
 NO_SEQS = np.empty(0, np.int64)
 GARBAGE_BYTES = 1_024
+_EXPIRIES_MARK = b"@"
 
 
 class Stamp(NamedTuple):
@@ -79,15 +82,21 @@ class Definition(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Attributes:
-    """Per point: a label or None, a target or NaN, and metadata as compact JSON bytes or None."""
+    """Per point: a label or None, a target or NaN, metadata as compact JSON bytes or None, and an expiry or NaN.
+
+    An expiry is in seconds since 1970.
+    """
 
     labels: Array
     targets: Floats
     metadata: Array
+    expiries: Floats
 
     @classmethod
-    def of(cls, labels: list[Any], targets: list[float | None], metadata: list[bytes | None]) -> Self:
-        return cls(objects(labels), np.array(targets, np.float64), objects(metadata))
+    def of(
+        cls, labels: list[Any], targets: list[float | None], metadata: list[bytes | None], expiries: list[float | None]
+    ) -> Self:
+        return cls(objects(labels), np.array(targets, np.float64), objects(metadata), np.array(expiries, np.float64))
 
     @classmethod
     def joined(cls, parts: Sequence["Attributes"]) -> Self:
@@ -97,17 +106,31 @@ class Attributes:
         return len(self.targets)
 
     def __getitem__(self, which: Any) -> "Attributes":
-        return Attributes(self.labels[which], self.targets[which], self.metadata[which])
+        return Attributes(self.labels[which], self.targets[which], self.metadata[which], self.expiries[which])
+
+    @property
+    def has_expiries(self) -> bool:
+        return not np.isnan(self.expiries).all()
+
+    def expiring_after(self, ttl_seconds: float | None) -> "Attributes":
+        """With an expiry this far from now for each point that has none."""
+        if ttl_seconds is None:
+            return self
+        return replace(self, expiries=np.nan_to_num(self.expiries, nan=time.time() + ttl_seconds))
 
     @property
     def metadata_bytes(self) -> int:
         return sum(map(len, filter(None, self.metadata.tolist())))
 
     def to_bytes(self) -> bytes:
-        """Lines of JSON: the labels, the targets, then each point's metadata. Compact JSON holds no line break."""
+        """Lines of JSON: the labels, the targets, then each point's metadata. Compact JSON holds no line break.
+
+        Where a point expires, a line of the expiries comes first, after a mark that no JSON begins with.
+        """
         labels, metadata = self.labels.tolist(), self.metadata.tolist()
         return b"\n".join(
             [
+                *([_EXPIRIES_MARK + orjson.dumps(self.expiries.tolist())] if self.has_expiries else ()),
                 b"" if labels.count(None) == len(labels) else orjson.dumps(labels),
                 b"" if np.isnan(self.targets).all() else orjson.dumps(self.targets.tolist()),
                 *([text or b"" for text in metadata] if any(metadata) else ()),
@@ -116,12 +139,19 @@ class Attributes:
 
     @classmethod
     def from_bytes(cls, content: bytes, count: int) -> Self:
-        labels, targets, *metadata = content.split(b"\n")
+        lines = content.split(b"\n")
+        expiries = lines.pop(0).removeprefix(_EXPIRIES_MARK) if content.startswith(_EXPIRIES_MARK) else b""
+        labels, targets, *metadata = lines
         return cls(
             objects(_shared(orjson.loads(labels))) if labels else np.empty(count, object),
-            np.array(orjson.loads(targets), np.float64) if targets else np.full(count, math.nan),
+            _numbers(targets, count),
             objects([text or None for text in metadata]) if metadata else np.empty(count, object),
+            _numbers(expiries, count),
         )
+
+
+def _numbers(line: bytes, count: int) -> Floats:
+    return np.array(orjson.loads(line), np.float64) if line else np.full(count, math.nan)
 
 
 def _shared(labels: list[Any]) -> list[Any]:
@@ -130,17 +160,21 @@ def _shared(labels: list[Any]) -> list[Any]:
     return [first.setdefault((type(label), label), label) for label in labels]
 
 
-NO_ATTRIBUTES = Attributes.of([], [], [])
+NO_ATTRIBUTES = Attributes.of([], [], [], [])
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Points in write order. `raw` is None when the reader already holds their vectors."""
+    """Points in write order. `raw` and `sparse` are None when the reader already holds their vectors.
+
+    Points with no dense part have a `raw` with no columns.
+    """
 
     seqs: Ints
     ids: list[PointId]
     attributes: Attributes
     raw: Floats | None
+    sparse: SparseRows | None = None
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
@@ -148,16 +182,19 @@ class Block:
         if len(blocks) == 1:
             return blocks[0]
         vectors = [block.raw for block in blocks if block.raw is not None]
+        sparse = [block.sparse for block in blocks if block.sparse is not None]
         return cls(
             np.concatenate([block.seqs for block in blocks]),
             [point_id for block in blocks for point_id in block.ids],
             Attributes.joined([block.attributes for block in blocks]),
             np.concatenate(vectors) if vectors else None,
+            SparseRows.joined(sparse) if sparse else None,
         )
 
     def __getitem__(self, which: Any) -> "Block":
         raw = None if self.raw is None else self.raw[which]
-        return Block(self.seqs[which], objects(self.ids)[which].tolist(), self.attributes[which], raw)
+        sparse = None if self.sparse is None else self.sparse[which]
+        return Block(self.seqs[which], objects(self.ids)[which].tolist(), self.attributes[which], raw, sparse)
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,11 +69,11 @@ def append(catalog: Catalog, writer: Transaction, snapshot: Snapshot, new: NewPo
     if new.settings != definition.settings or categories != definition.categories:
         definition = definition.replaced(settings=new.settings, categories=categories)
     if block:
-        growth = memory_limit.Growth.of(table, block.attributes, replaced)
+        growth = memory_limit.Growth.of_block(snapshot, block, replaced)
         definition = memory_limit.admit(catalog, snapshot, definition, growth, count)
     elif new.outgrew_memory:
         definition = definition.replaced(outgrew_memory=True)
-    definition = refit.on_append(definition, head, count, block.raw if block else None)
+    definition = refit.on_append(definition, head, count, block)
     # An import always records the definition, which is how the catalog recognises the points that it read ahead.
     changed = None if block and definition is snapshot.definition else definition
     writer.record(head, changed, [block] if block else [], Edit.deleting(table.seqs.values[replaced]))

@@ -19,7 +19,8 @@ from vicino.store.records import Definition
 from vicino.store.sql.vacuum import sweep
 from vicino.store.sql.writer import Transaction
 from vicino.writes import memory_limit
-from vicino.writes.points import Batch, store_batch
+from vicino.writes.batch import Batch
+from vicino.writes.points import store_batch
 
 _log = logging.getLogger(__name__)
 

@@ -12,12 +12,13 @@ from vicino.features.times import CYCLE_SECONDS
 from vicino.indexes.extras import is_installed
 from vicino.indexes.registry import only_scans
 from vicino.metrics import METRICS
-from vicino.snapshot.memory import memory_bytes
+from vicino.snapshot.memory import memory_bytes, sparse_bytes
+from vicino.snapshot.sparse_part import bytes_when_indexed
 from vicino.snapshot.points import text_bytes
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
-from vicino.store.records import Attributes, Definition
+from vicino.store.records import Attributes, Block, Definition
 
 # A point's id and attributes.
 _BYTES_PER_POINT = 120
@@ -32,7 +33,8 @@ class Growth(NamedTuple):
     """What a write adds. Either may be negative."""
 
     points: int = 0
-    metadata_bytes: int = 0
+    other_bytes: int = 0
+    """Of metadata and sparse parts, whose sizes differ from point to point."""
 
     @classmethod
     def of(cls, table: RowTable, added: Attributes, replaced: Ints) -> "Growth":
@@ -40,18 +42,29 @@ class Growth(NamedTuple):
         freed = text_bytes(table.attributes(replaced).metadata.tolist()) if len(replaced) else 0
         return cls(len(added) - len(replaced), text_bytes(added.metadata.tolist()) - freed)
 
+    @classmethod
+    def of_block(cls, snapshot: Snapshot | None, block: Block, replaced: Ints) -> "Growth":
+        freed = snapshot.segment_set.sparse(replaced, texts=True) if snapshot and len(replaced) else None
+        sparse = Growth(0, bytes_when_indexed(block.sparse) - bytes_when_indexed(freed))
+        return cls.of(snapshot.table if snapshot else RowTable(), block.attributes, replaced).plus(sparse)
+
+    @classmethod
+    def of_all(cls, snapshot: Snapshot) -> "Growth":
+        """From nothing to all of the dataset's points."""
+        return cls(snapshot.table.count, snapshot.table.metadata_bytes + sparse_bytes(snapshot))
+
     def plus(self, more: "Growth") -> "Growth":
-        return Growth(self.points + more.points, self.metadata_bytes + more.metadata_bytes)
+        return Growth(self.points + more.points, self.other_bytes + more.other_bytes)
 
     def bytes_under(self, definition: Definition) -> int:
-        return self.points * bytes_per_point(definition) + self.metadata_bytes
+        return self.points * bytes_per_point(definition) + self.other_bytes
 
 
 def bytes_per_point(definition: Definition) -> int:
     """In the index, and unless that leaves them on disk: as written, as searched if that differs, and as codes."""
     settings, index, dim = definition.settings, definition.index, definition.settings.dim or 0
     cycles = 2 * len(CYCLE_SECONDS) * len(settings.datetime_columns)
-    width = (settings.pca or dim + one_hot_width(definition.categories) + cycles) + settings.projected_width
+    width = (settings.svd or settings.pca or dim + one_hot_width(definition.categories) + cycles) + settings.projected_width
     transformed = settings.needs_fit or settings.feature_weights is not None or width != dim
     vector_bytes = (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed)
     return _BYTES_PER_POINT + index.bytes_per_point(width) + (0 if index.on_disk else vector_bytes + width)
@@ -77,7 +90,7 @@ def admit(
         if definition.outgrew_memory or not _may_go_to_disk(definition, final_count):
             raise
         definition = definition.replaced(outgrew_memory=True)
-        after = growth.plus(_size_of(snapshot)) if snapshot else growth
+        after = growth.plus(Growth.of_all(snapshot)) if snapshot else growth
         check_room(catalog, after.bytes_under(definition) - (_live_bytes(snapshot) if snapshot else 0))
     return definition
 
@@ -99,15 +112,11 @@ def admit_settings(catalog: Catalog, snapshot: Snapshot, settings: DatasetSettin
     return check(in_memory.replaced(outgrew_memory=True))
 
 
-def _size_of(snapshot: Snapshot) -> Growth:
-    return Growth(snapshot.table.count, snapshot.table.metadata_bytes)
-
-
 def _live_bytes(snapshot: Snapshot) -> int:
     """Deleted points are left out, since the next build frees them and a delete must make room at once."""
     if snapshot.definition.index.on_disk:
         # What is in memory now says little: the tail has no codes yet, and an earlier index is about to go.
-        return _size_of(snapshot).bytes_under(snapshot.definition)
+        return Growth.of_all(snapshot).bytes_under(snapshot.definition)
     if snapshot not in _measured:
         _measured[snapshot] = memory_bytes(snapshot) * snapshot.table.count // (snapshot.table.size or 1)
     return _measured[snapshot]

@@ -1,14 +1,18 @@
 """Upserting, patching and deleting points. Each is one transaction, checked against the store's latest state."""
 
 import math
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import orjson
 
-from vicino.arrays import Floats
+from vicino.arrays import Floats, Ints
+from vicino.features.terms import encode_sparse, takes_no
+from vicino.features.times import EXPECTED_TIME, seconds_of
+from vicino.sparse_rows import SparseRows
 from vicino.catalog import refit
 from vicino.catalog.catalog import Catalog
 from vicino.errors import InvalidError, NotFoundError, quoted
@@ -22,39 +26,7 @@ from vicino.store.records import NO_SEQS, Attributes, Block, Edit
 from vicino.store.sql.writer import Transaction
 from vicino.writes import memory_limit, validate
 from vicino.writes.append import NewPoints, append
-
-
-def _place(item: int) -> str:
-    return f"points[{item}]"
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Points that passed every check that needs no other points. `settings` has the dim that they give."""
-
-    settings: DatasetSettings
-    ids: list[PointId | None]
-    attributes: Attributes
-    raw: Floats
-    categories: Categories
-
-    @classmethod
-    def of(cls, points: Sequence[Point], settings: DatasetSettings, place: Place = _place) -> "Batch":
-        inputs: list[Any] = []
-        for item, point in enumerate(points):
-            if ("vector" in point) == ("features" in point):
-                raise InvalidError(f"{place(item)}: give exactly one of vector and features")
-            inputs.append(point["vector"] if "vector" in point else point["features"])
-        raw = encode(inputs, settings, lambda at: f"{place(at)}.{'vector' if 'vector' in points[at] else 'features'}")
-        if settings.dim is None:
-            settings = settings.changed(dim=raw.shape[1])
-        attributes = Attributes.of(
-            [point.get("label") for point in points],
-            [point.get("target") for point in points],
-            [validate.metadata_bytes(point.get("metadata"), place, item) for item, point in enumerate(points)],
-        )
-        ids, raw = [point.get("id") for point in points], raw.astype(settings.raw_dtype, copy=False)
-        return cls(settings, ids, attributes, raw, categories_in(inputs, settings))
+from vicino.writes.batch import Batch, expiry_of, point_place
 
 
 def store_batch(
@@ -63,10 +35,10 @@ def store_batch(
     """Record the batch, replacing points with the same ids. Returns its ids and the dataset's new count."""
     head = snapshot.head
     ids = validate.with_all_ids(batch.ids, head.highest_id)
-    keys = validate.distinct_keys(ids, _place)
-    block = Block(np.arange(head.next_seq, head.next_seq + len(ids)), ids, batch.attributes, batch.raw)
+    keys = validate.distinct_keys(ids, point_place)
+    block = Block(np.arange(head.next_seq, head.next_seq + len(ids)), ids, batch.attributes, batch.raw, batch.sparse)
     new = NewPoints(
-        len(ids), keys, highest_integer(keys), batch.attributes.labels, _place, batch.settings, batch.categories, block
+        len(ids), keys, highest_integer(keys), batch.attributes.labels, point_place, batch.settings, batch.categories, block
     )
     return ids, append(catalog, writer, snapshot, new, "insert" if insert_only else "upsert")
 
@@ -108,41 +80,38 @@ def _patched(attributes: Attributes, patches: Sequence[PointPatch]) -> Attribute
             attributes.labels[item] = change["label"]
         if "target" in change:
             attributes.targets[item] = math.nan if change["target"] is None else change["target"]
+        if "expires_at" in change:
+            expiry = expiry_of(change["expires_at"], point_place, item)
+            attributes.expiries[item] = math.nan if expiry is None else expiry
         if "metadata" in change:
             merged = _merged(orjson.loads(attributes.metadata[item] or b"{}"), change["metadata"])
-            attributes.metadata[item] = validate.metadata_bytes(merged, _place, item)
+            attributes.metadata[item] = validate.metadata_bytes(merged, point_place, item)
     return attributes
 
 
 def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: int = 1) -> Written:
     ids = [change["id"] for change in patches]
-    keys = validate.distinct_keys(ids, _place)
+    keys = validate.distinct_keys(ids, point_place)
     with catalog.writing(versions) as writer:
         snapshot = catalog.state.snapshot(name)
         table = snapshot.table
         rows = table.ids.find(keys, table.live)
         if len(rows) and rows.min() < 0:
             item = int(rows.argmin())
-            raise NotFoundError(f"{f'{_place(item)}: ' if len(ids) > 1 else ''}no point has the id {quoted(ids[item])}")
+            raise NotFoundError(f"{f'{point_place(item)}: ' if len(ids) > 1 else ''}no point has the id {quoted(ids[item])}")
         attributes = _patched(table.attributes(rows), patches)
         if any("label" in change for change in patches):
-            validate.check_labels(attributes.labels, table, rows, _place)
+            validate.check_labels(attributes.labels, table, rows, point_place)
         if len(rows):
-            memory_limit.check_room(catalog, memory_limit.Growth.of(table, attributes, rows).metadata_bytes)
+            memory_limit.check_room(catalog, memory_limit.Growth.of(table, attributes, rows).other_bytes)
             writer.record(snapshot.head, edit=Edit(NO_SEQS, table.seqs.values[rows], attributes))
     return Written.model_construct(ids=table.ids.of_rows(rows), count=table.count, version=writer.resulting_version)
 
 
-def delete(catalog: Catalog, name: str, request: DeletePoints) -> Deleted:
-    if request.filter and (seen := catalog.state.get(name)):
-        # A filter's first use is its slowest, so that happens before the write lock is taken.
-        seen.matching(request.filter)
+def _delete_rows(catalog: Catalog, name: str, rows_of: Callable[[Snapshot], Ints]) -> Deleted:
     with catalog.writing() as writer:
         snapshot = catalog.state.snapshot(name)
-        table = snapshot.table
-        rows = np.unique(
-            table.rows_in(snapshot.matching(request.filter)) if request.ids is None else table.find(request.ids)
-        )
+        table, rows = snapshot.table, np.unique(rows_of(snapshot))
         rows = rows[rows >= 0]
         count = table.count - len(rows)
         if len(rows):
@@ -151,3 +120,17 @@ def delete(catalog: Catalog, name: str, request: DeletePoints) -> Deleted:
             changed = None if definition is snapshot.definition else definition
             writer.record(head, changed, edit=Edit.deleting(table.seqs.values[rows]))
     return Deleted(deleted=len(rows), count=count, version=writer.resulting_version)
+
+
+def delete(catalog: Catalog, name: str, request: DeletePoints) -> Deleted:
+    if (ids := request.ids) is not None:
+        return _delete_rows(catalog, name, lambda snapshot: snapshot.table.find(ids))
+    if seen := catalog.state.get(name):
+        # A filter's first use is its slowest, so that happens before the write lock is taken.
+        seen.matching(request.filter)
+    return _delete_rows(catalog, name, lambda snapshot: snapshot.table.rows_in(snapshot.matching(request.filter)))
+
+
+def delete_expired(catalog: Catalog, name: str) -> None:
+    """The points are found again under the write lock, so one whose expiry was just put off stays."""
+    _delete_rows(catalog, name, lambda snapshot: snapshot.table.expired_rows(time.time()))

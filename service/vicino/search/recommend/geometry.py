@@ -17,7 +17,7 @@ from vicino.snapshot.sparse_part import inverted
 from vicino.sparse_rows import SparseRows
 from vicino.spec import is_distance
 
-_USUAL_TERMS, _SPARSE_PAIR_NANOSECONDS = 50, 3_000
+_TERM_NANOSECONDS = 60.0
 
 
 class Geometry(Protocol):
@@ -65,10 +65,10 @@ class DenseGeometry:
 
 
 class SparseGeometry:
-    width, pair_nanoseconds = _USUAL_TERMS, float(_SPARSE_PAIR_NANOSECONDS)
-
     def __init__(self, snapshot: Snapshot) -> None:
         self._segment_set, self._corpus = snapshot.searched(), snapshot.corpus
+        self.width = snapshot.settings.values_a_point
+        self.pair_nanoseconds = self.width * _TERM_NANOSECONDS
         self.is_distance = is_distance(self._segment_set.space.ranking)
 
     def points(self, parts: list[QueryVectors]) -> TermQueries:
