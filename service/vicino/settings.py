@@ -7,10 +7,13 @@ import resource
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+DeviceName = Literal["cpu", "cuda", "torch-cpu"]
+"""Where exact batches run. `torch-cpu` runs the GPU's code on PyTorch's CPU device, which is for testing that code."""
 
 
 def _cgroup_folders(root: Path, controller: str) -> list[Path]:
@@ -61,6 +64,7 @@ class ServerSettings(BaseSettings):
     data_dir: Path = Path("data")
     demo: bool = False
     workers: int = Field(1, ge=1, le=256)
+    device: DeviceName = "cpu"
     database_url: str | None = Field(None, repr=False)
     api_key: SecretStr | None = None
     read_key: SecretStr | None = None

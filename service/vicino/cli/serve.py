@@ -7,7 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from vicino.errors import StartupError
-from vicino.settings import ServerSettings
+from vicino.settings import DeviceName, ServerSettings
 
 DataDir = Annotated[Path | None, typer.Option(help="Where the data lives.", show_default="data")]
 DatabaseUrl = Annotated[str | None, typer.Option(help="Keep the data in PostgreSQL, and only a cache in the folder.")]
@@ -29,6 +29,7 @@ def serve(
     data_dir: DataDir = None,
     demo: Annotated[bool | None, typer.Option("--demo", help="Load iris, wine, digits and diabetes.")] = None,
     workers: Annotated[int | None, typer.Option(help="Processes that serve the folder.", show_default="1")] = None,
+    device: Annotated[DeviceName | None, typer.Option(help="Where exact batches run.", show_default="cpu")] = None,
     database_url: DatabaseUrl = None,
     allow_open: Annotated[bool | None, typer.Option("--allow-open", help="Serve other machines without a key.")] = None,
     access_log: Annotated[bool | None, typer.Option("--access-log", help="Log successful reads too.")] = None,
@@ -43,6 +44,7 @@ def serve(
             data_dir=data_dir,
             demo=demo,
             workers=workers,
+            device=device,
             database_url=database_url,
             allow_open=allow_open,
             access_log=access_log,

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -30,6 +30,7 @@ from vicino.files.importer import import_file
 from vicino.files.predictions import write_predictions
 from vicino.files.queries import questions_in
 from vicino.files.source import Source, Upload
+from vicino.indexes.device.choice import using_device
 from vicino.messages.aliases import Aliases, ChangeAliases
 from vicino.messages.datasets import BuildRequest, ChangeDataset, CreateDataset, DatasetInfo, DatasetList
 from vicino.messages.maps import MapRequest
@@ -75,9 +76,11 @@ class Engine:
         self._serving = folder.lock("serving")
         self._serving.share(when_alone=lambda: clear_counters(folder))
         self.counters, self.refusals = RequestCounters(self.catalog, COUNTERS), Refusals(folder)
+        self._device = ExitStack()
 
     def open(self) -> None:
         """Load the datasets, and start the background threads. After a failure it may be called again."""
+        self._device.enter_context(using_device(self.settings.device))
         self.catalog.open()
         if self.settings.demo:
             load_demo(self.catalog)
@@ -87,6 +90,7 @@ class Engine:
     def close(self) -> None:
         self._replayer.stop()
         self._background.stop()
+        self._device.close()
         self.catalog.database.close()
         self._serving.release()
 

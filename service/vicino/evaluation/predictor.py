@@ -12,13 +12,15 @@ from vicino.evaluation.splits import Split, Trial
 from vicino.features.fit import fit
 from vicino.features.transform import Transform
 from vicino.indexes.base import CodedVectors
+from vicino.indexes.device.choice import device_for
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.registry import coded
+from vicino.indexes.runner import scan_on_device
 from vicino.metrics import metric_named
 from vicino.search.executor import without_own
 from vicino.search.votes import Voters, even_bounds
 from vicino.settings import usable_cores
-from vicino.steps import Checkpoint
+from vicino.steps import Checkpoint, finish
 
 # A run of queries is small enough to stop soon after the caller leaves, and to keep its votes in the cache.
 _COMPARED_VALUES_A_RUN, _VOTES_A_RUN, _QUERIES_A_RUN = 1 << 30, 1 << 18, 512
@@ -27,6 +29,8 @@ _CODED_FROM_QUERIES = 64
 
 
 def _runs(index: FlatIndex, queries: int, votes_each: int) -> list[slice]:
+    if device_for(index, min(queries, _QUERIES_A_RUN), votes_each + 1, len(index.vectors)):
+        return row_slices(queries, 1, _QUERIES_A_RUN)
     compared = index.vectors.size * (1 if index.metric.codes_rank else _SLOWDOWN_WITHOUT_CODES)
     length = min(_COMPARED_VALUES_A_RUN // compared, _VOTES_A_RUN // votes_each, _QUERIES_A_RUN)
     return row_slices(queries, 1, max(8, length - length % 8))
@@ -43,7 +47,10 @@ class Predictor:
         self._checkpoint()
         trial, ks, leaves_out = self._trial, self._grid.ks, self._trial.cv == "loo"
         queries = np.ascontiguousarray(transform(trial.raw(held)), np.float64)
-        rows, distances = index.scan(queries, ks[-1] + leaves_out, None)
+        if device := device_for(index, len(queries), k := ks[-1] + leaves_out, len(index.vectors)):
+            rows, distances = finish(scan_on_device(device, index, queries, k, None, threads=1), self._checkpoint)
+        else:
+            rows, distances = index.scan(queries, k, None)
         if leaves_out:
             rows, distances = without_own(rows, distances, held, ks[-1])
         nearest, bounds, depths = answers[rows].ravel(), even_bounds(*rows.shape), np.array(ks)

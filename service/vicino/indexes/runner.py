@@ -1,4 +1,4 @@
-"""Running a plan on one index: on the calling thread or on several, and with a scan behind any answer that is short."""
+"""Running a plan on one index: on one thread, on several or on a GPU, with a scan behind any answer that is short."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,8 @@ from vicino import limits
 from vicino.arrays import Bools, Floats, Ints, row_slices
 from vicino.errors import InvalidError
 from vicino.indexes.base import NO_ROWS, SCAN, Allowed, Demand, Found, Index, Plan
+from vicino.indexes.device.choice import device_for
+from vicino.indexes.device.scanner import DeviceScanner
 from vicino.settings import usable_cores
 from vicino.steps import Steps
 
@@ -59,6 +61,23 @@ def _in_steps(search: Callable[[Floats], Found], queries: Floats, each: float, t
     return _joined(parts)
 
 
+def scan_on_device(
+    device: DeviceScanner, index: Index, queries: Floats, k: int, allowed: Allowed | None, threads: int | None
+) -> Steps[Found]:
+    """What `index.scan` gives. The CPU scans for the queries whose answers the device could not prove."""
+    parts = []
+    for run in device.runs(index, len(queries), k):
+        # However quick the step may be, it can wait for the device, which the event loop must never do.
+        yield _NANOSECONDS_A_STEP
+        parts.append(device.scan(index, queries[run], k, allowed))
+    rows, distances = _joined(parts)
+    if (left := rows[:, 0] < 0).any():
+        each = index.scan_plan(Demand(k, len(index.vectors if allowed is None else allowed.rows))).nanoseconds
+        scan = partial(index.scan, k=k, allowed=allowed)
+        rows[left], distances[left] = yield from _in_steps(scan, queries[left], each, threads)
+    return rows, distances
+
+
 def _check_products(queries: Floats) -> None:
     """A distance between tiny vectors can be scaled into range, but their product is too small for a float64."""
     largest = np.abs(queries).max(axis=1)
@@ -90,7 +109,9 @@ def search_index(
     else:
         search = partial(index.search, k=k, allowed=allowed, plan=plan, hidden=hidden)
     cost = plan.nanoseconds * len(queries)
-    if cost < 2 * _NANOSECONDS_A_THREAD or len(hidden):
+    if plan.strategy == SCAN and (device := device_for(index, len(queries), k, demand.allowed)):
+        rows, distances = yield from scan_on_device(device, index, queries, k, allowed, threads)
+    elif cost < 2 * _NANOSECONDS_A_THREAD or len(hidden):
         yield cost
         rows, distances = search(queries)
     else:

@@ -13,6 +13,7 @@ import uvicorn
 from vicino.api.logs import LOGGING
 from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
 from vicino.hosts import is_loopback
+from vicino.indexes.device.choice import check_device
 from vicino.server.http_protocol import Connection
 from vicino.server.supervisor import Supervisor
 from vicino.server.timeouts import Timeouts
@@ -67,6 +68,7 @@ def _check_address(settings: ServerSettings) -> None:
 
 def serve(settings: ServerSettings) -> None:
     _check_address(settings)
+    check_device(settings.device)
     logging.config.dictConfig(LOGGING)
     _check_store(settings)
     # Every segment and counter file that is mapped keeps a descriptor open.
