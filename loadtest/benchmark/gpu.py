@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from loadtest import upload
 from loadtest.benchmark.bench import Bench, K
@@ -48,11 +48,11 @@ class Gpu(Result):
     device: str
     shape: tuple[int, int, int]
     bare: Run
-    first: dict[str, Run] = {}
-    on_gpu: dict[str, Run] = {}
-    on_cpu: dict[str, Run] = {}
-    full: dict[int, Run] = {}
-    served: dict[str, Run] = {}
+    first: dict[str, Run] = Field(default_factory=dict)
+    on_gpu: dict[str, Run] = Field(default_factory=dict)
+    on_cpu: dict[str, Run] = Field(default_factory=dict)
+    full: dict[int, Run] = Field(default_factory=dict)
+    served: dict[str, Run] = Field(default_factory=dict)
 
     def _named(self) -> dict[str, Run]:
         groups: dict[str, dict[Any, Run]] = {
