@@ -13,7 +13,7 @@ from vicino.arrays import Floats, Ints, row_slices
 from vicino.indexes.base import Allowed, Demand, Found, Index
 from vicino.indexes.device.bounds import Factors, Frame, has_product
 from vicino.indexes.threads import on_all_cores
-from vicino.kernels.shortlists import nearest_listed
+from vicino.kernels.shortlists import rescore
 from vicino.settings import usable_cores
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class DeviceScanner:
             return nothing
         listed, least = shortlists
         parts = on_all_cores(
-            lambda run: nearest_listed(index.metric, index.vectors, listed[run], queries[run], k),
+            lambda run: rescore(index.metric, index.vectors, listed[run], queries[run], k),
             row_slices(len(queries), length * queries.shape[1], _RESCORED_VALUES_A_TASK),
         )
         rows, distances = (np.concatenate(each) for each in zip(*parts, strict=True))
