@@ -19,6 +19,7 @@ from pydantic import BaseModel
 from vicino.client.base import BlockingClient
 from vicino.client.datasets import rows_for
 from vicino.client.options import Search
+from vicino.client.queries import parts_and_options
 from vicino.client.transport import Call, Upload
 from vicino.engine.engine import Engine, Neighbors
 from vicino.engine.operations import OPERATIONS, Operation, match
@@ -79,11 +80,12 @@ class InProcessClient(BlockingClient):
 
     def kneighbors(self, name: str, queries: Any, **options: Unpack[Search]) -> Neighbors:
         """As `neighbors_batch`, but the answer is two arrays, `distances` and `ids`, each (queries, k)."""
-        rows = self.run(rows_for(name, queries))
+        queries, sparse, rest = parts_and_options(queries, options)
+        rows = None if queries is None and sparse else self.run(rows_for(name, queries))
         with self._serving(OPERATIONS["neighbors_batch"], name):
-            request = parse_body(SearchOptions, Call("POST", "", options).json())
+            request = parse_body(SearchOptions, Call("POST", "", rest).json())
             self._engine.catch_up(version_wanted(request), name)
-            return self._engine.search(name, rows, request)
+            return self._engine.search(name, rows, request, sparse.checked() if sparse else None)
 
     @contextmanager
     def _serving(self, operation: Operation, dataset: str | None) -> Iterator[None]:

@@ -37,7 +37,9 @@ def _transformed(job: Job, raw: Floats, sparse: SparseRows | None, folder: Path)
     return vectors
 
 
-def _read_points(reader: Reader, job: Job, folder: Path, base: SegmentData | None) -> tuple[Ints, Floats, SparseRows | None]:
+def _read_points(
+    reader: Reader, job: Job, folder: Path, base: SegmentData | None
+) -> tuple[Ints, Floats, SparseRows | None]:
     """The base's rows, dead ones too since its graph runs through them, and then the job's live points."""
     settings, count = job.space.settings, len(base.seqs) if base else 0
     seqs = np.empty(count + job.rows, np.int64)

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from vicino.catalog.catalog import Catalog
 from vicino.errors import DiskFullError, InvalidError, UnavailableError
-from vicino.features.fit import RawRows, fit
+from vicino.features.fit import fit
 from vicino.snapshot.fit_policy import FitPolicy, is_small
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
@@ -38,7 +38,9 @@ def on_write(definition: Definition, head: Head, count: int, written: Block | No
         return definition.replaced(fit=None)
     if written and written.raw is not None and settings.refit == "manual" and awaits_fit(definition):
         _check_enough_points(settings, len(written.seqs))
-        return definition.replaced(fit=fit(settings, written.raw, written.sparse), changed_rows_at_fit=head.changed_rows)
+        return definition.replaced(
+            fit=fit(settings, written.raw, written.sparse), changed_rows_at_fit=head.changed_rows
+        )
     return definition
 
 

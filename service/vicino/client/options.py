@@ -21,6 +21,10 @@ class Changes(TypedDict, total=False):
     defaults: Mapping[str, Any]
     projections: Sequence[Mapping[str, Any]] | None
     tuned: bool | None
+    sparse: Mapping[str, Any]
+    text: Mapping[str, Any]
+    svd: int | None
+    ttl_seconds: float | None
 
 
 class Settings(Changes, total=False):
@@ -38,9 +42,14 @@ class Search(TypedDict, total=False):
     target_recall: float
     filter: Mapping[str, Any]
     exclude: Ids
-    include: Sequence[Literal["metadata", "vector", "neighbors"]]
+    include: Sequence[Literal["metadata", "vector", "text", "neighbors"]]
     min_version: int
     explain: bool
+    # Beside a dense query these make it hybrid: `text` or `sparse` for one query, and `texts` or `sparse` for a batch.
+    text: str
+    texts: Collection[str]
+    sparse: Any
+    fusion: Mapping[str, float]
 
 
 class Regress(Search, total=False):
@@ -58,6 +67,7 @@ class Classify(Regress, total=False):
 class Recommend(Search, total=False):
     strategy: Literal["average", "best"]
     lookup_from: str
+    on_unknown: Literal["error", "skip"]
     diversity: float
     group_by: str
     per_group: int

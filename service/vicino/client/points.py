@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from vicino import limits
 from vicino.client.datasets import rows_for
-from vicino.client.inputs import as_name, chunks, column_of, ids_of
+from vicino.client.inputs import as_name, column_of, ids_of
 from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Ids
+from vicino.client.sparse_inputs import runs_of, split_parts
 from vicino.client.transport import Attached, Call
 from vicino.errors import InvalidError, VicinoError, quoted
 from vicino.messages.points import Deleted, Point, PointPatch, Written
@@ -17,7 +18,7 @@ from vicino.messages.points import Deleted, Point, PointPatch, Written
 
 def renumbered(error: VicinoError, start: int, remark: str = "") -> VicinoError:
     """A chunk's error, with its item numbered as in the caller's whole array."""
-    item = re.compile(r"^(points|vectors|features|ids|queries)\[(\d+)]")
+    item = re.compile(r"^(points|vectors|features|texts|sparse|ids|queries)\[(\d+)]")
     return type(error)(item.sub(lambda found: f"{found[1]}[{int(found[2]) + start}]", error.detail) + remark)
 
 
@@ -32,25 +33,38 @@ class PointOperations:
     def upsert(
         self,
         name: str,
-        data: Any,
+        data: Any = None,
         *,
+        texts: Any = None,
+        sparse: Any = None,
         ids: Ids | None = None,
         labels: Any = None,
         targets: Any = None,
         metadata: Any = None,
+        expires_at: Any = None,
         mode: Literal["upsert", "insert"] = "upsert",
     ) -> Calls[Written]:
-        """Store the rows of an array, a data frame or a list. Each chunk of some megabytes is all or nothing."""
-        rows = yield from rows_for(name, data)
-        given = {"id": ids, "label": labels, "target": targets, "metadata": metadata}
-        columns = {field: column_of(values, field, len(rows)) for field, values in given.items() if values is not None}
+        """Store the rows of an array, a data frame, a SciPy matrix or a list, which may be of texts.
+
+        `texts` or `sparse` gives dense rows a sparse part. Each chunk of some megabytes is all or nothing.
+        """
+        data, parts = split_parts(data, texts, sparse)
+        rows = None if data is None and parts else (yield from rows_for(name, data))
+        runs = runs_of(rows, parts) or [slice(0, 0)]
+        given = {"id": ids, "label": labels, "target": targets, "metadata": metadata, "expires_at": expires_at}
+        columns = {
+            field: column_of(values, field, runs[-1].stop) for field, values in given.items() if values is not None
+        }
         columns |= {field: list(map(as_name, columns[field])) for field in ("id", "label") if field in columns}
         _check_distinct(columns.get("id", []))
         repeatable = mode == "upsert" and None not in columns.get("id", [None])
         stored = []
-        for run in chunks(rows) or [slice(0, 0)]:
+        for run in runs:
             points = [{field: column[row] for field, column in columns.items()} for row in range(run.start, run.stop)]
-            body, attached = {"points": points, "mode": mode}, Attached("points", rows[run])
+            if parts:
+                for point, part in zip(points, parts.written(run), strict=True):
+                    point[parts.field] = part
+            body, attached = {"points": points, "mode": mode}, None if rows is None else Attached("points", rows[run])
             try:
                 reply = yield Call("POST", path_of(name, "points"), body, repeatable=repeatable, attached=attached)
             except VicinoError as error:

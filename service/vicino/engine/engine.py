@@ -24,6 +24,7 @@ from vicino.evaluation.evaluate import evaluate, request_of, settings_of
 from vicino.evaluation.outliers import outliers_of
 from vicino.evaluation.splits import task_and_rows
 from vicino.features.named import Inputs
+from vicino.features.terms import SparseInputs
 from vicino.files.exporter import export
 from vicino.files.formats.registry import open_source
 from vicino.files.importer import import_file
@@ -49,7 +50,6 @@ from vicino.monitoring.stats import stats_of
 from vicino.search.maps import map_of
 from vicino.search.neighbors import find
 from vicino.search.query_vectors import batch_of
-from vicino.features.terms import SparseInputs
 from vicino.search.tasks import Questions, answer_field
 from vicino.settings import ServerSettings
 from vicino.snapshot.points import Rendered, page, points_at, rows_of

@@ -87,7 +87,9 @@ class Grid(NamedTuple):
     def settings_for(self, settings: DatasetSettings, scaler: Scaler, metric: Metric) -> DatasetSettings:
         """The dataset's settings for a scan in one of the grid's spaces. A senseless pair is refused."""
         p = self.p if METRICS[metric].takes_exponent else None
-        return settings.changed(scaler=scaler, **metric_changes(settings, metric, p), index={"kind": "brute"}, defaults={})
+        return settings.changed(
+            scaler=scaler, **metric_changes(settings, metric, p), index={"kind": "brute"}, defaults={}
+        )
 
     def combinations(self) -> Iterator[Combination]:
         return map(Combination._make, product(self.scalers, self.metrics, self.weightings, self.ks))

@@ -10,8 +10,8 @@ import numpy as np
 
 from vicino.arrays import Floats, row_slices
 from vicino.features.pca import principal_components
-from vicino.features.transform import MISSING_CATEGORY, Fit, Transform
 from vicino.features.term_fit import fit_terms
+from vicino.features.transform import MISSING_CATEGORY, Fit, Transform
 from vicino.sparse_rows import SparseRows
 from vicino.spec import DatasetSettings, Scaler
 

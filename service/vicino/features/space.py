@@ -6,15 +6,26 @@ import numpy as np
 import xxhash
 from pydantic import BaseModel
 
-from vicino.features.transform import Fit, Transform
-from vicino.metrics import Metric, metric_named
 from vicino import limits
 from vicino.arrays import Floats
 from vicino.features.term_fit import TermFit, weights_of
+from vicino.features.transform import Fit, Transform
+from vicino.metrics import Metric, metric_named
 from vicino.sparse_rows import SparseRows
 from vicino.spec import DatasetSettings, Ranking
 
-_SHAPING_SETTINGS = {"dim", "dtype", "metric", "p", "feature_weights", "features", "projections", "sparse", "text", "svd"}
+_SHAPING_SETTINGS = {
+    "dim",
+    "dtype",
+    "metric",
+    "p",
+    "feature_weights",
+    "features",
+    "projections",
+    "sparse",
+    "text",
+    "svd",
+}
 
 
 class Space(BaseModel):

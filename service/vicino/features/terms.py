@@ -62,7 +62,9 @@ def _counted(texts: Sequence[str], settings: TextSettings, place: Place) -> Spar
 def _stacked(vectors: Sequence[Mapping[str, Any]], place: Place) -> SparseRows:
     for item, vector in enumerate(vectors):
         if len(vector["indices"]) != len(vector["values"]):
-            raise InvalidError(f"{place(item)}: got {len(vector['indices'])} indices and {len(vector['values'])} values")
+            raise InvalidError(
+                f"{place(item)}: got {len(vector['indices'])} indices and {len(vector['values'])} values"
+            )
     bounds = bounds_of([len(vector["indices"]) for vector in vectors])
     terms, values = (
         np.fromiter(chain.from_iterable(vector[field] for vector in vectors), dtype, int(bounds[-1]))

@@ -184,7 +184,9 @@ class Conversion:
 
     def block(self, chunk: Chunk) -> Block:
         raw, seqs = self.raw_rows.of(chunk), np.arange(chunk.start, chunk.start + chunk.size)
-        attributes = Attributes(self.labels(chunk), self.targets(chunk), self._metadata(chunk), np.full(len(seqs), np.nan))
+        attributes = Attributes(
+            self.labels(chunk), self.targets(chunk), self._metadata(chunk), np.full(len(seqs), np.nan)
+        )
         return Block(seqs, self.ids(chunk), attributes, raw)
 
     def distinct_keys(self) -> Array | None:

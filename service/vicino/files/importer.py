@@ -94,7 +94,9 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
     roles = Roles(source)
     conversion = _conversion(source, roles, options, snapshot)
     table, known = snapshot.table if snapshot else RowTable(), 0
-    growth = Growth(*(-each for each in Growth.of_all(snapshot))) if snapshot and options.mode == "replace" else Growth()
+    growth = (
+        Growth(*(-each for each in Growth.of_all(snapshot))) if snapshot and options.mode == "replace" else Growth()
+    )
     final_count = table.count + growth.points + source.rows
     definition = Definition(
         settings=conversion.settings, outgrew_memory=bool(snapshot and snapshot.definition.outgrew_memory)

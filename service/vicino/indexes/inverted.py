@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, frozen
-from vicino.indexes.base import NO_MASK, Allowed, BuildCost, Found, Plan
-from vicino.indexes.runner import Hits, _in_steps
+from vicino.indexes.base import NO_MASK, Allowed, Found, Plan
+from vicino.indexes.runner import Hits, in_steps
 from vicino.kernels import postings as formulas
 from vicino.kernels.postings import Postings, Scoring, count_rows_with, search_postings
 from vicino.sparse_rows import SparseRows
@@ -123,12 +123,17 @@ class InvertedIndex:
 
     def search(self, queries: TermQueries, k: int, allowed: Allowed | None, threads: int | None = None) -> Steps[Hits]:
         """The k nearest allowed rows, with equal distances in row order."""
-        plan, nearest = Plan(INVERTED, self.nanoseconds(queries, k), exact=True), partial(self._nearest, k=k, allowed=allowed)
+        plan, nearest = (
+            Plan(INVERTED, self.nanoseconds(queries, k), exact=True),
+            partial(self._nearest, k=k, allowed=allowed),
+        )
         if len(queries) == 1:
             yield plan.nanoseconds
             return Hits(*nearest(queries), plan)
         numbers: Array = np.arange(len(queries))
-        found = yield from _in_steps(lambda run: nearest(queries[run[0] : run[-1] + 1]), numbers, plan.nanoseconds, threads)
+        found = yield from in_steps(
+            lambda run: nearest(queries[run[0] : run[-1] + 1]), numbers, plan.nanoseconds, threads
+        )
         return Hits(*found, plan)
 
     def distances(self, queries: TermQueries) -> Floats:

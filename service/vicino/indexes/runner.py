@@ -51,7 +51,7 @@ def on_threads(search: Callable[[Floats], Found], queries: Floats, threads: int)
         return _joined([search(first), *(result.result() for result in pending)])
 
 
-def _in_steps(search: Callable[[Floats], Found], queries: Floats, each: float, threads: int | None) -> Steps[Found]:
+def in_steps(search: Callable[[Floats], Found], queries: Floats, each: float, threads: int | None) -> Steps[Found]:
     """`each` is the cost of one query."""
     threads = max(1, min(threads or usable_cores(), int(each * len(queries) / _NANOSECONDS_A_THREAD)))
     parts = []
@@ -74,7 +74,7 @@ def scan_on_device(
     if (left := rows[:, 0] < 0).any():
         each = index.scan_plan(Demand(k, len(index.vectors if allowed is None else allowed.rows))).nanoseconds
         scan = partial(index.scan, k=k, allowed=allowed)
-        rows[left], distances[left] = yield from _in_steps(scan, queries[left], each, threads)
+        rows[left], distances[left] = yield from in_steps(scan, queries[left], each, threads)
     return rows, distances
 
 
@@ -115,12 +115,12 @@ def search_index(
         yield cost
         rows, distances = search(queries)
     else:
-        rows, distances = yield from _in_steps(search, queries, plan.nanoseconds, threads)
+        rows, distances = yield from in_steps(search, queries, plan.nanoseconds, threads)
     last = demand.k - 1
     if plan.exact or (rows[0, last] if len(rows) == 1 else rows[:, last].min()) >= 0:
         return Hits(rows, distances, plan)
     short, scan = rows[:, last] < 0, partial(index.scan, k=k, allowed=allowed)
-    rows[short], distances[short] = yield from _in_steps(
+    rows[short], distances[short] = yield from in_steps(
         scan, queries[short], index.scan_plan(demand).nanoseconds, threads
     )
     return Hits(rows, distances, plan, short)

@@ -133,9 +133,7 @@ def _any_reaches(scores: Floats, start: int, stop: int, least: float) -> bool:
 
 
 @inlined
-def _offer_strangers(
-    scores: Floats, mask: Mask, distance: float, rows: Ints, distances: Floats, query: int
-) -> None:
+def _offer_strangers(scores: Floats, mask: Mask, distance: float, rows: Ints, distances: Floats, query: int) -> None:
     """Of the rows that share nothing and so all tie, only the first k can be among the nearest."""
     wanted = rows.shape[1]
     for row in range(len(scores)):

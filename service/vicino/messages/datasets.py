@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from vicino.errors import InvalidError
 from vicino.messages.validation import parse_value
 from vicino.spec import (
+    ANALYSIS_SETTINGS,
     Builder,
     DatasetSettings,
     Defaults,
@@ -22,15 +23,13 @@ from vicino.spec import (
     NamedWeights,
     Projections,
     Refit,
-    Scaler,
-    ANALYSIS_SETTINGS,
     ReportedStrategy,
+    Scaler,
     SparseSettings,
     Svd,
     TextSettings,
     Ttl,
 )
-
 from vicino.spec.values import optional
 
 Status = Literal["ready", "building", "failed"]
@@ -92,7 +91,9 @@ class ChangeDataset(Model):
             given, known = self.text.model_dump(exclude_unset=True), settings.text.model_dump()
             if fixed := [name for name in ANALYSIS_SETTINGS if given.get(name, known[name]) != known[name]]:
                 raise InvalidError(f"text.{fixed[0]} cannot change; create another dataset")
-            part = parse_value(TextSettings, known | ({"metric": None} if given.get("weighting") == "bm25" else {}) | given, "text")
+            part = parse_value(
+                TextSettings, known | ({"metric": None} if given.get("weighting") == "bm25" else {}) | given, "text"
+            )
             changes["text"] = part.model_dump() if part else None
         # The components of `svd` are searched by the dense metric, which follows the sparse part's unless it is given.
         moves_metric = (self.svd and not settings.svd) or (settings.svd and part and part.ranking != settings.ranking)

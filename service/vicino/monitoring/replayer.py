@@ -30,7 +30,10 @@ def _replay(snapshot: Snapshot, sample: SampledQuery, effort: EffortFactor) -> R
     own_rows = None if sample.own_id is None else snapshot.table.find([sample.own_id])
     if selection.count <= (own_rows is not None):
         return None
-    query, target = QueryVectors.from_raw(snapshot, sample.raw, sample.sparse).vectors, asked_target(snapshot, sample.options)
+    query, target = (
+        QueryVectors.from_raw(snapshot, sample.raw, sample.sparse).vectors,
+        asked_target(snapshot, sample.options),
+    )
     truth = finish(nearest(selection, query, sample.k, EXACT, own_rows)).distances
 
     def recall_at(factor: int) -> float:

@@ -15,7 +15,15 @@ from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.search.doubts import doubts_about
 from vicino.search.executor import DISK_NANOSECONDS
 from vicino.search.neighbors import check_total
-from vicino.search.query_vectors import QueryVectors, count_of, queries_of, query_of, sparse_part_of, sparse_parts_of, vectors_nanoseconds
+from vicino.search.query_vectors import (
+    QueryVectors,
+    count_of,
+    queries_of,
+    query_of,
+    sparse_part_of,
+    sparse_parts_of,
+    vectors_nanoseconds,
+)
 from vicino.search.reasons import add_reasons
 from vicino.snapshot.points import Rendered, check_returned_values
 from vicino.snapshot.snapshot import Snapshot

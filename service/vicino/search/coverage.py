@@ -142,7 +142,9 @@ def _calibration_rows(snapshot: Snapshot, field: AnswerField, options: RegressOp
     return np.sort(np.random.default_rng(0).choice(rows, min(len(rows), _MOST_POINTS), replace=False))
 
 
-def _measure(snapshot: Snapshot, field: AnswerField, like: QueryVectors, options: RegressOptions) -> Steps[tuple[Array, float]]:
+def _measure(
+    snapshot: Snapshot, field: AnswerField, like: QueryVectors, options: RegressOptions
+) -> Steps[tuple[Array, float]]:
     """The sorted strangeness of the true answers of stored points, and the least spread."""
     yield snapshot.table.count * _ROW_NANOSECONDS
     rows = _calibration_rows(snapshot, field, options)
@@ -166,7 +168,9 @@ def _measure(snapshot: Snapshot, field: AnswerField, like: QueryVectors, options
     return np.sort(measured / (np.concatenate(spreads) + least_spread)), least_spread
 
 
-def _calibration(snapshot: Snapshot, field: AnswerField, like: QueryVectors, options: RegressOptions) -> Steps[_Calibration]:
+def _calibration(
+    snapshot: Snapshot, field: AnswerField, like: QueryVectors, options: RegressOptions
+) -> Steps[_Calibration]:
     """One is kept for each way of asking, until the settings change or writes have touched enough of the points."""
     if options.radius is not None:
         raise InvalidError("coverage: goes with k, and not with a radius")
@@ -193,7 +197,10 @@ def add_label_sets(
     snapshot: Snapshot, queries: QueryVectors, options: RegressOptions, coverage: float, answers: list[Rendered]
 ) -> Steps[None]:
     """Put `labels` into each answer, the least strange first."""
-    bound, classes = (yield from _calibration(snapshot, "label", queries, options)).bound(coverage), list(snapshot.class_counts)
+    bound, classes = (
+        (yield from _calibration(snapshot, "label", queries, options)).bound(coverage),
+        list(snapshot.class_counts),
+    )
     for run in _runs(snapshot, "label", len(answers), options):
         around = yield from _surroundings(snapshot, "label", queries.some(run), options)
         strangeness = _label_strangeness(around, len(classes))

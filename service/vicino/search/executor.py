@@ -1,16 +1,16 @@
 """Searching a selection: each segment is planned and searched once, and the results are merged in write order."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from collections.abc import Callable
 from vicino.arrays import Floats, Ints, row_slices
+from vicino.indexes.base import NO_ROWS, SCAN, Demand, Found, Plan, SearchTarget
 from vicino.indexes.inverted import INVERTED, TermQueries
+from vicino.indexes.runner import Hits, search_index
 from vicino.search.fusion import RANK_NANOSECONDS, HybridQueries, fused
 from vicino.search.query_vectors import Queries
-from vicino.indexes.base import NO_ROWS, SCAN, Demand, Found, Plan, SearchTarget
-from vicino.indexes.runner import Hits, search_index
 from vicino.snapshot.segment import Segment
 from vicino.snapshot.selection import SegmentSelection, Selection
 from vicino.steps import Steps
@@ -53,7 +53,9 @@ def _search_terms(part: SegmentSelection, queries: TermQueries, k: int) -> Steps
     return (yield from sparse.index.search(queries, k, None if part.is_whole else part))
 
 
-def _search(selection: Selection, queries: Floats | TermQueries, k: int, target: SearchTarget, hidden: Ints | None) -> Steps[Hits]:
+def _search(
+    selection: Selection, queries: Floats | TermQueries, k: int, target: SearchTarget, hidden: Ints | None
+) -> Steps[Hits]:
     if not selection.parts or not len(queries):
         return Hits(np.empty((len(queries), 0), np.int32), np.empty((len(queries), 0)), SCANNED)
     found = []
@@ -98,7 +100,12 @@ def _others(steps: Steps[Hits], own_rows: Ints, k: int) -> Steps[Hits]:
 
 
 def _fused(
-    search: Callable[..., Steps[Hits]], selection: Selection, queries: HybridQueries, k: int, target: SearchTarget, own_rows: Ints | None
+    search: Callable[..., Steps[Hits]],
+    selection: Selection,
+    queries: HybridQueries,
+    k: int,
+    target: SearchTarget,
+    own_rows: Ints | None,
 ) -> Steps[Hits]:
     depth = max(k, queries.fusion.depth)
     parts = []

@@ -13,15 +13,15 @@ from vicino.indexes.base import EXACT, SearchTarget
 from vicino.indexes.runner import Hits
 from vicino.messages.queries import RegressOptions, SearchOptions
 from vicino.search.executor import SCANNED, nearest
-from vicino.search.query_vectors import Queries, QueryVectors
 from vicino.search.fusion import HybridQueries
-from vicino.spec import is_distance
+from vicino.search.query_vectors import Queries, QueryVectors
 from vicino.search.targets import target_for
 from vicino.search.votes import Voters, even_bounds
 from vicino.snapshot.live_queries import Need, SampledQuery
 from vicino.snapshot.points import Rendered, add_attributes, add_sparse_parts, add_values
 from vicino.snapshot.selection import Selection
 from vicino.snapshot.snapshot import Snapshot
+from vicino.spec import is_distance
 from vicino.steps import Steps
 
 _FIRST_K_FOR_RADIUS, _WIDENING = 32, 8
@@ -114,7 +114,9 @@ def score_of(snapshot: Snapshot, queries: Queries) -> str | None:
 
 def check_radius(radius: float | None, by_distance: bool) -> None:
     if radius is not None and radius < 0 and by_distance:
-        raise InvalidError(f"radius: got {radius}; expected at least 0, since only dot and bm25 have negative distances")
+        raise InvalidError(
+            f"radius: got {radius}; expected at least 0, since only dot and bm25 have negative distances"
+        )
 
 
 def _sample_for_live_recall(
@@ -162,7 +164,9 @@ def voters_of(snapshot: Snapshot, found: Neighborhoods, options: RegressOptions)
     weighting = options.weights or snapshot.settings.defaults.weights
     if weighting != "uniform" and found.score:
         if options.weights:
-            raise InvalidError(f"weights: {found.score} is not a distance, so it cannot weight the neighbours; use uniform")
+            raise InvalidError(
+                f"weights: {found.score} is not a distance, so it cannot weight the neighbours; use uniform"
+            )
         # The default belongs to the dense part, or to new settings whose build has yet to replace this metric.
         weighting = "uniform"
     return Voters.weighted(found.distances, found.bounds, weighting)

@@ -74,7 +74,9 @@ class QueryVectors(NamedTuple):
     def stored(cls, snapshot: Snapshot, rows: Ints) -> "QueryVectors":
         searched = snapshot.searched()
         raw, vectors, sparse = snapshot.segment_set.raw(rows), searched.vectors(rows), searched.sparse(rows)
-        terms = snapshot.corpus.queries(sparse) if sparse is not None and searched.space.settings.searches_terms else None
+        terms = (
+            snapshot.corpus.queries(sparse) if sparse is not None and searched.space.settings.searches_terms else None
+        )
         return cls(raw, vectors.astype(np.float64), rows, sparse, terms)
 
     def searched(self, fusion: Fusion | None = None) -> Queries:
@@ -85,7 +87,11 @@ class QueryVectors(NamedTuple):
         if not self.vectors.shape[1] or not fusion.dense:
             return self.terms
         # A point that shares no term has no rank to speak of, and would get one only by being written early.
-        return HybridQueries(self.vectors, replace(self.terms, sharing_only=True), fusion) if fusion.sparse else self.vectors
+        return (
+            HybridQueries(self.vectors, replace(self.terms, sharing_only=True), fusion)
+            if fusion.sparse
+            else self.vectors
+        )
 
     @property
     def dense_first(self) -> Floats | TermQueries:
@@ -128,7 +134,9 @@ def query_of(snapshot: Snapshot, request: OneQuery) -> QueryVectors:
     dense: Any = features if vector is None else vector
     field = "features" if vector is None else "vector"
     if (vector is not None) + (features is not None) + (point_id is not None) != 1 or sparse:
-        both = (vector is not None and features is not None) or (request.text is not None and request.sparse is not None)
+        both = (vector is not None and features is not None) or (
+            request.text is not None and request.sparse is not None
+        )
         if not sparse and not snapshot.settings.sparse_field:
             raise InvalidError("give exactly one of vector, features and id")
         if not sparse or both or point_id is not None:

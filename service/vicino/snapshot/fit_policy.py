@@ -8,10 +8,10 @@ import math
 import threading
 from typing import Self
 
-from vicino.features.fit import fit
 from vicino.arrays import Ints
-from vicino.features.transform import Fit
+from vicino.features.fit import fit
 from vicino.features.space import Space
+from vicino.features.transform import Fit
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment_set import RawPoints, SegmentSet
 from vicino.spec import DatasetSettings
@@ -100,7 +100,9 @@ class _FollowingFit(FitPolicy):
             return segment_set
         if self._transformed is None:
             with self._fitting:
-                self._transformed = self._transformed or segment_set.transformed(table, table.rows_in(table.live), space)
+                self._transformed = self._transformed or segment_set.transformed(
+                    table, table.rows_in(table.live), space
+                )
         self.nanoseconds = 0.0
         return self._transformed
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints, row_slices
 from vicino.features.space import Space
+from vicino.features.terms import encode_sparse
 from vicino.indexes.flat import FlatIndex
 from vicino.indexes.quantizers.sq8 import NO_CODES
 from vicino.indexes.registry import coded
 from vicino.kernels.sq8 import Codes
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment, SegmentData, TailChunk
-from vicino.features.terms import encode_sparse
 from vicino.snapshot.sparse_part import SparsePart
 from vicino.sparse_rows import SparseRows
 from vicino.store.disk.manifest import Manifest
@@ -126,7 +126,9 @@ class SegmentSet:
         raw, sparse = self.raw(rows), self.sparse(rows)
         index = FlatIndex(coded(np.ascontiguousarray(space.vectors(raw, sparse)), space.metric))
         part = None if sparse is None else SparsePart(sparse, space)
-        return SegmentSet(space, (Segment.placed(SegmentData(table.seqs.values[rows], raw, index, sparse=part), table),))
+        return SegmentSet(
+            space, (Segment.placed(SegmentData(table.seqs.values[rows], raw, index, sparse=part), table),)
+        )
 
     def sparse(self, rows: Ints, texts: bool = False) -> SparseRows | None:
         """The sparse parts of live rows, if the dataset has such parts."""

@@ -10,7 +10,6 @@ import orjson
 
 from vicino.arrays import Bits, row_slices
 from vicino.errors import quoted
-from vicino.features.fit import fit
 from vicino.features.places import check_coordinates
 from vicino.features.space import Space
 from vicino.features.transform import Fit
@@ -18,8 +17,8 @@ from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import count_bits
 from vicino.lazy import lazy
 from vicino.metrics import METRICS
-from vicino.snapshot.fit_policy import FitPolicy, fit_of_rows, is_small
 from vicino.snapshot.corpus import Corpus
+from vicino.snapshot.fit_policy import FitPolicy, fit_of_rows, is_small
 from vicino.snapshot.live_queries import LiveQueries, Need
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment_set import SegmentSet

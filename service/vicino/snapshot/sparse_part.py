@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Self
 
-import numpy as np
-
 from vicino.arrays import Array
 from vicino.features.space import Space
 from vicino.indexes.inverted import INVERTING_NANOSECONDS, InvertedIndex
@@ -33,7 +31,7 @@ class SparsePart:
     """A built segment maps its index. A chunk of the tail is inverted by the first query that needs it."""
 
     def __init__(self, rows: SparseRows, space: Space, vocabulary: Array | None = None) -> None:
-        """With a `vocabulary`, the rows hold positions in it and not the terms themselves, which take twice the room."""
+        """With a `vocabulary`, the rows hold positions in it, which take half the room of the terms."""
         self._rows, self._space, self._vocabulary = rows, space, vocabulary
 
     @classmethod

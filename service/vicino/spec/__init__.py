@@ -1,6 +1,6 @@
 """A dataset's settings, and the value types that requests share."""
 
-from vicino.spec.dataset import DatasetSettings, Defaults
+from vicino.spec.dataset import DatasetSettings, Defaults, Svd, Ttl, is_distance
 from vicino.spec.features import Curve, Feature, Projection, Projections, category_text
 from vicino.spec.indexes import (
     INDEX_SPECS,
@@ -18,8 +18,15 @@ from vicino.spec.indexes import (
     index_from_scikit_learn,
     recipe_of,
 )
-from vicino.spec.sparse import ANALYSIS_SETTINGS, Language, Ranking, ReportedStrategy, SparseMetric, SparseSettings, TextSettings
-from vicino.spec.dataset import Svd, Ttl, is_distance
+from vicino.spec.sparse import (
+    ANALYSIS_SETTINGS,
+    Language,
+    Ranking,
+    ReportedStrategy,
+    SparseMetric,
+    SparseSettings,
+    TextSettings,
+)
 from vicino.spec.values import (
     FLOAT64_UP_TO_DIM,
     NAME_PATTERN,
@@ -50,16 +57,6 @@ from vicino.spec.values import (
 
 __all__ = [
     "ANALYSIS_SETTINGS",
-    "Language",
-    "Ranking",
-    "ReportedStrategy",
-    "SparseMetric",
-    "SparseSettings",
-    "TextSettings",
-    "Svd",
-    "Ttl",
-    "is_distance",
-
     "FLOAT64_UP_TO_DIM",
     "INDEX_SPECS",
     "NAME_PATTERN",
@@ -83,6 +80,7 @@ __all__ = [
     "IvfSpec",
     "K",
     "Label",
+    "Language",
     "LshSpec",
     "Metric",
     "Missing",
@@ -94,16 +92,24 @@ __all__ = [
     "Projection",
     "Projections",
     "Quantizer",
+    "Ranking",
     "Recall",
     "Refit",
+    "ReportedStrategy",
     "Scaler",
     "ShortText",
+    "SparseMetric",
+    "SparseSettings",
     "Strategy",
+    "Svd",
     "Text",
+    "TextSettings",
     "TreeSpec",
+    "Ttl",
     "Weights",
     "category_text",
     "expecting",
     "index_from_scikit_learn",
+    "is_distance",
     "recipe_of",
 ]

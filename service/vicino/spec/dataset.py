@@ -14,10 +14,10 @@ from vicino.spec.features import Feature, Projections
 from vicino.spec.indexes import (
     INDEX_SPECS,
     AutoSpec,
+    BruteSpec,
     IndexSpec,
 )
 from vicino.spec.sparse import Ranking, SparseSettings, TextSettings
-from vicino.spec.indexes import BruteSpec
 from vicino.spec.values import (
     FLOAT64_UP_TO_DIM,
     Dim,
@@ -32,7 +32,6 @@ from vicino.spec.values import (
     Weights,
     optional,
 )
-
 
 _USUAL_TERMS = 50
 Svd = Annotated[int, Field(ge=1, le=limits.MAX_SVD)]

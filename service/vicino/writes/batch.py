@@ -1,31 +1,22 @@
 """Decoding the points of a request, which takes no lock and needs no other points."""
 
-import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import orjson
 
-from vicino.arrays import Floats, Ints
-from vicino.features.terms import encode_sparse, takes_no
-from vicino.features.times import EXPECTED_TIME, seconds_of
-from vicino.sparse_rows import SparseRows
-from vicino.catalog import refit
-from vicino.catalog.catalog import Catalog
-from vicino.errors import InvalidError, NotFoundError, quoted
+from vicino.arrays import Floats
+from vicino.errors import InvalidError, quoted
 from vicino.features.named import Categories, categories_in, encode
 from vicino.features.parse import Place
-from vicino.messages.points import Deleted, DeletePoints, Point, PointPatch, Written
-from vicino.snapshot.ids import highest_integer
-from vicino.snapshot.snapshot import Snapshot
+from vicino.features.terms import encode_sparse, takes_no
+from vicino.features.times import EXPECTED_TIME, seconds_of
+from vicino.messages.points import Point
+from vicino.sparse_rows import SparseRows
 from vicino.spec import DatasetSettings, PointId
-from vicino.store.records import NO_SEQS, Attributes, Block, Edit
-from vicino.store.sql.writer import Transaction
-from vicino.writes import memory_limit, validate
-from vicino.writes.append import NewPoints, append
+from vicino.store.records import Attributes
+from vicino.writes import validate
 
 
 def point_place(item: int) -> str:
@@ -49,11 +40,15 @@ def _dense_parts(points: Sequence[Point], settings: DatasetSettings, place: Plac
     inputs: list[Any] = []
     for item, point in enumerate(points):
         if settings.dim == 0 and has_dense[item]:
-            raise InvalidError(f"{place(item)}: this dataset's points have only {settings.sparse_field}, and no dense part")
+            raise InvalidError(
+                f"{place(item)}: this dataset's points have only {settings.sparse_field}, and no dense part"
+            )
         if ("vector" in point) == ("features" in point) and settings.dim != 0:
             raise InvalidError(f"{place(item)}: give exactly one of vector and features")
         inputs.append(point.get("vector", point.get("features")))
-    return inputs, encode(inputs, settings, lambda at: f"{place(at)}.{'vector' if 'vector' in points[at] else 'features'}")
+    return inputs, encode(
+        inputs, settings, lambda at: f"{place(at)}.{'vector' if 'vector' in points[at] else 'features'}"
+    )
 
 
 def _sparse_parts(points: Sequence[Point], settings: DatasetSettings, place: Place) -> SparseRows | None:
@@ -97,5 +92,3 @@ class Batch:
         ).expiring_after(settings.ttl_seconds)
         ids, raw = [point.get("id") for point in points], raw.astype(settings.raw_dtype, copy=False)
         return cls(settings, ids, attributes, raw, sparse, categories_in(inputs, settings))
-
-

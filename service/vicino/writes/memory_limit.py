@@ -13,10 +13,10 @@ from vicino.indexes.extras import is_installed
 from vicino.indexes.registry import only_scans
 from vicino.metrics import METRICS
 from vicino.snapshot.memory import memory_bytes, sparse_bytes
-from vicino.snapshot.sparse_part import bytes_when_indexed
 from vicino.snapshot.points import text_bytes
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.snapshot import Snapshot
+from vicino.snapshot.sparse_part import bytes_when_indexed
 from vicino.spec import DatasetSettings
 from vicino.store.records import Attributes, Block, Definition
 
@@ -64,7 +64,9 @@ def bytes_per_point(definition: Definition) -> int:
     """In the index, and unless that leaves them on disk: as written, as searched if that differs, and as codes."""
     settings, index, dim = definition.settings, definition.index, definition.settings.dim or 0
     cycles = 2 * len(CYCLE_SECONDS) * len(settings.datetime_columns)
-    width = (settings.svd or settings.pca or dim + one_hot_width(definition.categories) + cycles) + settings.projected_width
+    width = (
+        settings.svd or settings.pca or dim + one_hot_width(definition.categories) + cycles
+    ) + settings.projected_width
     transformed = settings.needs_fit or settings.feature_weights is not None or width != dim
     vector_bytes = (4 if settings.raw_dtype == "float32" else 8) * (dim + width * transformed)
     return _BYTES_PER_POINT + index.bytes_per_point(width) + (0 if index.on_disk else vector_bytes + width)

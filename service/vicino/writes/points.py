@@ -3,25 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import orjson
 
-from vicino.arrays import Floats, Ints
-from vicino.features.terms import encode_sparse, takes_no
-from vicino.features.times import EXPECTED_TIME, seconds_of
-from vicino.sparse_rows import SparseRows
+from vicino.arrays import Ints
 from vicino.catalog import refit
 from vicino.catalog.catalog import Catalog
-from vicino.errors import InvalidError, NotFoundError, quoted
-from vicino.features.named import Categories, categories_in, encode
-from vicino.features.parse import Place
+from vicino.errors import NotFoundError, quoted
 from vicino.messages.points import Deleted, DeletePoints, Point, PointPatch, Written
 from vicino.snapshot.ids import highest_integer
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import DatasetSettings, PointId
+from vicino.spec import PointId
 from vicino.store.records import NO_SEQS, Attributes, Block, Edit
 from vicino.store.sql.writer import Transaction
 from vicino.writes import memory_limit, validate
@@ -38,7 +32,14 @@ def store_batch(
     keys = validate.distinct_keys(ids, point_place)
     block = Block(np.arange(head.next_seq, head.next_seq + len(ids)), ids, batch.attributes, batch.raw, batch.sparse)
     new = NewPoints(
-        len(ids), keys, highest_integer(keys), batch.attributes.labels, point_place, batch.settings, batch.categories, block
+        len(ids),
+        keys,
+        highest_integer(keys),
+        batch.attributes.labels,
+        point_place,
+        batch.settings,
+        batch.categories,
+        block,
     )
     return ids, append(catalog, writer, snapshot, new, "insert" if insert_only else "upsert")
 
@@ -98,7 +99,9 @@ def patch(catalog: Catalog, name: str, patches: Sequence[PointPatch], versions: 
         rows = table.ids.find(keys, table.live)
         if len(rows) and rows.min() < 0:
             item = int(rows.argmin())
-            raise NotFoundError(f"{f'{point_place(item)}: ' if len(ids) > 1 else ''}no point has the id {quoted(ids[item])}")
+            raise NotFoundError(
+                f"{f'{point_place(item)}: ' if len(ids) > 1 else ''}no point has the id {quoted(ids[item])}"
+            )
         attributes = _patched(table.attributes(rows), patches)
         if any("label" in change for change in patches):
             validate.check_labels(attributes.labels, table, rows, point_place)

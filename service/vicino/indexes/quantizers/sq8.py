@@ -53,7 +53,7 @@ def encoded_like(pattern: Codes, vectors: Floats, metric: Metric) -> Codes:
 
 
 def make_codes(vectors: Floats, metric: Metric) -> Codes:
-    if metric.code_score == NO_SCORE:
+    if metric.code_score == NO_SCORE or not vectors.shape[1]:
         return NO_CODES
     sample = sample_of(vectors, min(20_000, max(1_000, _SAMPLE_VALUES // vectors.shape[1])))
     low, step = _range_of(in_geometry(metric, sample))

@@ -11,7 +11,6 @@ from vicino.arrays import Floats, Ints, row_slices
 from vicino.indexes.base import SearchTarget
 from vicino.indexes.runner import Hits
 from vicino.kernels.bits import list_bits
-from vicino.kernels.distances import pairwise
 from vicino.search.executor import SCANNED, nearest
 from vicino.search.recommend.examples import Examples
 from vicino.snapshot.selection import Selection
@@ -87,7 +86,5 @@ class CandidateSearch:
             if saw_all or len(found.rows) >= size:
                 return found.where(slice(size)), hits
         yield selection.count * 50
-        found = yield from self._liked(
-            list_bits(selection.bits, 0, 64 * len(selection.bits), selection.count)
-        )
+        found = yield from self._liked(list_bits(selection.bits, 0, 64 * len(selection.bits), selection.count))
         return found.where(slice(size)), Hits(found.rows[None], found.distances[None], SCANNED)

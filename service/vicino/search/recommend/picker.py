@@ -8,7 +8,6 @@ import numpy as np
 
 from vicino import limits
 from vicino.arrays import Floats, Ints, row_slices
-from vicino.kernels.distances import pairwise
 from vicino.messages.recommend import RecommendOptions
 from vicino.search.recommend.candidates import Candidates
 from vicino.search.recommend.geometry import Geometry

@@ -11,9 +11,9 @@ from vicino.errors import InvalidError, NotFoundError
 from vicino.filters.language import check_path
 from vicino.indexes.base import EXACT, NO_ROWS
 from vicino.indexes.runner import Hits
-from vicino.search.executor import SCANNED
 from vicino.messages.recommend import MAX_BATCH_CANDIDATES, RecommendBatch, RecommendOptions, RecommendRequest
 from vicino.search.batch import each_of, stamped
+from vicino.search.executor import SCANNED
 from vicino.search.neighbors import (
     Neighborhoods,
     answer_nanoseconds,
@@ -66,7 +66,11 @@ def _picks(
     if not search.examples.liked:
         return Picks([], [], []), report_of(Hits(NO_ROWS, np.empty(0), SCANNED), 0)
     yield selection_nanoseconds(snapshot, None, options)
-    selection, picker, reports = selection_for(snapshot, None, options), Picker(snapshot, search.examples.geometry, options), []
+    selection, picker, reports = (
+        selection_for(snapshot, None, options),
+        Picker(snapshot, search.examples.geometry, options),
+        [],
+    )
     find = search.average if options.strategy == "average" else search.best
     while True:
         pool, hits = yield from find(selection, size)

@@ -35,7 +35,13 @@ datasets = Table(
 )
 
 # Apart from the counters, since a write rewrites a whole row and a fit can be large.
-definitions = Table("vicino_definitions", tables, _uid("dataset", True), Column("document", Text, nullable=False), Column("term_fit", LargeBinary))
+definitions = Table(
+    "vicino_definitions",
+    tables,
+    _uid("dataset", True),
+    Column("document", Text, nullable=False),
+    Column("term_fit", LargeBinary),
+)
 
 aliases = Table("vicino_aliases", tables, Column("alias", String(64), primary_key=True), _uid("dataset"))
 

@@ -1,0 +1,3 @@
+from tests.postgres import database_url, postgres, shared_cluster
+
+__all__ = ["database_url", "postgres", "shared_cluster"]
