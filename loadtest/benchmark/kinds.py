@@ -49,6 +49,10 @@ class Measured(BaseModel):
     per_second: float
     reached: list[Reached]
 
+    def cells(self) -> list[str | float]:
+        recalls: list[str | float] = [each.recall if each.effort else "scan" for each in self.reached if each.k == K]
+        return [self.build_seconds, self.bytes_a_point, self.per_second, *recalls]
+
 
 class Kinds(Result):
     by_set: dict[str, dict[str, Measured]]
@@ -73,10 +77,7 @@ class Kinds(Result):
             f"queries a second at {_TIMED_TARGET}",
         ]
         rows: list[list[str | float]] = [
-            [name, kind, each.build_seconds, each.bytes_a_point, each.per_second]
-            + [reached.recall if reached.effort else "scan" for reached in each.reached if reached.k == K]
-            for name, kinds in self.by_set.items()
-            for kind, each in kinds.items()
+            [name, kind, *each.cells()] for name, kinds in self.by_set.items() for kind, each in kinds.items()
         ]
         yield Table(f"Each kind, k={K}, batches on one thread", header + [f"recall for {t}" for t in TARGETS], rows)
 

@@ -14,6 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from loadtest.benchmark.results import Checks, Record
 from loadtest.benchmark.sections import SECTIONS
 from loadtest.targets import Target
+from tests.indexes.kinds import installed
 
 ROOT = Path(__file__).parents[2]
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark chooses cores")
@@ -136,3 +137,19 @@ def test_estimators_are_compared_on_digits_and_a_missing_table_is_noted(tool):
 def test_every_section_is_documented():
     manual = (ROOT / "docs" / "loadtest.md").read_text()
     assert [name for name in SECTIONS if f"\n| `{name}` |" not in manual] == []
+
+
+@needs_linux
+def test_the_compressed_kinds_are_measured_and_leave_no_data(tool, minilm, bench_data):
+    for kind in ("ivf", "forest"):
+        installed(kind)
+    options = ["--sets", "minilm", "--size", 600, "--rounds", 1]
+    run = tool("benchmark", "--only", "kinds,compressed,beyond-memory", *options)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("recall under its target") == 6
+    assert "x FAISS (target: at least 0.8" in run.stdout
+    result = json.loads((bench_data / "results-resized" / "beyond-memory.json").read_text())["result"]
+    assert result["recall"] >= 0.95
+    assert result["latency_ms"].keys() == {"cold", "warm"}
+    assert min(result["peak_bytes"].values()) > 10_000_000
+    assert not list(bench_data.glob("beyond-memory-*"))

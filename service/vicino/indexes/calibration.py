@@ -11,7 +11,7 @@ from vicino.arrays import Floats, Ints, row_slices
 from vicino.indexes.threads import Progress, on_all_cores, part_of, unwatched
 
 _MEASURED_KS = (1, 2, 3, 5, 10, 20, 50, 100, 300, 1_000)
-_EFFORT_LADDER = (1, 2, 3, 5, 7, 10, 14, 20, 30, 50, 70, 100, 140, 200, 300, 500, 700, 1_000, 1_500, 2_500, 4_000)
+EFFORT_LADDER = (1, 2, 3, 5, 7, 10, 14, 20, 30, 50, 70, 100, 140, 200, 300, 500, 700, 1_000, 1_500, 2_500, 4_000)
 # A high effort is slow, but its recall is averaged over many neighbours or is near 1, so fewer queries will do.
 _EFFORT_PER_RUNG = 100_000
 # That would be most of a small index's build. Its deep searches get less, and so claim a little less.
@@ -161,11 +161,11 @@ def calibrate(
     budget = int(min(_EFFORT_PER_RUNG, max(_LEAST_EFFORT_PER_RUNG, _EFFORT_PER_ROW * rows)))
     # The index that serves has the held-out rows too, and the odds of a miss grow by about the cube root of its size.
     growth = 1 / math.cbrt(1 - len(truth) / rows)
-    for rung, effort in enumerate(_EFFORT_LADDER):
+    for rung, effort in enumerate(EFFORT_LADDER):
         unfinished = [curve for curve in curves if not curve.recalls or curve.recalls[-1] < _FULL_RECALL]
         if not unfinished:
             break
-        stage = part_of(progress, rung / len(_EFFORT_LADDER), rung / len(_EFFORT_LADDER))
+        stage = part_of(progress, rung / len(EFFORT_LADDER), rung / len(EFFORT_LADDER))
         count = min(len(truth), max(100, budget // effort))
         asked = np.flatnonzero((hits(found[:count], truth[:count]) < deep) | (np.arange(count) < _TIMED_QUERIES))
         efforts.append(effort)

@@ -67,7 +67,8 @@ def _copy_segments(source: Cache, target: Cache, version: int) -> None:
     target.path.mkdir()
     try:
         for segment in manifest.segments:
-            shutil.copyfile(source.path / segment.file, target.path / segment.file)
+            # With its time of change, by which a start tells that the vectors on disk need not be read.
+            shutil.copy2(source.path / segment.file, target.path / segment.file)
         target.write(manifest)
     except FileNotFoundError:
         _log.warning("an index was replaced while it was being copied, so the copy will build its own")

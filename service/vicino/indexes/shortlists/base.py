@@ -18,7 +18,7 @@ from vicino.kernels.shortlists import local_bits
 
 
 class Points(NamedTuple):
-    """What a structure is made of. Whatever it learns from the data, it should learn from the `training` rows."""
+    """What a structure is made of. Whatever it learns from the data, it learns from the `training` rows alone."""
 
     vectors: Floats
     embedding: Embedding
@@ -44,7 +44,7 @@ class ShortlistIndex(ApproximateIndex):
         """Over all the rows. Its facts become `shape`, which the segment's description shows."""
 
     @abstractmethod
-    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: int) -> Found:
+    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: float) -> Found:
         """As `search`. The shortlist must not depend on k, except to be at least that long."""
 
     @abstractmethod

@@ -3,12 +3,13 @@
 Annoy's own search takes no filter, and needs a file of its own with a second copy of the vectors.
 """
 
+import math
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from vicino.arrays import Array, Floats, row_slices
+from vicino.arrays import Array, Floats, Ints, row_slices
 from vicino.indexes.base import NO_MASK, Allowed, BuildCost, CodedVectors, Found, Progress, Saved
 from vicino.indexes.shortlists.base import Points, ShortlistIndex
 from vicino.kernels.shortlists import Forest, gather_leaves
@@ -46,6 +47,50 @@ def _forest_of(words: Array, rows: int, trees: int) -> Forest:
     )
 
 
+def _grown(points: Points, trees: int, progress: Progress) -> Forest:
+    """Over the training rows alone."""
+    from annoy import AnnoyIndex
+
+    vectors, embedding, training = points
+    annoy = AnnoyIndex(embedding.width, "euclidean")
+    for run in row_slices(len(training), embedding.width, _ADDED_VALUES):
+        for item, point in enumerate(embedding.rows(vectors[training[run]]).tolist(), run.start):
+            annoy.add_item(item, point)
+        progress(0.2 * run.stop / len(training))
+    annoy.build(trees, usable_cores())
+    with tempfile.TemporaryDirectory(prefix="vicino-") as folder:
+        path = Path(folder, "forest")
+        annoy.save(str(path))
+        annoy.unload()
+        words = np.asarray(np.memmap(path, np.int32, "r")).reshape(-1, 4 + embedding.width)
+        forest = _forest_of(words, len(training), trees)
+    return forest._replace(members=training[forest.members].astype(np.int32))
+
+
+def _leaves_of(forest: Forest, points: Floats) -> Ints:
+    """The leaf that each point falls into in each tree, as (points, trees)."""
+    nodes = np.tile(forest.roots, (len(points), 1))
+    while (is_split := nodes >= 0).any():
+        splits = nodes[is_split]
+        margins = np.vecdot(points[is_split.nonzero()[0]], forest.normals[splits]) + forest.offsets[splits]
+        nodes[is_split] = forest.children[splits, (margins > 0).astype(int)]
+    return ~nodes
+
+
+def _with_other_rows(forest: Forest, points: Points) -> Forest:
+    """With the rows that are not for training, each at the end of the leaves that it falls into."""
+    vectors, embedding, training = points
+    rows, trees = np.setdiff1d(np.arange(len(vectors)), training, assume_unique=True), len(forest.roots)
+    leaves = np.empty((len(rows), trees), np.int64)
+    for run in row_slices(len(rows), trees * embedding.width):
+        leaves[run] = _leaves_of(forest, embedding.rows(vectors[rows[run]]))
+    ends = leaves.ravel() + 1
+    return forest._replace(
+        members=np.insert(forest.members, forest.bounds[ends], rows.repeat(trees)),
+        bounds=forest.bounds + np.bincount(ends, minlength=len(forest.bounds)).cumsum(),
+    )
+
+
 class ForestIndex(ShortlistIndex):
     """It shortlists sixteen rows for each unit of effort, from the leaves nearest to the query in all the trees."""
 
@@ -63,31 +108,19 @@ class ForestIndex(ShortlistIndex):
 
     @classmethod
     def make_structure(cls, points: Points, spec: ForestSpec, progress: Progress) -> Saved:
-        from annoy import AnnoyIndex
-
-        vectors, embedding, _ = points
-        annoy = AnnoyIndex(embedding.width, "euclidean")
-        for run in row_slices(len(vectors), embedding.width, _ADDED_VALUES):
-            for row, point in enumerate(embedding.rows(vectors[run]).tolist(), run.start):
-                annoy.add_item(row, point)
-            progress(0.2 * run.stop / len(vectors))
-        annoy.build(spec.trees, usable_cores())
-        with tempfile.TemporaryDirectory(prefix="vicino-") as folder:
-            path = Path(folder, "forest")
-            annoy.save(str(path))
-            annoy.unload()
-            words = np.asarray(np.memmap(path, np.int32, "r")).reshape(-1, 4 + embedding.width)
-            return Saved(_forest_of(words, len(vectors), spec.trees)._asdict(), {"trees": spec.trees})
+        # A row bends the planes around it, and as a query would then find its neighbours more often than others do.
+        forest = _with_other_rows(_grown(points, spec.trees, progress), points)
+        return Saved(forest._asdict(), {"trees": spec.trees})
 
     def nanoseconds_at(self, effort: int, share: float) -> float:
         size, width = self.vectors.shape
         rows = min(size * share, _ROWS_PER_EFFORT * effort)
         return float(50_000 + self.shape["trees"] * (1_000 + 3 * width) + rows * (30 / share + width / 10))
 
-    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: int) -> Found:
+    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: float) -> Found:
         mask = NO_MASK if allowed is None else allowed.mask
         points, size = self.embedding.queries(queries), len(self.vectors)
-        count = min(_ROWS_PER_EFFORT * effort, size)
+        count = min(math.ceil(_ROWS_PER_EFFORT * effort), size)
         return self.scan_each(
             queries, k, (gather_leaves(self._forest, mask, points, at, size, count) for at in range(len(points)))
         )

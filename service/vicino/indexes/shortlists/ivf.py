@@ -7,6 +7,7 @@ import numpy as np
 
 from vicino.arrays import Bits, Floats, Ints, row_slices
 from vicino.indexes.base import Allowed, BuildCost, CodedVectors, Found, Progress, Saved
+from vicino.indexes.calibration import EFFORT_LADDER
 from vicino.indexes.extras import single_threaded_faiss
 from vicino.indexes.shortlists.base import Points, ShortlistIndex
 from vicino.indexes.shortlists.inverted_lists import SharedLists, flattened
@@ -95,11 +96,13 @@ class IvfIndex(ShortlistIndex):
         shape = {"quantizer": spec.quantizer, "lists": len(sizes), "code_bytes": code_bytes}
         return Saved({"quantizers": quantizers, "lists": content, "list_sizes": sizes}, shape)
 
-    def probes_and_rows(self, effort: int) -> tuple[int, int]:
+    def probes_and_rows(self, effort: float) -> tuple[int, int]:
         """How many lists to probe, and how many rows to rescore. An effort reads as many codes whatever `lists` is."""
         size, lists = len(self.vectors), self.shape["lists"]
-        probes = math.ceil(effort / _EFFORT_PER_LIST * lists / math.sqrt(size))
-        return min(probes, lists), min(effort * _ROWS_PER_EFFORT[self.shape["quantizer"]], size)
+        # The calibration draws lines between its rungs. A whole number of lists must never fall below those lines.
+        rungs = np.array([*EFFORT_LADDER, max(effort, EFFORT_LADDER[-1] + 1)])
+        probes = math.ceil(np.interp(effort, rungs, np.ceil(rungs / _EFFORT_PER_LIST * lists / math.sqrt(size))))
+        return min(probes, lists), min(math.ceil(effort * _ROWS_PER_EFFORT[self.shape["quantizer"]]), size)
 
     def nanoseconds_at(self, effort: int, share: float) -> float:
         (size, width), lists, (probes, rows) = self.vectors.shape, self.shape["lists"], self.probes_and_rows(effort)
@@ -134,7 +137,7 @@ class IvfIndex(ShortlistIndex):
             self._index.search_preassigned_c(run.stop - run.start, given, rows, *results, False, parameters)
         return shortlists
 
-    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: int) -> Found:
+    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: float) -> Found:
         (probes, rows), bits = self.probes_and_rows(effort), self.bits_of(allowed)
         found, distances = np.empty((len(queries), k), np.int64), np.empty((len(queries), k))
         with single_threaded_faiss() as faiss:

@@ -1,5 +1,6 @@
 """Locality-sensitive hashing by FAISS: each bit of a row's hash says on which side of a random plane it lies."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,8 @@ class LshIndex(ShortlistIndex):
         faiss.hammings_knn_hc(heap, pointer(own), pointer(hashes), *hashes.shape, 0, faiss.EXACT_TOPK, selector)
         return rows[rows >= 0].astype(np.int32)
 
-    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: int) -> Found:
-        bits, count = self.bits_of(allowed).view(np.uint8), min(_ROWS_PER_EFFORT * effort, len(self.vectors))
+    def search_at(self, queries: Floats, k: int, allowed: Allowed | None, effort: float) -> Found:
+        bits, count = self.bits_of(allowed).view(np.uint8), min(math.ceil(_ROWS_PER_EFFORT * effort), len(self.vectors))
         with single_threaded_faiss() as faiss:
             shortlists = (self._shortlist(faiss, query, bits, count) for query in self.embedding.queries(queries))
             return self.scan_each(queries, k, shortlists)

@@ -89,14 +89,16 @@ class Trial(NamedTuple):
         return truth
 
     def calibrate(
-        self, index: Index, search: Callable[[Floats, int, Allowed, int], Floats], progress: Progress
+        self, index: Index, search: Callable[[Floats, int, Allowed, float], Floats], progress: Progress
     ) -> Calibration | None:
         """`search(queries, k, allowed, effort)` gives the distances found. None when no rows could be held out."""
         if not len(self.held_out):
             return None
         queries, allowed = index.vectors[self.held_out].astype(np.float64), _Rows.where(self.known)
+        # When the index serves, the held-out rows will take their share of each shortlist.
+        share = len(allowed.rows) / len(self.known)
         return calibrate(
-            lambda chosen, k, effort: search(queries[chosen], k, allowed, effort),
+            lambda chosen, k, effort: search(queries[chosen], k, allowed, effort * share),
             self._truth(index.source, queries, part_of(progress, 0, 0.6)),
             self.weights,
             _scan_seconds(index.source, queries),
