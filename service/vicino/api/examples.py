@@ -75,6 +75,26 @@ REPLIES: dict[str, Any] = {
             }
         ],
     },
+    "compare": {
+        "results": [
+            {
+                "index": {"kind": "hnsw", "m": 32, "ef_construction": 128, "target_recall": 0.95},
+                "build_seconds": 4.2,
+                "memory_bytes": 46_000_000,
+                "recall": 0.961,
+                "recall_ci": [0.953, 0.968],
+                "queries_per_second": 14_000.0,
+                "strategy": "hnsw",
+                "exact": False,
+                "effort": 24,
+            }
+        ],
+        "k": 10,
+        "points": 50_500,
+        "sample": 50_000,
+        "queries": 500,
+        "warnings": [],
+    },
     "stats": {
         "operations": {"neighbors": {"count": 1_200, "errors": 0, "latency_ms": _LATENCY}},
         "live_recall": {

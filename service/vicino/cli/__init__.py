@@ -4,14 +4,14 @@ import sys
 
 import typer
 
-from vicino.cli import files, learning, oddities, quality, query, storage
+from vicino.cli import comparison, files, learning, oddities, quality, query, storage
 from vicino.cli.output import printable
 from vicino.cli.serve import serve
 from vicino.errors import VicinoError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
-for _group in (files, learning, query, quality, oddities, storage):
+for _group in (files, learning, query, quality, comparison, oddities, storage):
     app.add_typer(_group.commands)
 
 

@@ -8,6 +8,7 @@ from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Changes, Settings
 from vicino.client.transport import Attached, Call
 from vicino.messages.aliases import Aliases
+from vicino.messages.comparison import Comparison
 from vicino.messages.datasets import DatasetInfo, DatasetList
 from vicino.messages.oddities import Duplicates, Outliers
 from vicino.messages.quality import Diagnosis, Evaluation, RecallReport, Stats
@@ -64,6 +65,12 @@ class DatasetOperations:
         attached = None if queries is None else Attached("queries", (yield from rows_for(name, queries)))
         call = Call("POST", path_of(name, "recall"), options, slow=True, attached=attached)
         return RecallReport.model_validate((yield call))
+
+    @operation
+    def compare(self, /, name: str, indexes: Sequence[Any] | None = None, **options: Any) -> Calls[Comparison]:
+        """Try indexes on a sample. `change(name, index=result.index)` then switches to one."""
+        call = Call("POST", path_of(name, "compare"), {"indexes": indexes, **options}, slow=True)
+        return Comparison.model_validate((yield call))
 
     @operation
     def evaluate(self, /, name: str, **options: Any) -> Calls[Evaluation]:

@@ -32,6 +32,7 @@ from vicino.files.queries import questions_in
 from vicino.files.source import Source, Upload
 from vicino.indexes.device.choice import using_device
 from vicino.messages.aliases import Aliases, ChangeAliases
+from vicino.messages.comparison import CompareRequest, Comparison
 from vicino.messages.datasets import BuildRequest, ChangeDataset, CreateDataset, DatasetInfo, DatasetList
 from vicino.messages.maps import MapRequest
 from vicino.messages.oddities import Duplicates, DuplicatesRequest, Outliers, OutliersRequest
@@ -41,6 +42,7 @@ from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, Reca
 from vicino.messages.queries import SearchOptions
 from vicino.messages.tables import ExportFormat, Imported, ImportOptions, ImportPreview, ReadOptions
 from vicino.messages.tuning import TuneRequest, Tuning
+from vicino.monitoring.comparison import compare_indexes
 from vicino.monitoring.counters import Refusals, RequestCounters, clear_counters
 from vicino.monitoring.exposition import metrics_text
 from vicino.monitoring.recall import measure_recall
@@ -200,6 +202,9 @@ class Engine:
 
     def recall(self, name: str, request: RecallRequest, checkpoint: Checkpoint = carry_on) -> RecallReport:
         return measure_recall(self.state.snapshot(name), request, checkpoint)
+
+    def compare(self, name: str, request: CompareRequest, checkpoint: Checkpoint = carry_on) -> Comparison:
+        return compare_indexes(self.state.snapshot(name), request, checkpoint)
 
     @contextmanager
     def _opened(

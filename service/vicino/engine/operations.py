@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from vicino.catalog.state import State
-from vicino.messages import aliases, datasets, maps, oddities, points, quality, queries, recommend, tuning
+from vicino.messages import aliases, comparison, datasets, maps, oddities, points, quality, queries, recommend, tuning
 from vicino.search.batch import Answerer, answer_many, answer_one
 from vicino.search.classify import classify
 from vicino.search.neighbors import neighbors
@@ -82,6 +82,7 @@ _TABLE = (
     Operation("export_file", "GET", f"{DATASET}/export", counter="export"),
     Operation("predict_file", "POST", f"{DATASET}/predict", counter="predict"),
     Operation("recall", "POST", f"{DATASET}/recall", quality.RecallRequest, counter="recall"),
+    Operation("compare", "POST", f"{DATASET}/compare", comparison.CompareRequest, counter="compare"),
     # The next three ask for the right to write when the request has `apply`.
     Operation("tune", "POST", f"{DATASET}/tune", tuning.TuneRequest, counter="tune"),
     Operation("evaluate", "POST", f"{DATASET}/evaluate", quality.EvaluateRequest, counter="evaluate"),

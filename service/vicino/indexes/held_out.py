@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicino.arrays import Floats, Ints, row_slices
-from vicino.indexes.base import NO_MASK, NO_ROWS, CodedVectors
+from vicino.indexes.base import NO_MASK, NO_ROWS, Allowed, CodedVectors
 from vicino.indexes.calibration import Calibration, calibrate
 from vicino.indexes.device.choice import device_for
 from vicino.indexes.flat import FlatIndex
@@ -42,16 +42,15 @@ def choose_held_out(earlier: Ints, old_count: int, new: Ints) -> Ints:
     return np.random.default_rng(0).permutation(np.concatenate([earlier[:from_old], new[: wanted - from_old]]))
 
 
-def _true_distances(flat: FlatIndex, queries: Floats, depth: int, indexed: Listed, progress: Progress) -> Floats:
-    truth = np.full((len(queries), depth), np.inf)
-    if device := device_for(flat, len(queries), depth, len(indexed.rows)):
-        truth = device.scan(flat, queries, depth, indexed)[1]
-    left = np.flatnonzero(np.isinf(truth).any(axis=1))
-
-    def scan(run: slice) -> None:
-        truth[left[run]] = flat.scan(queries[left[run]], depth, indexed)[1]
-
-    on_all_cores(scan, row_slices(len(left), 1, _QUERIES_A_TASK), progress)
+def true_distances(
+    flat: FlatIndex, queries: Floats, depth: int, allowed: Allowed, on_cpu: Callable[[Floats], Floats]
+) -> Floats:
+    """Each query's distances to its nearest allowed rows: from the device if there is one, and else from `on_cpu`."""
+    if not (device := device_for(flat, len(queries), depth, len(allowed.rows))):
+        return on_cpu(queries)
+    rows, truth = device.scan(flat, queries, depth, allowed)
+    if (left := rows[:, 0] < 0).any():
+        truth[left] = on_cpu(queries[left])
     return truth
 
 
@@ -71,7 +70,12 @@ class HeldOut(NamedTuple):
         flat, queries = FlatIndex(source), source.vectors[held_out].astype(np.float64)
         indexed = Listed(np.flatnonzero(~np.isin(first_copy, held_out)).astype(np.int32))
         depth = min(depth, len(indexed.rows) // 4)
-        truth = _true_distances(flat, queries, depth, indexed, progress)
+
+        def on_cpu(some: Floats) -> Floats:
+            runs = row_slices(len(some), 1, _QUERIES_A_TASK)
+            return np.concatenate(on_all_cores(lambda run: flat.scan(some[run], depth, indexed)[1], runs, progress))
+
+        truth = true_distances(flat, queries, depth, indexed, on_cpu)
         return cls(flat, queries, truth, np.minimum(np.bincount(first_copy)[held_out], _HEAVIEST_QUERY).astype(float))
 
     def calibrate(self, search: Callable[[Floats, int, int], Floats], progress: Progress = unwatched) -> Calibration:

@@ -6,6 +6,7 @@ from fastapi import Body, Request
 
 from vicino.api.routing import DatasetName, MinVersion, Routes, Server, require_write
 from vicino.engine.waits import version_wanted
+from vicino.messages.comparison import CompareRequest, Comparison
 from vicino.messages.oddities import Duplicates, DuplicatesRequest, Outliers, OutliersRequest
 from vicino.messages.quality import Diagnosis, EvaluateRequest, Evaluation, RecallReport, RecallRequest, Stats
 from vicino.messages.tuning import TuneRequest, Tuning
@@ -24,6 +25,19 @@ async def recall(
     """Measure recall, latency and speed-up against exact search, for each `ef_search`."""
     await server.catch_up(version_wanted(body, min_version))
     return await server.measurements.run_while_caller_waits(request.receive, server.engine.recall, name, body)
+
+
+@routes.serves()
+async def compare(
+    server: Server,
+    name: DatasetName,
+    request: Request,
+    body: Annotated[CompareRequest, Body(default_factory=CompareRequest)],
+    min_version: MinVersion = None,
+) -> Comparison:
+    """Build indexes on a sample, and measure each one's build time, memory, recall and speed. Nothing is changed."""
+    await server.catch_up(version_wanted(body, min_version))
+    return await server.measurements.run_while_caller_waits(request.receive, server.engine.compare, name, body)
 
 
 @routes.serves()

@@ -1,4 +1,4 @@
-// Recall against latency over ef_search, with exact search marked.
+// Recall against latency over the effort, with exact search marked.
 
 import { onDataset } from "../lib/api.js";
 import { axis, Plot, series } from "../lib/charts.js";
@@ -21,18 +21,23 @@ const isApproximate = (dataset) => !dataset.index_in_use.exact;
 /** All of a dataset that its recall depends on. */
 const basisOf = (dataset) => [spaceOf(dataset), dataset.index, dataset.index_in_use.kind, roughSize(dataset)];
 
+/** The setting that holds the effort of the index in use. The recall route calls it `ef_search` for every kind. */
+const effortName = ({ index_in_use }) => (index_in_use.kind === "hnsw" ? "ef_search" : "effort");
+const effortInForce = (dataset) => dataset.index[effortName(dataset)];
+
 /** The index in use, with this effort. A given `index` replaces the old one whole, so its shape is repeated. */
-const withEffort = ({ index, index_in_use }, ef_search) => ({ ...index, kind: index_in_use.kind, target_recall: null, ef_search });
+const withEffort = (dataset, effort) =>
+  ({ ...dataset.index, kind: dataset.index_in_use.kind, target_recall: null, [effortName(dataset)]: effort });
 
 function effortsFor(dataset, k) {
   // The server raises an effort below k to k, which would only repeat a point.
-  const efforts = [...EFFORTS, dataset.index.ef_search ?? k].map((effort) => Math.max(effort, k));
+  const efforts = [...EFFORTS, effortInForce(dataset) ?? k].map((effort) => Math.max(effort, k));
   return [...new Set(efforts)].sort((one, other) => one - other);
 }
 
-function chartOf(plot, { results, exact, k }) {
+function chartOf(plot, { results, exact, k }, dataset) {
   const points = results.map(({ latency_ms, recall, ef_search }) =>
-    ({ x: latency_ms.p50, y: recall, name: ef_search ? `ef_search ${ef_search}` : "The index" }));
+    ({ x: latency_ms.p50, y: recall, name: ef_search ? `${effortName(dataset)} ${ef_search}` : "The index" }));
   const lowest = Math.min(...points.map(({ y }) => y));
   const headroom = Math.max(1 - lowest, 0.02) / 8;
   const label = ({ raw }) => `${raw.name}: ${finePercent(raw.y)} in ${milliseconds(raw.x)}`;
@@ -56,17 +61,17 @@ function chartOf(plot, { results, exact, k }) {
 
 function tableOf({ results, exact }, dataset) {
   const choice = ({ ef_search }) =>
-    ef_search === dataset.index.ef_search
+    ef_search === effortInForce(dataset)
       ? badge("good", "In use")
       : h("button", {
         type: "button",
         class: "small",
-        "aria-label": `Use ef_search ${ef_search}`,
+        "aria-label": `Use ${effortName(dataset)} ${ef_search}`,
         onclick: () => changeSettings(dataset.name, { index: withEffort(dataset, ef_search) }),
       }, "Use");
   const interval = ({ recall_ci }) => recall_ci && recall_ci[0] < 1 && recall_ci.map(percent).join(" – ");
   return table("Recall and latency", [
-    { title: "Search", cell: (run) => run.name ?? (run.ef_search ? `ef_search ${run.ef_search}` : indexName(run.strategy)) },
+    { title: "Search", cell: (run) => run.name ?? (run.ef_search ? `${effortName(dataset)} ${run.ef_search}` : indexName(run.strategy)) },
     { title: "Recall", numeric: true, cell: ({ recall }) => finePercent(recall) },
     isApproximate(dataset) && { title: "95% interval", minor: true, numeric: true, cell: interval },
     { title: "Median", numeric: true, cell: ({ latency_ms }) => milliseconds(latency_ms.p50) },
@@ -80,7 +85,7 @@ function reportOf(report, dataset, plot) {
     !isApproximate(dataset) && report.results.every(({ exact }) => exact) && notice("info",
       "This index is exact, so there is no recall to trade for speed.",
       h("div", {}, button("Try HNSW", () => changeSettings(dataset.name, { index: { kind: "hnsw" } }), "small"))),
-    chartOf(plot, report),
+    chartOf(plot, report, dataset),
     legend([named(INDEX_MARK, `Index: ${indexName(dataset.index_in_use.kind)}`), named(EXACT_MARK, "Exact search")]),
     tableOf(report, dataset),
     muted(`Measured on ${count(report.queries)} ${SOURCES[report.source]}, inside the server.`,

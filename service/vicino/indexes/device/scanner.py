@@ -87,7 +87,7 @@ class DeviceScanner:
         _log.warning("exact batches run on the CPU for %d seconds, since the device failed: %s", _REST_SECONDS, reason)
 
     def takes(self, index: Index, queries: int, k: int, allowed: int) -> bool:
-        if not isinstance(getattr(index, "vectors", None), np.ndarray) or not has_product(index.metric):
+        if not has_product(index.metric):
             return False
         if allowed < _ROWS_PER_LISTED * _first_length(k) or time.monotonic() < self._resting_until:
             return False
@@ -170,7 +170,7 @@ class DeviceScanner:
             rows = self._rows[index] = _Rows(Frame.around(index.vectors, index.metric))
         if rows.tensor is None and time.monotonic() >= rows.retry_at:
             try:
-                rows.tensor = tiles.placed(rows.frame, index.vectors, self._tile_bytes // 8)
+                rows.tensor = tiles.placed(rows.frame, index.vectors, self._tile_bytes)
             except FullError:
                 rows.retry_at = time.monotonic() + _REST_SECONDS
                 _log.warning("the device is too full to keep %d rows, so each batch sends them", len(index.vectors))

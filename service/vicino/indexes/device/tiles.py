@@ -20,6 +20,7 @@ _GROUP = 64
 _QUERIES_A_TILE = 256
 # Placing a value takes a few float64 copies of it.
 _BYTES_A_PLACED_VALUE = 32
+_MOST_PLACED_VALUES = 1 << 22
 
 
 class Tiles:
@@ -49,13 +50,14 @@ class Tiles:
     def _copied(self, array: Floats | Ints) -> Tensor:
         return torch.tensor(array, device=self._device)
 
-    def placed(self, frame: Frame, vectors: Floats, tile_bytes: int) -> Tensor:
+    def placed(self, frame: Frame, vectors: Floats, tile_bytes: int, chosen: Ints | None = None) -> Tensor:
         """The vectors as the right side of the product. They are centred in float64, and rounded only once."""
-        count, width = vectors.shape
+        count, width = len(vectors if chosen is None else chosen), vectors.shape[1]
         factors = torch.zeros((count, frame.terms), dtype=torch.float32, device=self._device)
         center = self._copied(frame.center)
-        for run in row_slices(count, width, tile_bytes // _BYTES_A_PLACED_VALUE):
-            part = in_geometry(frame.metric, vectors[run]) if frame.metric.unit_length else vectors[run]
+        for run in row_slices(count, width, min(tile_bytes // _BYTES_A_PLACED_VALUE, _MOST_PLACED_VALUES)):
+            part = vectors[run if chosen is None else chosen[run]]
+            part = in_geometry(frame.metric, part) if frame.metric.unit_length else part
             points = self._copied(part).double().sub_(center).mul_(frame.scale)
             lengths = torch.linalg.vector_norm(points, dim=1)
             factors[run, :width], factors[run, width], factors[run, width + 1] = points, lengths**2 / 2, lengths
@@ -72,7 +74,8 @@ class Tiles:
         best: list[Tensor] = []
         for run in _row_tiles(total, tile_bytes // 4 // max(_QUERIES_A_TILE, frame.terms)):
             if isinstance(rows, np.ndarray):
-                right = self.placed(frame, rows[run if chosen is None else chosen[run]], tile_bytes)
+                vectors, picked = (rows[run], None) if chosen is None else (rows, chosen[run])
+                right = self.placed(frame, vectors, tile_bytes, picked)
             else:
                 right = rows[run] if chosen is None else rows.index_select(0, self._copied(chosen[run]))
             parts = [_largest(left[some], right, count) for some in row_slices(len(left), len(right), tile_bytes // 4)]
