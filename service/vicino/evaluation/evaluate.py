@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from vicino.arrays import Array, Bools, Floats
 from vicino.errors import InvalidError, quoted
-from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points
+from vicino.evaluation.grid import RESAMPLES, Grid, affordable_points, metric_changes
 from vicino.evaluation.predictor import Predictor
 from vicino.evaluation.samples import at_most
 from vicino.evaluation.scores import SCORINGS, PerClass, Scorer
@@ -29,7 +30,7 @@ from vicino.messages.validation import parse_value
 from vicino.metrics import METRICS
 from vicino.search.tasks import Questions
 from vicino.snapshot.snapshot import Snapshot
-from vicino.spec import Defaults, category_text
+from vicino.spec import DatasetSettings, Defaults, category_text
 from vicino.steps import Checkpoint
 
 _MAX_CONFUSION_CLASSES = 200
@@ -153,6 +154,8 @@ def evaluate(
 ) -> Evaluation:
     """`test` stands in for the request's own test points."""
     grid = Grid.of(request, snapshot.settings)
+    for scaler, metric in product(grid.scalers, grid.metrics):
+        snapshot.check_stored_coordinates(grid.settings_for(snapshot.settings, scaler, metric))
     task, rows = task_and_rows(snapshot, request.task, request.scoring, "evaluate")
     test = questions_of(snapshot, task, request.test) if request.test else test
     classes = len(snapshot.class_counts) if task == "classify" else 1
@@ -163,7 +166,9 @@ def evaluate(
     if request.apply:
         for metric in grid.metrics:
             # Refused now, so that no work is lost to a winner that the dataset's index cannot take.
-            snapshot.settings.changed(metric=metric, p=grid.p if METRICS[metric].takes_exponent else None, defaults={})
+            grid.settings_for(snapshot.settings, grid.scalers[0], metric).changed(
+                index=snapshot.settings.index.model_dump()
+            )
 
     outcomes = list(_outcomes(trial, grid, scorer, checkpoint))
     scores, samples, to_standard_error = _scores(trial, outcomes, scorer, checkpoint)
@@ -202,10 +207,9 @@ def request_of(options: EvaluateFileOptions, snapshot: Snapshot) -> EvaluateRequ
     return request
 
 
-def settings_of(best: Best, p: float | None) -> ChangeDataset:
+def settings_of(best: Best, p: float | None, settings: DatasetSettings) -> ChangeDataset:
     return ChangeDataset(
-        metric=best.metric,
-        p=p if METRICS[best.metric].takes_exponent else None,
+        **metric_changes(settings, best.metric, p if METRICS[best.metric].takes_exponent else None),
         scaler=best.scaler,
         defaults=Defaults(k=best.k, weights=best.weights),
     )

@@ -16,6 +16,7 @@ from vicino import limits
 from vicino.arrays import Floats
 from vicino.errors import InvalidError, quoted, unknown_name
 from vicino.features.parse import Place, WrittenVector, stack
+from vicino.features.places import check_coordinates
 from vicino.features.times import EXPECTED_TIME, seconds_of, time_text
 from vicino.spec import DatasetSettings, Feature, category_text
 
@@ -75,6 +76,8 @@ def _encode_named(values: NamedValues, settings: DatasetSettings, where: str) ->
 
 def encode(inputs: Inputs, settings: DatasetSettings, place: Place) -> Floats:
     """Raw rows, (inputs, dim), rounded to the dataset's dtype when it has one yet."""
+    if settings.dim == 0 and len(inputs):
+        raise InvalidError(f"{place(0)}: this dataset's points have no dense part; give {settings.sparse_field}")
     listed = [item for item, value in enumerate(inputs) if not isinstance(value, dict)]
     if listed and settings.features and (kinds := settings.named_kinds):
         raise InvalidError(f"{place(listed[0])}: this dataset has {kinds}; give features by name, not a vector")
@@ -87,6 +90,7 @@ def encode(inputs: Inputs, settings: DatasetSettings, place: Place) -> Floats:
             if isinstance(value, dict):
                 matrix[item] = _encode_named(value, settings, place(item))
         matrix[listed] = stack([vectors[item] for item in listed], settings.dim, lambda at: place(listed[at]))
+    check_coordinates(matrix, settings, place)
     return matrix if settings.dtype is None else matrix.astype(settings.raw_dtype, copy=False)
 
 

@@ -14,10 +14,11 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from vicino import limits
-from vicino.arrays import Bits, Bools, Growing, Ints
+from vicino.arrays import Array, Bits, Bools, Growing, Ints
 from vicino.filters.columns import Column, read_step
-from vicino.filters.language import ParsedFilter
+from vicino.filters.language import Fields, ParsedFilter
 from vicino.kernels.bits import NO_BITS, from_bools, with_bits
+from vicino.snapshot.ids import IdMap
 from vicino.store.records import Attributes
 
 # The cache must hold all the columns of the largest filter, or that filter would read them anew after each write.
@@ -83,6 +84,7 @@ class AttributeLog:
     labels: Growing = field(default_factory=lambda: Growing.empty(object))
     targets: Growing = field(default_factory=lambda: Growing.empty(np.float64))
     metadata: Growing = field(default_factory=lambda: Growing.empty(object))
+    expiries: Growing = field(default_factory=lambda: Growing.empty(np.float64))
     rows: Growing = field(default_factory=lambda: Growing.empty(np.int32))
     earlier: Growing = field(default_factory=lambda: Growing.empty(np.int32))
     newest: Growing = field(default_factory=lambda: Growing.empty(np.int32))
@@ -98,7 +100,7 @@ class AttributeLog:
 
     @property
     def records(self) -> Attributes:
-        return Attributes(self.labels.values, self.targets.values, self.metadata.values)
+        return Attributes(self.labels.values, self.targets.values, self.metadata.values, self.expiries.values)
 
     def appended(self, rows: Ints, attributes: Attributes, row_count: int) -> "AttributeLog":
         """With a new record for each of the distinct rows, in a table that now has `row_count`."""
@@ -116,6 +118,7 @@ class AttributeLog:
             self.labels.appended(attributes.labels),
             self.targets.appended(attributes.targets),
             self.metadata.appended(attributes.metadata),
+            self.expiries.appended(attributes.expiries),
             self.rows.appended(rows),
             earlier,
             newest,
@@ -180,6 +183,9 @@ class AttributeLog:
             )
         return with_bits(bits, len(self.newest.values), self.rows.values[start:], matches)
 
+    def _having_ids(self, ids: IdMap, keys: Array, start: int, stop: int) -> Bools:
+        return ids.newest_of(keys).take(self.rows.values[start:stop])
+
     def _known(self, key: bytes, document: object) -> tuple[_KnownFilter, int, Bits]:
         """The parsed filter, and its newest mask that this log can go on from: the records it covers, and its bits."""
         known = self.filters.get(key, lambda: _KnownFilter(ParsedFilter(document)))
@@ -195,12 +201,12 @@ class AttributeLog:
         comparisons = (len(self) - start + 2_000) * known.parsed.size
         return self.columns_nanoseconds(known.parsed.paths) + comparisons * _MATCH_NANOSECONDS
 
-    def matching(self, key: bytes, document: object) -> Bits:
-        """The rows, dead or live, whose current record passes the filter. `key` is the filter's JSON."""
+    def matching(self, key: bytes, document: object, ids: IdMap) -> Bits:
+        """The rows whose current record passes the filter, and maybe some dead ones. `key` is the filter's JSON."""
         known, start, bits = self._known(key, document)
         if start == len(self):
             return bits
-        columns = self._columns_of(known.parsed.paths)
-        bits = self._assigned(bits, start, known.parsed.condition.matches(columns, start, len(self)))
+        fields = Fields(self._columns_of(known.parsed.paths), partial(self._having_ids, ids))
+        bits = self._assigned(bits, start, known.parsed.condition.matches(fields, start, len(self)))
         known.masks = sorted([*known.masks, (len(self), bits)], key=lambda mask: -mask[0])[:2]
         return bits

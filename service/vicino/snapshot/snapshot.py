@@ -9,13 +9,17 @@ import numpy as np
 import orjson
 
 from vicino.arrays import Bits, row_slices
+from vicino.errors import quoted
 from vicino.features.fit import fit
+from vicino.features.places import check_coordinates
 from vicino.features.space import Space
 from vicino.features.transform import Fit
 from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import count_bits
 from vicino.lazy import lazy
-from vicino.snapshot.fit_policy import FitPolicy, is_small, live_points
+from vicino.metrics import METRICS
+from vicino.snapshot.fit_policy import FitPolicy, fit_of_rows, is_small
+from vicino.snapshot.corpus import Corpus
 from vicino.snapshot.live_queries import LiveQueries, Need
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment_set import SegmentSet
@@ -66,7 +70,7 @@ class Snapshot:
         return self.definition.settings
 
     def fit_now(self, settings: DatasetSettings) -> Fit | None:
-        return fit(settings, live_points(self.table, self.segment_set))
+        return fit_of_rows(settings, self.segment_set, self.table.rows_in(self.table.live))
 
     @property
     def wanted_space(self) -> Space:
@@ -88,7 +92,7 @@ class Snapshot:
         """The live rows that pass the filter."""
         if not conditions:
             return self.table.live
-        return self.table.live & self.table.log.matching(_filter_key(conditions), conditions)
+        return self.table.live & self.table.log.matching(_filter_key(conditions), conditions, self.table.ids)
 
     def select_nanoseconds(self, need: Need, conditions: dict[str, Any] | None) -> float:
         if conditions and (need, _filter_key(conditions)) not in self._selections:
@@ -111,6 +115,10 @@ class Snapshot:
         return selection
 
     @lazy
+    def corpus(self) -> Corpus:
+        return Corpus(self.select(None, None))
+
+    @lazy
     def class_counts(self) -> dict[Label, int]:
         """How many points each label has, in the labels' order."""
         table = self.table
@@ -125,6 +133,13 @@ class Snapshot:
         rows = self.table.rows_in(self.table.live)
         runs = row_slices(len(rows), self.settings.dim or 1)
         return sum(int(np.isnan(self.segment_set.raw(rows[run])).any(axis=1).sum()) for run in runs)
+
+    def check_stored_coordinates(self, settings: DatasetSettings) -> None:
+        """Points that were written under another metric may not be on the Earth."""
+        if METRICS[settings.metric].on_sphere and settings.metric != self.settings.metric and self.table.count:
+            rows, ids = self.table.rows_in(self.table.live), self.table.ids
+            raw = self.segment_set.raw(rows)
+            check_coordinates(raw, settings, lambda at: f"the stored point {quoted(ids.of_rows(rows[[at]])[0])}")
 
     def in_wanted_space(self, old_space_is_stale: bool = False) -> "Snapshot":
         """This snapshot in its settings' space. A large one with built segments waits for their rebuild."""
@@ -152,7 +167,7 @@ class Snapshot:
         for block in change.blocks:
             skipped = int(block.seqs.searchsorted(indexed_until)) if indexed_until else 0
             if block.raw is not None and skipped < len(block.seqs):
-                segment_set = segment_set.appended(table.size + skipped, block.seqs[skipped:], block.raw[skipped:])
+                segment_set = segment_set.appended(table.size + skipped, block[skipped:] if skipped else block)
             table = table.appended(block)
         if change.edit:
             table = table.edited(change.edit)

@@ -19,7 +19,8 @@ from vicino.store.records import Definition
 from vicino.store.sql.vacuum import sweep
 from vicino.store.sql.writer import Transaction
 from vicino.writes import memory_limit
-from vicino.writes.points import Batch, store_batch
+from vicino.writes.batch import Batch
+from vicino.writes.points import store_batch
 
 _log = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
         if snapshot.definition is not seen.definition or (refit.awaits_fit(definition) and snapshot.head != seen.head):
             definition = refit.redefined(snapshot, changes.applied_to(snapshot.settings))
         _check_missing_values(snapshot, definition.settings)
+        snapshot.check_stored_coordinates(definition.settings)
         outgrew = memory_limit.admit_settings(catalog, snapshot, definition.settings, chooses_anew)
         if definition.settings != snapshot.settings or outgrew != definition.outgrew_memory:
             definition = definition.replaced(outgrew_memory=outgrew)
