@@ -39,9 +39,7 @@ def compare(
     dataset: Dataset,
     index: Annotated[
         list[str] | None,
-        typer.Option(
-            help="Kinds between commas, or one index's settings as JSON. Repeat it for more.", show_default="all"
-        ),
+        typer.Option(help="Kinds between commas, or settings as JSON. It may be repeated.", show_default="all"),
     ] = None,
     k: Annotated[int, typer.Option("--k", "-k", help="How many neighbours count.")] = 10,
     target_recall: Annotated[float | None, typer.Option(help="What each index aims at.", show_default="0.98")] = None,

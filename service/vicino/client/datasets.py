@@ -68,7 +68,7 @@ class DatasetOperations:
 
     @operation
     def compare(self, /, name: str, indexes: Sequence[Any] | None = None, **options: Any) -> Calls[Comparison]:
-        """Try indexes on a sample. `change(name, index=result.index)` then switches to one."""
+        """Try indexes on a sample. `change(name, index=result.index.model_dump())` then switches to one."""
         call = Call("POST", path_of(name, "compare"), {"indexes": indexes, **options}, slow=True)
         return Comparison.model_validate((yield call))
 

@@ -46,9 +46,7 @@ class CompareRequest(Read):
 class ComparedIndex(BaseModel):
     index: IndexSpec = Field(description="Give this as the dataset's `index` to switch to it")
     build_seconds: float
-    memory_bytes: int = Field(
-        description="What must be in memory for the sample, with the vectors unless they are on disk"
-    )
+    memory_bytes: int = Field(description="For the sample, with its vectors unless they stay on disk")
     recall: float
     recall_ci: tuple[float, float] = Field(description="The 95% interval")
     queries_per_second: float = Field(description="Single queries on one core, without HTTP")
