@@ -50,6 +50,19 @@ def write_late(server):
     ok(server.http.put("/v1/aliases/current", json={"dataset": "songs"}))
 
 
+def write_sparse(server):
+    """What format 2 added."""
+    notes = server.create("notes", text={"ngrams": 2, "language": "english"}, refit="manual", ttl_seconds=3e9)
+    notes.call("points", points=[{"text": text, "expires_at": "2999-01-01"} for text in ("Running läte", "lunch")])
+    notes.call("points", points=[{"text": "runs to lunch", "expires_at": "2998-01-01"}])
+    notes.patch([{"id": 1, "expires_at": None}])
+    both = server.create("both", sparse={"metric": "dot"})
+    both.call("points", points=[{"vector": [1, 2], "sparse": {"indices": [2**32 - 1, 3], "values": [0.1, -2]}}])
+    topics = server.create("topics", sparse={"metric": "euclidean"}, svd=1, refit="manual")
+    for rows in ([(0, 3), (1, 1)], [(1, 50)]):
+        topics.call("points", points=[{"sparse": {"indices": [at], "values": [value]}} for at, value in rows])
+
+
 def main():
     destination = Path(__file__).with_name(f"format_{FORMAT_VERSION}")
     with tempfile.TemporaryDirectory() as scratch, closing(Server(Path(scratch, "data"))) as server:
@@ -59,6 +72,7 @@ def main():
                 [head] = Reader(connection).heads()
             vacuum(database, head)
         write_late(server)
+        write_sparse(server)
         server.stop()
         assert not (server.data_dir / "store.db-wal").exists()
         destination.mkdir()

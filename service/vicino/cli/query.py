@@ -35,8 +35,22 @@ def _number(text: str, where: str) -> float:
         raise InvalidError(f"{where}: got {quoted(text)}; expected a number") from None
 
 
-def _query_of(values: list[str], info: DatasetInfo) -> list[float] | dict[str, Any]:
-    """Either `name=value` pairs, or every feature's value in order, between commas or spaces."""
+def _sparse_vector(values: list[str]) -> dict[str, Any]:
+    pairs = [pair.partition(":") for value in values for pair in value.replace(",", " ").split()]
+    if strays := [index + mark + value for index, mark, value in pairs if not (mark and index.isdecimal())]:
+        raise InvalidError(f"got {quoted(strays[0])}; expected index:value, such as 3:0.5")
+    return {
+        "indices": [int(index) for index, _, _ in pairs],
+        "values": [_number(value, f"index {index}") for index, _, value in pairs],
+    }
+
+
+def _query_of(values: list[str], info: DatasetInfo) -> list[float] | dict[str, Any] | str:
+    """`name=value` pairs, or every feature's value in order. Without a dense part: words, or `index:value` pairs."""
+    if info.text and not info.dim:
+        return " ".join(values)
+    if info.sparse and not info.dim:
+        return _sparse_vector(values)
     types = {feature.name: feature.type for feature in info.features or ()}
     if any("=" in value for value in values):
         if strays := [value for value in values if "=" not in value]:
@@ -76,7 +90,9 @@ def _show(answer: dict[str, Any]) -> None:
         say("Interval at this coverage: {:.6g} to {:.6g}".format(*answer["interval"]))
     neighbors = answer["neighbors"]
     fields = [
-        field for field in ("id", "distance", "label", "target", "metadata") if any(field in each for each in neighbors)
+        field
+        for field in ("id", "distance", "label", "target", "text", "metadata")
+        if any(field in each for each in neighbors)
     ]
     cells = [[each.get(field) for field in fields] for each in neighbors]
     show_table(
@@ -94,9 +110,11 @@ def _show(answer: dict[str, Any]) -> None:
 def query(
     dataset: Dataset,
     values: Annotated[
-        list[str] | None, typer.Argument(help="name=value pairs, or all the values in order: 5.1,3.5,1.4,0.2")
+        list[str] | None,
+        typer.Argument(help="name=value pairs; all the values in order, as 5.1,3.5,1.4; a text; or index:value pairs."),
     ] = None,
     id: Annotated[str | None, typer.Option(help="Ask about a stored point instead.")] = None,
+    text: Annotated[str | None, typer.Option(help="A text to search by, alone or beside the values.")] = None,
     task: Annotated[
         Literal["neighbors", "classify", "regress"] | None,
         typer.Option(help="By default classify when there are labels, and regress when there are targets."),
@@ -118,9 +136,9 @@ def query(
     """Predict a label or a value, and list the neighbours behind it."""
     if unknown := [value for value in values or () if value.startswith("--")]:
         raise InvalidError(f"{quoted(unknown[0])} is not an option of this command; --help lists them")
-    if bool(values) == (id is not None):
+    if (bool(values) or text is not None) == (id is not None):
         raise InvalidError("give either the query's values or --id")
-    options = given(k=k, radius=radius, filter=parsed_filter(conditions))
+    options = given(text=text, k=k, radius=radius, filter=parsed_filter(conditions))
     options |= given(effort=effort, ef_search=ef_search, target_recall=target_recall)
     with Client(url) as client:
         info = client.describe(dataset)
@@ -129,7 +147,7 @@ def query(
         def ask(route: str) -> Any:
             weighting = given(weights=weights, coverage=coverage) if route != "neighbors" else {}
             return getattr(client, route)(
-                dataset, asked, id=id, exact=exact, include=["metadata"], **options, **weighting
+                dataset, asked, id=id, exact=exact, include=["metadata", "text"], **options, **weighting
             )
 
         answer = ask(task or ("classify" if info.classes else "regress"))

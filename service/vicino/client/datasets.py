@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from vicino.client.inputs import Rows, is_frame, rows_of
 from vicino.client.operations import Calls, operation, path_of
 from vicino.client.options import Changes, Settings
+from vicino.client.sparse_inputs import split_parts
 from vicino.client.transport import Attached, Call
 from vicino.messages.aliases import Aliases
 from vicino.messages.comparison import Comparison
@@ -89,6 +90,8 @@ class DatasetOperations:
     @operation
     def outliers(self, /, name: str, queries: Any = None, **options: Any) -> Calls[Outliers]:
         """The strangest stored points, or with `queries` the score of each of those."""
+        queries, sparse = split_parts(queries)
+        options |= {sparse.batch_field: sparse.written()} if sparse else {}
         attached = None if queries is None else Attached("vectors", (yield from rows_for(name, queries)))
         call = Call("POST", path_of(name, "outliers"), options, slow=True, attached=attached)
         return Outliers.model_validate((yield call))

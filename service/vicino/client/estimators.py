@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,7 +18,7 @@ from vicino.errors import InvalidError, NotFoundError, VicinoError
 from vicino.metrics import from_scikit_learn
 from vicino.spec import index_from_scikit_learn
 
-_FLOATS = [np.float64, np.float32]
+_CHECKS = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
 
 
 def _drop(client: Client, name: str, owner: int) -> None:
@@ -34,7 +35,7 @@ class _Remote:
         weakref.finalize(self, _drop, client, self.name, self.owner)
         client.create(self.name, **settings)
         # Every read names this version, since behind a proxy the next request may reach another replica.
-        self.version = client.upsert(self.name, points, ids=range(len(points)), **columns).version
+        self.version = client.upsert(self.name, points, ids=range(points.shape[0]), **columns).version
         client.build(self.name)
 
 
@@ -63,11 +64,13 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 "metric: a server takes haversine in degrees; for scikit-learn's radians, use vicino.neighbors"
             )
+        if sparse.issparse(self._points):
+            return {"sparse": {"metric": metric}}
         index = index_from_scikit_learn(self.algorithm, self.leaf_size)
         return {"metric": metric, "p": p, "index": index, "dtype": self._points.dtype.name}
 
     def _hold(self, points: Floats, **columns: Any) -> Self:
-        self._points, self._columns, self.n_samples_fit_ = points, columns, len(points)
+        self._points, self._columns, self.n_samples_fit_ = points, columns, points.shape[0]
         self._fitted_settings = self._settings()
         self._remote: _Remote | None = None
         self._dataset()
@@ -82,6 +85,11 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
             except InvalidError as error:
                 raise ValueError(error.detail) from None
         return self._remote
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy uploads the points again when it is first used, so it does not depend on this one staying alive.
@@ -99,7 +107,9 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
         if queries is None:
             options["ids"] = range(self.n_samples_fit_)
         else:
-            queries = validate_data(self, queries, dtype=_FLOATS, reset=False)
+            queries = validate_data(self, queries, **_CHECKS, reset=False)
+            if sparse.issparse(queries) != sparse.issparse(self._points):
+                queries = queries.toarray() if sparse.issparse(queries) else sparse.csr_array(queries)
         return self._send(task, queries, k=k, ef_search=self.ef_search, **options)
 
     def _send(self, task: str, queries: Any, **options: Any) -> list[Any]:
@@ -127,12 +137,12 @@ class _Neighbors(BaseEstimator):  # type: ignore[misc]
 
 class NearestNeighbors(_Neighbors):
     def fit(self, X: Any, y: Any = None) -> Self:
-        return self._hold(validate_data(self, X, dtype=_FLOATS))
+        return self._hold(validate_data(self, X, **_CHECKS))
 
 
 class KNeighborsClassifier(ClassifierMixin, _Neighbors):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
-        points, labels = validate_data(self, X, y, dtype=_FLOATS)
+        points, labels = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         return self._hold(points, labels=codes)
@@ -151,7 +161,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):  # type: ignore[misc]
 
 class KNeighborsRegressor(RegressorMixin, _Neighbors):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
-        points, targets = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True)
+        points, targets = validate_data(self, X, y, **_CHECKS, y_numeric=True)
         return self._hold(points, targets=targets.astype(np.float64))
 
     def predict(self, X: Any) -> Floats:

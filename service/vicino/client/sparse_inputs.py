@@ -17,7 +17,7 @@ _CHUNK_SIZE, _CHUNK_ROWS = 1 << 22, 5_000
 _PAIR_SIZE = 16
 
 
-def _rows_of_matrix(matrix: Any) -> SparseRows:
+def rows_of_matrix(matrix: Any) -> SparseRows:
     if matrix.dtype.kind not in "fiub":
         raise InvalidError(f"got a sparse matrix of {matrix.dtype} values; expected real numbers")
     matrix = (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr()
@@ -54,7 +54,7 @@ class SparseParts(NamedTuple):
     @classmethod
     def of(cls, data: Any) -> "SparseParts":
         if hasattr(data, "tocsr"):
-            return cls("sparse", _rows_of_matrix(data))
+            return cls("sparse", rows_of_matrix(data))
         rows = column_of(data, "texts")
         if not rows or isinstance(rows[0], Mapping):
             return cls("sparse", rows)

@@ -208,11 +208,11 @@ def diagnose(snapshot: Snapshot, checkpoint: Checkpoint) -> Diagnosis:
     rows = snapshot.table.rows_in(snapshot.table.live)
     if not len(rows):
         return Diagnosis(findings=[], points=0, sampled=0)
-    width = (snapshot.settings.dim or 0) + sum(map(len, snapshot.definition.categories.values()))
+    width = snapshot.settings.values_a_point + sum(map(len, snapshot.definition.categories.values()))
     sample = at_most(rows, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width))
     findings: list[Finding] = []
     space = snapshot.searched().space
-    if len(rows) >= _FEWEST_FOR_SPREADS:
+    if len(rows) >= _FEWEST_FOR_SPREADS and snapshot.settings.dim:
         raw = snapshot.segment_set.raw(sample)
         findings += leaking_features(snapshot, sample, raw)
         # Weights that were learnt are uneven on purpose.
@@ -220,7 +220,7 @@ def diagnose(snapshot: Snapshot, checkpoint: Checkpoint) -> Diagnosis:
             findings += [*_dominant_features(snapshot, raw), *coordinates(snapshot, raw)]
         if not space.metric.on_sphere:
             findings += _constant_features(snapshot, rows, raw, checkpoint)
-    if len(rows) >= _FEWEST_FOR_CONTRAST and space.metric.takes_scaling:
+    if len(rows) >= _FEWEST_FOR_CONTRAST and snapshot.settings.dim and space.metric.takes_scaling:
         findings += _low_contrast(snapshot, sample, checkpoint)
     # A sample would meet too few pairs of copies, so these read every point.
     prints = stored_fingerprints(snapshot, rows, checkpoint)

@@ -7,8 +7,10 @@ from vicino.errors import InvalidError
 from vicino.evaluation.samples import fingerprints
 from vicino.evaluation.surveys import blind_spots, neighbors_of_rows
 from vicino.messages.oddities import Duplicates, DuplicatesRequest
+from vicino.metrics import METRICS
 from vicino.snapshot.selection import Selection
 from vicino.snapshot.snapshot import Snapshot
+from vicino.spec import is_distance
 from vicino.steps import Checkpoint
 
 _NEIGHBORS = 16
@@ -19,9 +21,10 @@ _COSINE_ROUNDING = 1e-12
 def _first_copies(snapshot: Snapshot, rows: Ints, checkpoint: Checkpoint) -> Ints:
     """For each row of the table, the first of `rows` with the same searched vector, or else itself."""
     searched, prints = snapshot.searched(), np.empty(len(rows), np.uint64)
-    for run in row_slices(len(rows), searched.space.transform.width):
+    for run in row_slices(len(rows), searched.space.transform.width or snapshot.settings.values_a_point):
         checkpoint()
-        prints[run] = fingerprints(searched.vectors(rows[run]))
+        sparse = searched.sparse(rows[run]) if searched.space.settings.only_terms else None
+        prints[run] = fingerprints(searched.vectors(rows[run]), sparse)
     _, firsts, copies = np.unique(prints, return_index=True, return_inverse=True)
     groups = np.arange(snapshot.table.size)
     groups[rows] = rows[firsts][copies]
@@ -64,13 +67,15 @@ def _near_groups(
 
 def duplicates_of(snapshot: Snapshot, request: DuplicatesRequest, checkpoint: Checkpoint) -> Duplicates:
     space, selection = snapshot.searched().space, snapshot.select(None, request.filter)
-    if not space.metric.is_distance:
-        raise InvalidError(f"{space.settings.metric} is not a distance, so no radius tells what is a copy; use cosine")
+    name = space.ranking if space.settings.only_terms else space.settings.metric
+    # Equal texts are copies under any score.
+    if not is_distance(name) and (request.radius or name != "bm25"):
+        raise InvalidError(f"{name} is not a distance, so no radius tells what is a copy; use cosine")
     if not selection.count:
         return Duplicates(groups=[], total=0, copies=0, warnings=[])
     rows = snapshot.table.rows_in(selection.bits)
     groups = _first_copies(snapshot, rows, checkpoint)
-    if radius := max(request.radius, _COSINE_ROUNDING * space.metric.unit_length):
+    if radius := max(request.radius, _COSINE_ROUNDING * (name != "bm25" and METRICS[name].unit_length)):
         # Exact copies would fill each other's neighbours, so only the first of them takes part.
         later = rows[groups[rows] != rows]
         distinct = selection.without(later) if len(later) else selection

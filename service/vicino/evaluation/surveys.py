@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from vicino.arrays import Ints, row_slices
 from vicino.errors import quoted
 from vicino.indexes.runner import Hits
 from vicino.messages.queries import SearchOptions
 from vicino.search.executor import nearest
+from vicino.search.query_vectors import QueryVectors
 from vicino.search.targets import target_for
 from vicino.snapshot.selection import Selection
 from vicino.snapshot.snapshot import Snapshot
@@ -22,8 +21,10 @@ def neighbors_of_rows(
 ) -> Iterator[tuple[Ints, Hits]]:
     """Runs of the rows, each with the k nearest other selected points. A row of -1 fills up where there are fewer."""
     searched, target = snapshot.searched(), target_for(snapshot, SearchOptions(exact=exact))
-    for run in row_slices(len(rows), k + searched.space.transform.width, _VALUES_A_RUN):
-        vectors = searched.vectors(rows[run]).astype(np.float64)
+    for run in row_slices(
+        len(rows), k + (searched.space.transform.width or snapshot.settings.values_a_point), _VALUES_A_RUN
+    ):
+        vectors = QueryVectors.stored(snapshot, rows[run]).dense_first
         yield rows[run], finish(nearest(selection, vectors, k, target, rows[run]), checkpoint)
 
 

@@ -73,7 +73,7 @@ def _stacked(vectors: Sequence[Mapping[str, Any]], place: Place) -> SparseRows:
     return SparseRows(bounds, terms, values)
 
 
-def _checked(rows: SparseRows, place: Place) -> SparseRows:
+def checked_rows(rows: SparseRows, place: Place) -> SparseRows:
     """In order of their terms and without zeros."""
     terms, values, owners = rows.terms, rows.values.astype(np.float64, copy=False), rows.owners
 
@@ -111,7 +111,7 @@ def encode_sparse(inputs: SparseInputs, settings: DatasetSettings, place: Place)
         raise InvalidError(f"{place(0)}: {takes_no(given, settings)}")
     if settings.text:
         return _counted(listed if len(inputs) else [], settings.text, place)
-    return _checked(inputs if isinstance(inputs, SparseRows) else _stacked(listed, place), place)
+    return checked_rows(inputs if isinstance(inputs, SparseRows) else _stacked(listed, place), place)
 
 
 def encoding_nanoseconds(inputs: Sequence[Any]) -> float:

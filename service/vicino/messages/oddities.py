@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vicino import limits
-from vicino.messages.common import Filter, NamedValues, Read, Vector
+from vicino.messages.common import Document, Filter, NamedValues, Read, SparseVector, Vector
 from vicino.spec import K, PointId
 
 _BATCH = Field(max_length=limits.MAX_BATCH_QUERIES, fail_fast=True)
@@ -24,11 +24,18 @@ class OutliersRequest(_Survey):
     limit: _Limit = Field(10, description="How many of the strangest stored points to list")
     vectors: Annotated[list[Vector], _BATCH] | None = Field(None, description="Score all these, in their order")
     features: Annotated[list[NamedValues], _BATCH] | None = Field(None, description="As `vectors`")
+    texts: Annotated[list[Document], _BATCH] | None = Field(None, description="As `vectors`")
+    sparse: Annotated[list[SparseVector], _BATCH] | None = Field(None, description="As `vectors`")
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the lists that are given."""
+        return [field for field in ("vectors", "features", "texts", "sparse") if getattr(self, field) is not None]
 
     @model_validator(mode="after")
     def _one_kind_of_input(self) -> Self:
-        if self.vectors is not None and self.features is not None:
-            raise ValueError("give vectors or features, not both")
+        if len(inputs := self.inputs) > 1:
+            raise ValueError(f"give {inputs[0]} or {inputs[1]}, not both")
         return self
 
 

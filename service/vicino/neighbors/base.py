@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vicino import limits
 from vicino.arrays import Floats, Ints, frozen
+from vicino.client.sparse_inputs import rows_of_matrix
 from vicino.errors import InvalidError
 from vicino.features.parse import check_range
+from vicino.features.terms import checked_rows
 from vicino.indexes.auto import exact_for_batches
 from vicino.indexes.base import SearchTarget
 from vicino.indexes.extras import check_installed
@@ -23,10 +25,11 @@ from vicino.kernels.distances import unit_vectors
 from vicino.messages.queries import SearchOptions
 from vicino.messages.validation import parse_value
 from vicino.metrics import Metric, from_scikit_learn, metric_named
-from vicino.neighbors.searcher import Searcher
+from vicino.neighbors.searcher import DenseSearcher, Points, Searcher, SparseSearcher
 from vicino.search.votes import even_bounds
 from vicino.settings import usable_cores
-from vicino.spec import INDEX_SPECS, DatasetSettings, index_from_scikit_learn
+from vicino.sparse_rows import SparseRows
+from vicino.spec import INDEX_SPECS, DatasetSettings, SparseMetric, index_from_scikit_learn
 
 _EFFORTS = ("effort", "ef_search", "target_recall")
 
@@ -52,6 +55,11 @@ def _searched(points: Floats, metric: Metric) -> Floats:
     if points.shape[1] != 2:
         raise ValueError(f"X has {points.shape[1]} features; haversine takes a latitude and a longitude, in radians")
     return frozen(unit_vectors(np.ascontiguousarray(np.degrees(points, dtype=np.float64))))
+
+
+def _sparse_rows(matrix: Any) -> SparseRows:
+    with as_value_errors():
+        return checked_rows(rows_of_matrix(matrix), lambda row: f"X[{row}]")
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -114,12 +122,27 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
     def _begin_fit(self, *data: Any, **checks: Any) -> Any:
         """scikit-learn's checks of X and y. They note the new width, so the old index must not outlast them."""
         self.__dict__.pop("_searcher", None)
-        return validate_data(self, *data, **checks)
+        return validate_data(self, *data, accept_sparse="csr", **checks)
 
     def _fit_index(self, points: Any) -> None:
         """The last step of a fit, since the index is what marks the estimator as fitted."""
         if self.n_neighbors is not None:
             check_k(self.n_neighbors)
+        with as_value_errors():
+            settings = self._settings()
+        self._default_target = SearchTarget(*settings.index.default_target())
+        self._searcher = (self._sparse_searcher if sparse.issparse(points) else self._dense_searcher)(points, settings)
+        self.n_samples_fit_ = points.shape[0]
+        self.effective_metric_ = settings.metric
+        self.effective_metric_params_ = {} if settings.p is None else {"p": settings.p}
+
+    def _sparse_searcher(self, points: Any, settings: DatasetSettings) -> Searcher:
+        """An inverted index searches exactly, whatever `algorithm` says."""
+        check_choice("metric of a sparse matrix", settings.metric, get_args(SparseMetric))
+        self._check_search_arguments(metric_named(settings.metric))
+        return SparseSearcher(_sparse_rows(points), cast(SparseMetric, settings.metric))
+
+    def _dense_searcher(self, points: Any, settings: DatasetSettings) -> Searcher:
         if points.shape[1] > limits.MAX_DIM:
             raise ValueError(f"X has {points.shape[1]} features; the limit is {limits.MAX_DIM}")
         # Always a copy: the index would not notice a later change to the caller's array, and would answer wrongly.
@@ -127,22 +150,21 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             np.array(points, np.float32 if np.can_cast(points.dtype, np.float32) else np.float64, order="C")
         )
         with as_value_errors():
-            settings = self._settings()
             check_installed(settings.index)
             check_range(vectors, lambda row: f"X[{row}]")
-        self._default_target = SearchTarget(*settings.index.default_target())
         metric = metric_named(settings.metric, settings.p)
         if metric.on_sphere:
             # On a sphere of radius 1, distances are scikit-learn's radians.
             vectors, metric = _searched(vectors, metric), metric._replace(sphere_radius=1.0)
         self._check_search_arguments(metric)
         if self.algorithm == "auto":
-            self._searcher = Searcher(exact_for_batches(coded(vectors, metric)))
-        else:
-            self._searcher = Searcher(build_index(vectors, metric, settings.index))
-        self.n_samples_fit_ = len(vectors)
-        self.effective_metric_ = settings.metric
-        self.effective_metric_params_ = {} if settings.p is None else {"p": settings.p}
+            return DenseSearcher(exact_for_batches(coded(vectors, metric)))
+        return DenseSearcher(build_index(vectors, metric, settings.index))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _check_search_arguments(self, metric: Metric) -> None:
         """Those that each search reads anew. A bad one should fail the fit, and before its index is built."""
@@ -169,26 +191,33 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"n_jobs: got {jobs!r}; expected None or an integer other than 0")
         return int(jobs) if jobs > 0 else max(1, usable_cores() + 1 + int(jobs))
 
-    def _queries(self, X: Any) -> Floats | None:
+    def _queries(self, X: Any) -> Points | None:
         if not hasattr(self, "_searcher"):
             check_is_fitted(self, "_searcher")
         if X is None:
             return None
+        if isinstance(self._searcher, SparseSearcher):
+            is_plain = sparse.issparse(X) and X.shape[1:] == (self.n_features_in_,) and X.shape[0]
+            return _sparse_rows(
+                X if is_plain else sparse.csr_array(validate_data(self, X, accept_sparse="csr", reset=False))
+            )
         # scikit-learn's checks take longer than a search for one row, so a plain array that needs none skips them.
         is_plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.shape[1:] == (self.n_features_in_,) and len(X)
         if is_plain and not hasattr(self, "feature_names_in_") and float(np.abs(X).max()) <= limits.MAX_MAGNITUDE:
-            return _searched(cast(Floats, X), self._searcher.index.metric)
-        queries: Floats = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+            return _searched(cast(Floats, X), self._searcher.metric)
+        queries = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False)
+        # The training points are dense, so rows of this width are known to fit.
+        queries = queries.toarray() if sparse.issparse(queries) else queries
         with as_value_errors():
             check_range(queries, lambda row: f"X[{row}]")
-        return _searched(queries, self._searcher.index.metric)
+        return _searched(queries, self._searcher.metric)
 
     def _nearest(self, X: Any, n_neighbors: int | None = None) -> tuple[Ints, Floats]:
         queries, k = self._queries(X), check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
         if k > self.n_samples_fit_ - (queries is None):
             raise ValueError(
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but n_neighbors = {k}, "
-                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {self.n_samples_fit_ if X is None else len(X)}"
+                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {self.n_samples_fit_ if queries is None else len(queries)}"
             )
         with as_value_errors():
             return self._searcher.nearest(queries, k, self._target(), self._threads())

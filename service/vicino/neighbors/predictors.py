@@ -50,7 +50,7 @@ class _Predictor(MultiOutputMixin, NeighborsBase):  # type: ignore[misc]
     def _voters(self, X: Any) -> tuple[Ints, Voters]:
         """Every query's neighbours end to end, and their weights."""
         rows, distances = self._nearest(X)
-        self._check_weights(self._searcher.index.metric)
+        self._check_weights(self._searcher.metric)
         bounds = even_bounds(*rows.shape)
         if not callable(self.weights):
             return rows.ravel(), Voters.weighted(distances.ravel(), bounds, self.weights or "uniform")

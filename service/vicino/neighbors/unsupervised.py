@@ -45,7 +45,7 @@ class NearestNeighbors(NeighborsBase):
             raise ValueError(
                 f"radius: got shape {radii.shape}; expected one radius, or one for each of {count} queries"
             )
-        if np.isnan(radii).any() or (self._searcher.index.metric.is_distance and (radii < 0).any()):
+        if np.isnan(radii).any() or (self._searcher.metric.is_distance and (radii < 0).any()):
             raise ValueError(f"radius: got {radii.min()}; expected at least 0")
         with as_value_errors():
             return self._searcher.within(queries, np.broadcast_to(radii, count), self._target(), self._threads())

@@ -126,6 +126,10 @@ def _warnings(snapshot: Snapshot, sampled: int, available: int, budget: Budget) 
 @single_threaded_blas
 def tune(snapshot: Snapshot, request: TuneRequest, checkpoint: Checkpoint) -> Tuning:
     budget, settings = Budget(request.seconds, checkpoint), snapshot.settings
+    if settings.dim == 0:
+        raise InvalidError(
+            f"tune weighs dense features, and the points have only {settings.sparse_field}; use evaluate"
+        )
     task, available = task_and_rows(snapshot, request.task, request.scoring, "tune")
     dim = settings.dim or 0
     hats = max(2 * dim, min(USUAL_HATS, 20 * dim))

@@ -42,9 +42,10 @@ def _prepare_postgres(connection: Connection) -> None:
     connection.execute(text(f"SELECT pg_advisory_xact_lock({_POSTGRES_MIGRATION_LOCK})"))
 
 
-def upgrade(database: Database) -> None:
+def upgrade(database: Database, wanted: int = FORMAT_VERSION) -> None:
+    """In one transaction, so a migration that is cut short leaves the store as it was."""
     with database.reading() as connection:
-        if _format_of(connection) == FORMAT_VERSION:
+        if _format_of(connection) == wanted:
             return
     # Imported here, since most starts have nothing to migrate.
     from alembic import command
@@ -55,5 +56,5 @@ def upgrade(database: Database) -> None:
             _prepare_postgres(connection)
         config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-        command.upgrade(config, str(FORMAT_VERSION))
+        command.upgrade(config, str(wanted))
         connection.commit()
