@@ -6,6 +6,19 @@ from threadpoolctl import threadpool_limits
 
 import vicino
 from tests.servers import Server
+from vicino.settings import usable_cores
+
+# The slowest come first, so that no worker begins a long file when the others are nearly done.
+SLOWEST = ("tests/loadtest/", "tests/proofs/", "tests/console/", "tests/store/", "tests/indexes/")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, SLOWEST), True].index(True))
+
+
+def pytest_xdist_auto_num_workers():
+    # Many tests wait for a timeout, a poll or the disk, and the extra worker uses that time.
+    return usable_cores() + 1
 
 
 def pytest_configure():
@@ -23,7 +36,7 @@ def needs(program, what):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server with the demo datasets, for every test that need not stop it. Do not change those datasets."""
-    shared = Server(tmp_path_factory.mktemp("shared") / "data", "--demo")
+    shared = Server(tmp_path_factory.mktemp("shared") / "data", "--demo", fresh=True)
     try:
         yield shared.start()
     finally:

@@ -1,6 +1,5 @@
 """Real servers on loopback, and a thin way of talking to one dataset."""
 
-import os
 import socket
 import subprocess
 import sys
@@ -12,6 +11,8 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pybase64
+
+from tests.forks import Forked, environment
 
 STARTUP_SECONDS = 180
 
@@ -52,25 +53,37 @@ def b64(vector):
 
 
 class Server:
-    """`vicino serve` in a process of its own. `env` holds further variables, such as VICINO_MAX_QUEUE."""
+    """`vicino serve` in a process of its own. `env` holds further variables, such as VICINO_MAX_QUEUE.
 
-    def __init__(self, data_dir, *flags, env=None, headers=None):
+    It is forked, which saves seconds of imports. Ask for a `fresh` interpreter where the start itself matters: its
+    imports, the variables that libraries read as they load, and its own seed for the hashes of strings.
+    """
+
+    def __init__(self, data_dir, *flags, env=None, headers=None, fresh=False):
         self.data_dir, self.flags, self.env = Path(data_dir), list(map(str, flags)), env or {}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.data_dir.with_name(self.data_dir.name + ".log")
         self.http = httpx.Client(base_url=self.url, timeout=120, headers=headers, trust_env=False)
-        self.process = None
+        self.process, self.fresh = None, fresh
+        # Thresholds to set in a forked server, so that a small dataset goes through what a large one does.
+        self.constants = {}
+
+    @property
+    def arguments(self):
+        return ["serve", "--port", str(self.port), "--data-dir", str(self.data_dir), *self.flags]
 
     @property
     def command(self):
-        where = ["--port", str(self.port), "--data-dir", str(self.data_dir)]
-        return [sys.executable, "-m", "vicino", "serve", *where, *self.flags]
+        return [sys.executable, "-m", "vicino", *self.arguments]
 
     def start(self, wait=True):
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("VICINO_")}
+        env = environment(self.env)
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=inherited | self.env)
+            if self.fresh:
+                self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=env)
+            else:
+                self.process = Forked(self.arguments, self.log, self.log, env, self.constants)
         if wait:
             eventually(self.is_ready, STARTUP_SECONDS)
         return self

@@ -1,12 +1,11 @@
 import json
-import os
 import socket
-import subprocess
 
 import pytest
 
 from tests.api.operations import document_of, operations_in
 from tests.api.wire import begun, reply_on
+from tests.forks import run_vicino
 from tests.servers import Server, eventually, ok, refused
 
 FULL_KEY, READ_KEY = "full-7Hq2xWv9", "read-3Lm8zRt5"
@@ -174,8 +173,7 @@ def test_an_open_server_answers_to_its_listed_names_and_to_addresses(launch):
 def refusal_to_start(server):
     """The one line that it says. It must not have touched the data folder."""
     server.http.close()
-    env = {name: value for name, value in os.environ.items() if not name.startswith("VICINO_")} | server.env
-    ended = subprocess.run(server.command, env=env, capture_output=True, text=True, timeout=120)
+    ended = run_vicino(*server.arguments, env=server.env)
     assert ended.returncode == 1
     assert not server.data_dir.exists()
     (line,) = ended.stderr.splitlines()

@@ -1,24 +1,21 @@
 """The commands that talk to a server, run as a user runs them."""
 
 import json
-import os
-import subprocess
-import sys
 import uuid
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.forks import run_vicino
 from tests.servers import free_port
 from tests.tuning.tables import checkers
 
 
 @pytest.fixture
 def vicino(server):
-    def run(*arguments, succeeds=True, warns=False):
-        command = [sys.executable, "-m", "vicino", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"VICINO_URL": server.url})
+    def run(*arguments, succeeds=True, warns=False, fresh=False):
+        done = run_vicino(*arguments, env={"VICINO_URL": server.url}, fresh=fresh)
         assert (done.returncode == 0) == succeeds, done.stderr
         assert "Traceback" not in done.stderr
         return done.stdout if succeeds and not warns else done.stderr
@@ -61,7 +58,7 @@ def test_embeddings_are_searched_and_their_recall_measured(vicino, name, tmp_pat
 def test_targets_are_regressed_and_findings_listed(vicino, server):
     expected = server.dataset("diabetes").call("regress", id=0)["value"]
     assert vicino("query", "diabetes", "--id", 0).startswith(f"{expected:g}  (spread")
-    assert "constant_feature: " in vicino("diagnose", "digits")
+    assert "constant_feature: " in vicino("diagnose", "digits", fresh=True)
 
 
 def test_a_label_cannot_drive_the_terminal(vicino, create):
@@ -73,7 +70,7 @@ def test_a_label_cannot_drive_the_terminal(vicino, create):
 
 
 def test_a_failure_exits_with_its_cause(vicino):
-    assert "no dataset is named 'nowhere'" in vicino("diagnose", "nowhere", succeeds=False)
+    assert "no dataset is named 'nowhere'" in vicino("diagnose", "nowhere", succeeds=False, fresh=True)
     assert "no such file" in vicino("import", "d", "absent.csv", succeeds=False)
     assert "vicino serve" in vicino("diagnose", "iris", "--url", f"http://127.0.0.1:{free_port()}", succeeds=False)
 

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from tests.postgres import postgres, shared_cluster
-from tests.proofs.forks import ForkedServer
 from tests.proofs.outages import FlakyDatabase
+from tests.servers import Server
 
 __all__ = ["postgres", "shared_cluster"]
 
@@ -23,6 +23,6 @@ def flaky_database(request):
 def forked_server(tmp_path, flaky_database):
     """Not started yet, so that the test can add to its flags."""
     flags = ["--database-url", flaky_database.url] if flaky_database else []
-    with closing(ForkedServer(tmp_path / "data", *flags)) as server:
+    with closing(Server(tmp_path / "data", *flags)) as server:
         yield server
     assert "Traceback" not in server.log.read_text()

@@ -18,7 +18,6 @@ from hypothesis.stateful import (
 )
 
 from tests import oracle
-from tests.proofs.forks import MANY_SEGMENTS
 from tests.proofs.forms import LONG, report
 from tests.proofs.outages import FlakyDatabase, await_store
 from tests.proofs.watching import QUICK_INDEX, once, segments_of
@@ -28,6 +27,13 @@ from vicino.store.sql.database import Database
 from vicino.store.sql.reader import Reader
 
 LAZY_VALUES, WIDE, IDS = 500_000, 1024, 900
+# A tail is full at 35 narrow points or 3 wide ones, and segments are merged late and up to 700 points.
+MANY_SEGMENTS = {
+    "vicino.builds.merge_policy._TAIL_VALUES": 3_000,
+    "vicino.builds.merge_policy._FIRST_NEWER_SHARE": 0.6,
+    "vicino.builds.merge_policy._LATER_NEWER_SHARE": 0.6,
+    "vicino.builds.merge_policy._LARGEST_MERGE_ROWS": 700,
+}
 # An outage takes as long as many other steps.
 STEPS_PER_OUTAGE = 50
 SEEDS = st.integers(0, 2**32)

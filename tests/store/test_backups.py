@@ -1,7 +1,5 @@
 import itertools
 import shutil
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -9,6 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from tests.forks import run_vicino
 from tests.postgres import flags_for
 from tests.servers import eventually
 from tests.store.filling import everything, fill, segment_files
@@ -22,7 +21,7 @@ from vicino.writes import datasets
 
 
 def vicino(*arguments):
-    result = subprocess.run([sys.executable, "-m", "vicino", *map(str, arguments)], capture_output=True, text=True)
+    result = run_vicino(*arguments)
     return result.returncode, result.stdout + result.stderr
 
 

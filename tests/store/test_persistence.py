@@ -22,6 +22,7 @@ def test_a_restart_keeps_everything_and_maps_the_segments(launch, database_url):
     before, files = everything(server), segment_files(server)
 
     server.kill()
+    server.fresh = True
     server.start()
 
     assert server.dataset("graph").get()["index_in_use"]["kind"] == "hnsw"

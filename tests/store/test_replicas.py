@@ -91,6 +91,8 @@ def test_an_absent_replica_is_current_when_ready_though_the_deletions_were_purge
         purged = "SELECT purged_version FROM vicino_datasets WHERE name = %s"
         eventually(lambda: connection.execute(purged, [dataset.name]).fetchone()[0] == version)
 
+    # From here on, this replica hashes strings otherwise than the others do.
+    absent.fresh = True
     absent.start()
 
     assert ok(absent.http.get("/readyz"))["version"] == version

@@ -1,0 +1,14 @@
+"""What `forks` imports once, so that no forked process has to. Most of it the product imports only when it is used."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+from vicino.api import routes
+
+for _name in [
+    *("vicino.cli", "vicino.server.run", "vicino.api.app", "vicino.indexes.hnsw.build", "vicino.store.backup"),
+    *("uvloop", "psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", "alembic.command"),
+    *("sklearn.datasets", "sklearn.model_selection", "sklearn.neighbors", "rich.console", "rich.table"),
+    *(module.name for module in iter_modules(routes.__path__, f"{routes.__name__}.")),
+]:
+    import_module(_name)
