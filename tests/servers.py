@@ -56,7 +56,8 @@ class Server:
     """`vicino serve` in a process of its own. `env` holds further variables, such as VICINO_MAX_QUEUE.
 
     It is forked, which saves seconds of imports. Ask for a `fresh` interpreter where the start itself matters: its
-    imports, the variables that libraries read as they load, and its own seed for the hashes of strings.
+    imports, and its own seed for the hashes of strings. A variable for anything but Vicino itself also gets one, since
+    a library may read that as it loads.
     """
 
     def __init__(self, data_dir, *flags, env=None, headers=None, fresh=False):
@@ -80,7 +81,7 @@ class Server:
     def start(self, wait=True):
         env = environment(self.env)
         with self.log.open("ab") as log:
-            if self.fresh:
+            if self.fresh or not all(name.startswith("VICINO_") for name in self.env):
                 self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=env)
             else:
                 self.process = Forked(self.arguments, self.log, self.log, env, self.constants)

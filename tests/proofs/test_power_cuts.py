@@ -101,7 +101,7 @@ def disk(tmp_path):
 
 def test_a_power_cut_loses_nothing_unless_syncing_is_turned_off(disk, tmp_path):
     counts = Counter()
-    with closing(Server(tmp_path / "disk" / "data", env=disk.variables, fresh=True)) as server:
+    with closing(Server(tmp_path / "disk" / "data", env=disk.variables)) as server:
         actors = all_actors(server.start(), counts)
         cuts = PowerCuts(disk, actors, tmp_path / "image", counts)
         disk.before_sync = cuts.cut

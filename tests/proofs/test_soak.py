@@ -136,7 +136,8 @@ def test_memory_disk_descriptors_and_recall_hold_under_churn(forked_server):
         "recall, churned and fresh": np.round(recalls, 4).tolist(),
     }
     report("soak", counts)
-    assert memory[2] <= 1.1 * memory[1], counts
+    # A forked server holds about 80 MB of libraries that it does not use here, so this is a tenth of the rest.
+    assert memory[2] <= 1.075 * memory[1], counts
     assert disk[2] <= 1.3 * disk[1], counts
     assert descriptors[2] <= descriptors[1] + 5, counts
     assert all(fresh - 0.01 <= worn and fresh < 1 for worn, fresh in recalls), counts
