@@ -44,22 +44,24 @@ def _fashion() -> Split:
     return fashion_images("train")[0], fashion_images("t10k")[0][:HELD_OUT]
 
 
-def _package_descriptions() -> list[str]:
-    """Distinct one-line descriptions, shortest first, so that a run of the model holds little padding."""
-    listing = subprocess.check_output(["apt-cache", "dumpavail"], text=True)
-    fields = (line.partition(": ") for line in listing.splitlines())
-    texts = {text for field, _, text in fields if field == "Description"}
-    if len(texts) <= HELD_OUT:
-        raise SystemExit(f"apt knows only {len(texts)} packages: run apt-get update")
-    return sorted(sorted(texts), key=len)
+def package_sections() -> dict[str, str]:
+    """Each distinct one-line description of Debian's packages, with the section of the first package that has it."""
+    sections: dict[str, str] = {}
+    for record in subprocess.check_output(["apt-cache", "dumpavail"], text=True).split("\n\n"):
+        fields = dict(line.partition(": ")[::2] for line in record.splitlines())
+        if "Description" in fields:
+            sections.setdefault(fields["Description"], fields.get("Section", ""))
+    if len(sections) <= HELD_OUT:
+        raise SystemExit(f"apt knows only {len(sections)} packages: run apt-get update")
+    return sections
 
 
-def _minilm() -> Split:
+def minilm_embeddings(texts: list[str]) -> Array:
+    """It is quickest with the texts in order of length, since a run of the model then holds little padding."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
 
-    texts = _package_descriptions()
     tokenizer = Tokenizer.from_file(hf_hub_download(_MINILM_MODEL, "tokenizer.json"))
     tokenizer.enable_padding()
     model = InferenceSession(hf_hub_download(_MINILM_MODEL, "onnx/model_quantized.onnx"))
@@ -72,7 +74,11 @@ def _minilm() -> Split:
         return np.asarray(np.einsum("ntd,nt->nd", model.run(None, inputs)[0], real))
 
     sums = np.vstack([summed_tokens(texts[at : at + _TEXTS_PER_RUN]) for at in range(0, len(texts), _TEXTS_PER_RUN)])
-    return _held_out((sums / np.linalg.norm(sums, axis=1)[:, None]).astype(np.float32))
+    return np.asarray(sums / np.linalg.norm(sums, axis=1)[:, None], np.float32)
+
+
+def _minilm() -> Split:
+    return _held_out(minilm_embeddings(sorted(sorted(package_sections()), key=len)))
 
 
 def _wallpapers(folder: Path) -> list[Path]:

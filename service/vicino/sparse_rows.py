@@ -130,7 +130,7 @@ class SparseRows:
 
     def fingerprints(self) -> Array:
         """64 bits a row, equal for equal rows."""
-        mixed = (self.terms.astype(np.uint64) * _ODD + _ODD) ^ self.values.astype(np.float64).view(np.uint64)
+        mixed: Array = (self.terms.astype(np.uint64) * _ODD + _ODD) ^ self.values.astype(np.float64).view(np.uint64)
         mixed = (mixed ^ (mixed >> np.uint64(32))) * _ODD
         totals = np.append(np.uint64(0), (mixed ^ (mixed >> np.uint64(29))).cumsum())
         return np.diff(totals[self.bounds])

@@ -1,5 +1,6 @@
 """One HTTP call: how it is written, when it may be repeated, and which error its failure becomes."""
 
+import math
 import random
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
@@ -47,7 +48,9 @@ def _refuse_non_finite(value: Any, where: str) -> None:
             _refuse_non_finite(member, f"{where}.{key}")
     elif isinstance(value, list | tuple | np.ndarray):
         for at, element in enumerate(value):
-            _refuse_non_finite(element, f"{where}[{at}]")
+            # Lists of ids and of sparse values are long, and naming each element's place would take most of a call.
+            if type(element) not in (int, str) and not (type(element) is float and math.isfinite(element)):
+                _refuse_non_finite(element, f"{where}[{at}]")
 
 
 @dataclass(frozen=True)

@@ -217,7 +217,8 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
         if k > self.n_samples_fit_ - (queries is None):
             raise ValueError(
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but n_neighbors = {k}, "
-                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {self.n_samples_fit_ if queries is None else len(queries)}"
+                f"n_samples_fit = {self.n_samples_fit_}, "
+                f"n_samples = {self.n_samples_fit_ if queries is None else len(queries)}"
             )
         with as_value_errors():
             return self._searcher.nearest(queries, k, self._target(), self._threads())

@@ -86,7 +86,7 @@ class DenseSearcher(Searcher):
 class SparseSearcher(Searcher):
     def __init__(self, rows: SparseRows, name: SparseMetric) -> None:
         # Copies, since the caller's matrix may change, and joblib may hand over mapped arrays.
-        self._rows, self._name = SparseRows(*map(np.array, (rows.bounds, rows.terms, rows.values))), name
+        self._rows, self._name = SparseRows(np.array(rows.bounds), np.array(rows.terms), np.array(rows.values)), name
         super().__init__(self._rows, 1 + len(rows.terms) // len(rows), METRICS[name])
         self._index = InvertedIndex.build(self._rows, self._rows.values, name)
 
