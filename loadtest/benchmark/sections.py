@@ -67,7 +67,7 @@ SECTIONS = DEFAULT_SECTIONS | {
     "compressed": Section(compressed.run, rounds=5),
     "beyond-memory": Section(beyond_memory.run, beyond_memory.BeyondMemory),
     "sparse": Section(sparse.run, rounds=5),
-    "gpu": Section(gpu.run),
+    "gpu": Section(gpu.run, gpu.Gpu),
     "refit": Section(refit.run),
     "evaluate": Section(evaluate.run),
     "tune": Section(tune.accuracy, tune.Tuned, rounds=5),

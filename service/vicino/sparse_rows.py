@@ -104,10 +104,6 @@ class SparseRows:
         """The row of each pair."""
         return np.arange(len(self), dtype=np.int32).repeat(self.bounds[1:] - self.bounds[:-1])
 
-    def sums(self, values: Array) -> Floats:
-        """Each row's sum of `values`, which has one for each pair. Equal rows get equal sums wherever they stand."""
-        return np.bincount(self.owners, values, len(self)).astype(np.float64, copy=False)
-
     def unit_values(self, values: Floats) -> Floats:
         """`values`, scaled so that each row has length 1. A row of zeros stays as it is."""
         owners = self.owners

@@ -30,7 +30,7 @@ def _with_plain_ids(options: Mapping[str, Any]) -> Mapping[str, Any]:
 def parts_and_options(queries: Any, options: Mapping[str, Any]) -> tuple[Any, SparseParts | None, dict[str, Any]]:
     """The dense queries, their sparse parts, and the other options."""
     rest = dict(_with_plain_ids(options))
-    return *split_parts(queries, *(rest.pop(name, None) for name in ("text", "texts", "sparse"))), rest
+    return *split_parts(queries, rest.pop("text", None), rest.pop("texts", None), rest.pop("sparse", None)), rest
 
 
 def _one(name: str, task: str, query: Any, point_id: PointId | None, options: Mapping[str, Any]) -> Calls[Any]:

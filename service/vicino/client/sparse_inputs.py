@@ -1,6 +1,6 @@
 """Texts and SciPy matrices as the sparse parts of a request. A matrix is never made dense."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,10 +21,13 @@ def rows_of_matrix(matrix: Any) -> SparseRows:
     if matrix.dtype.kind not in "fiub":
         raise InvalidError(f"got a sparse matrix of {matrix.dtype} values; expected real numbers")
     matrix = (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr()
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
     rows = SparseRows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data.astype(np.float64, copy=False))
+    # SciPy takes longer to copy one row than a search does, so one that is merely unsorted is left as it is.
+    may_repeat = len(rows) > 1 or len(set(rows.terms.tolist())) < len(rows.terms)
+    if may_repeat and not matrix.has_canonical_format:
+        summed = matrix.copy()
+        summed.sum_duplicates()
+        return rows_of_matrix(summed)
     if not (finite := np.isfinite(rows.values)).all():
         at = finite.argmin()
         raise InvalidError(
@@ -35,14 +38,15 @@ def rows_of_matrix(matrix: Any) -> SparseRows:
 
 def is_sparse(value: object) -> bool:
     """Whether this is a text, a SciPy matrix, or an object with `indices` and `values`."""
-    is_object = isinstance(value, Mapping) and value.keys() == {"indices", "values"} and np.ndim(value["values"]) == 1
-    return isinstance(value, str) or hasattr(value, "tocsr") or is_object
+    if isinstance(value, str) or hasattr(value, "tocsr"):
+        return True
+    return isinstance(value, Mapping) and value.keys() == {"indices", "values"} and np.ndim(value["values"]) == 1
 
 
 def holds_sparse(data: Any) -> bool:
     """Whether these are sparse parts, and not dense ones."""
-    is_column = isinstance(data, Sequence) or getattr(data, "ndim", 0) == 1
-    return is_sparse(data) or (is_column and is_sparse(next(iter(data), None)))
+    is_column = isinstance(data, list | tuple) or (getattr(data, "ndim", 0) == 1 and not hasattr(data, "tocsr"))
+    return is_sparse(next(iter(data), None) if is_column else data)
 
 
 class SparseParts(NamedTuple):
@@ -55,6 +59,8 @@ class SparseParts(NamedTuple):
     def of(cls, data: Any) -> "SparseParts":
         if hasattr(data, "tocsr"):
             return cls("sparse", rows_of_matrix(data))
+        if isinstance(data, list) and set(map(type, data)) == {str}:
+            return cls("text", data)
         rows = column_of(data, "texts")
         if not rows or isinstance(rows[0], Mapping):
             return cls("sparse", rows)

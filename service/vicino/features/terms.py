@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 from vicino import limits
 from vicino.errors import InvalidError
 from vicino.features.parse import Place
+from vicino.kernels.terms import count_runs, ordered_pairs
 from vicino.sparse_rows import SparseRows, Texts, bounds_of
 from vicino.spec import DatasetSettings, TextSettings
 
@@ -42,21 +43,16 @@ class _Analyzer(threading.local):
 _analyzer = cache(_Analyzer)
 
 
-def _counted(texts: Sequence[str], settings: TextSettings, place: Place) -> SparseRows:
+def _counted(texts: Sequence[str], settings: TextSettings, place: Place, keep_texts: bool) -> SparseRows:
     """A term is held as a hash, so that a text can be encoded without a vocabulary, alike in every process."""
     for item, text in enumerate(texts):
         if len(text) > limits.MAX_DOCUMENT:
             raise InvalidError(f"{place(item)}: has {len(text)} characters; the limit is {limits.MAX_DOCUMENT}")
     terms_of = _analyzer(settings.ngram_range, settings.language, settings.stop_words).terms_of
     hashes = [sorted(map(xxh3_64_intdigest, map(str.encode, terms_of(text)))) for text in texts]
-    bounds = bounds_of(list(map(len, hashes)))
-    terms = np.fromiter(chain.from_iterable(hashes), np.uint64, int(bounds[-1]))
-    begins_run = np.ones(len(terms) + 1, bool)
-    begins_run[1:-1], begins_run[bounds] = terms[1:] != terms[:-1], True
-    starts = begins_run.nonzero()[0]
+    lengths, terms = np.fromiter(map(len, hashes), np.int64), np.fromiter(chain.from_iterable(hashes), np.uint64)
     # A word takes three characters with the gap after it, so within the limit on a text a count fits 16 bits.
-    counts = (starts[1:] - starts[:-1]).astype(np.uint16)
-    return SparseRows(starts.searchsorted(bounds), terms[starts[:-1]], counts, Texts.of(texts))
+    return SparseRows(*count_runs(lengths, terms), Texts.of(texts) if keep_texts else None)
 
 
 def _stacked(vectors: Sequence[Mapping[str, Any]], place: Place) -> SparseRows:
@@ -75,27 +71,21 @@ def _stacked(vectors: Sequence[Mapping[str, Any]], place: Place) -> SparseRows:
 
 def checked_rows(rows: SparseRows, place: Place) -> SparseRows:
     """In order of their terms and without zeros."""
-    terms, values, owners = rows.terms, rows.values.astype(np.float64, copy=False), rows.owners
-
-    def refuse(wrong: Any, problem: str) -> None:
-        if wrong.any():
-            at = int(wrong.argmax())
-            raise InvalidError(f"{place(int(owners[at]))}: {problem.format(index=terms[at], value=values[at])}")
-
-    if len(terms) > limits.MAX_TERMS:
-        refuse(np.diff(rows.bounds)[owners] > limits.MAX_TERMS, f"has more than {limits.MAX_TERMS} values")
-    refuse((terms < 0) | (terms > limits.MAX_TERM), f"got the index {{index}}; expected 0 to {limits.MAX_TERM}")
-    sizes = np.abs(values)
-    refuse(
-        ~(sizes <= limits.MAX_MAGNITUDE) | ((sizes < limits.MIN_DOT_MAGNITUDE) & (sizes > 0)),
-        f"got {{value}} at the index {{index}}; expected 0, or a size from {limits.MIN_DOT_MAGNITUDE:g} to 3.4e38",
-    )
-    follows = owners[1:] == owners[:-1]
-    if (follows & (terms[1:] <= terms[:-1])).any():
-        order = np.lexsort((terms, owners))
-        terms, values = terms[order], values[order]
-        refuse(follows & (terms[1:] == terms[:-1]), "has the index {index} twice")
-    return SparseRows(rows.bounds, terms.astype(np.uint64), values).with_values(values)
+    terms, values = np.ascontiguousarray(rows.terms, np.int64), np.ascontiguousarray(rows.values, np.float64)
+    least, most = limits.MIN_DOT_MAGNITUDE, limits.MAX_MAGNITUDE
+    *ordered, at = ordered_pairs(rows.bounds, terms, values, limits.MAX_TERMS, limits.MAX_TERM, least, most)
+    if at < 0:
+        return SparseRows(ordered[0], ordered[1], ordered[2])
+    row, term, value = int(rows.owners[at]), terms[at], values[at]
+    if at - rows.bounds[row] >= limits.MAX_TERMS:
+        problem = f"has more than {limits.MAX_TERMS} values"
+    elif not 0 <= term <= limits.MAX_TERM:
+        problem = f"got the index {term}; expected 0 to {limits.MAX_TERM}"
+    elif value and not least <= abs(value) <= most:
+        problem = f"got {value} at the index {term}; expected 0, or a size from {least:g} to 3.4e38"
+    else:
+        problem = f"has the index {term} twice"
+    raise InvalidError(f"{place(row)}: {problem}")
 
 
 def takes_no(field: str, settings: DatasetSettings) -> str:
@@ -103,14 +93,14 @@ def takes_no(field: str, settings: DatasetSettings) -> str:
     return f"this dataset takes no {field}; {remedy}"
 
 
-def encode_sparse(inputs: SparseInputs, settings: DatasetSettings, place: Place) -> SparseRows:
+def encode_sparse(inputs: SparseInputs, settings: DatasetSettings, place: Place, keep_texts: bool = True) -> SparseRows:
     """The inputs are all texts or all vectors, and the dataset must take that kind."""
     listed: Any = inputs
     given = "text" if not isinstance(inputs, SparseRows) and inputs and isinstance(inputs[0], str) else "sparse"
     if len(inputs) and given != settings.sparse_field:
         raise InvalidError(f"{place(0)}: {takes_no(given, settings)}")
     if settings.text:
-        return _counted(listed if len(inputs) else [], settings.text, place)
+        return _counted(listed if len(inputs) else [], settings.text, place, keep_texts)
     return checked_rows(inputs if isinstance(inputs, SparseRows) else _stacked(listed, place), place)
 
 

@@ -1,10 +1,9 @@
 """Exact search of sparse rows, through a list of the rows that hold each term."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from vicino.arrays import Array, Floats, Ints, frozen
 from vicino.indexes.base import NO_MASK, Allowed, Found, Plan
 from vicino.indexes.runner import Hits, in_steps
 from vicino.kernels import postings as formulas
-from vicino.kernels.postings import Postings, Scoring, count_rows_with, search_postings
+from vicino.kernels.postings import Postings, Scoring, count_rows_with, prepared, search_postings
 from vicino.sparse_rows import SparseRows
 from vicino.spec import Ranking, ReportedStrategy
 from vicino.steps import Steps
@@ -27,21 +26,13 @@ _POSTING_NANOSECONDS, _NEIGHBOR_NANOSECONDS = 1.5, 200
 _USUAL_SHARE = 0.15
 
 
-class _Formula(NamedTuple):
-    """`prepared` gives the values that are multiplied, and `size` what each of those adds to its row's size."""
-
-    number: int
-    prepared: Callable[[SparseRows, Floats], Floats] = lambda _, values: values
-    size: Callable[[Floats], Floats] | None = None
-
-
-_FORMULAS: dict[Ranking, _Formula] = {
-    "bm25": _Formula(formulas.BM25, size=np.abs),
-    "dot": _Formula(formulas.DOT),
-    "cosine": _Formula(formulas.COSINE, SparseRows.unit_values),
-    "euclidean": _Formula(formulas.EUCLIDEAN, size=np.square),
-    "manhattan": _Formula(formulas.MANHATTAN, size=np.abs),
-    "jaccard": _Formula(formulas.JACCARD, lambda _, values: (values != 0).astype(np.float64), np.abs),
+_FORMULAS: dict[Ranking, int] = {
+    "bm25": formulas.BM25,
+    "dot": formulas.DOT,
+    "cosine": formulas.COSINE,
+    "euclidean": formulas.EUCLIDEAN,
+    "manhattan": formulas.MANHATTAN,
+    "jaccard": formulas.JACCARD,
 }
 
 
@@ -54,7 +45,7 @@ class TermQueries:
     sharing_only: bool = False
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.rows.bounds) - 1
 
     def __getitem__(self, which: slice | Array) -> "TermQueries":
         return replace(self, rows=self.rows[which])
@@ -82,15 +73,13 @@ class InvertedIndex:
     @classmethod
     def build(cls, rows: SparseRows, weights: Floats, ranking: Ranking) -> Self:
         """`weights` has the searched value of each pair, which may be 0."""
-        formula = _FORMULAS[ranking]
-        weights, order = formula.prepared(rows, weights), rows.terms.argsort(kind="stable")
+        (weights, sizes), order = prepared(_FORMULAS[ranking], rows.bounds, weights), rows.terms.argsort(kind="stable")
         ordered = rows.terms[order]
         is_first = np.ones(len(ordered), bool)
         is_first[1:] = ordered[1:] != ordered[:-1]
         columns = np.empty(len(order), np.int32)
         columns[order] = is_first.cumsum(dtype=np.int32) - 1
         starts = np.append(is_first.nonzero()[0], len(order))
-        sizes = rows.sums(formula.size(weights)) if formula.size else np.empty(0)
         lists = Postings(ordered[is_first], starts, rows.owners[order], weights[order], rows.bounds, columns, sizes)
         return cls(lists, ranking)
 
@@ -100,26 +89,15 @@ class InvertedIndex:
 
     def nanoseconds(self, queries: TermQueries, k: int) -> float:
         """Of one query."""
-        terms = len(queries.rows.terms) / (len(queries) or 1)
+        terms = len(queries.rows.terms) / (len(queries.rows.bounds) - 1 or 1)
         visits = min(terms * self.size * _USUAL_SHARE, len(self.postings.rows))
-        passing = 0.3 if self._formula.number <= formulas.COSINE else 4
+        passing = 0.3 if self._formula <= formulas.COSINE else 4
         return visits * _POSTING_NANOSECONDS + self.size * passing + (k + terms) * _NEIGHBOR_NANOSECONDS
 
     def _nearest(self, queries: TermQueries, k: int, allowed: Allowed | None) -> Found:
-        formula, rows = self._formula, queries.rows
-        weights = formula.prepared(rows, rows.values)
-        sizes = rows.sums(formula.size(weights)) if formula.number > formulas.COSINE and formula.size else None
-        return search_postings(
-            Scoring(formula.number, *queries.saturation, queries.sharing_only),
-            self.postings,
-            NO_MASK if allowed is None else allowed.mask,
-            rows.bounds,
-            rows.terms,
-            weights,
-            np.zeros(len(rows)) if sizes is None else sizes,
-            _scratch.of_length(self.size),
-            k,
-        )
+        scoring, rows = Scoring(self._formula, *queries.saturation, queries.sharing_only), queries.rows
+        mask, scores = NO_MASK if allowed is None else allowed.mask, _scratch.of_length(self.size)
+        return search_postings(scoring, self.postings, mask, rows.bounds, rows.terms, rows.values, scores, k)
 
     def search(self, queries: TermQueries, k: int, allowed: Allowed | None, threads: int | None = None) -> Steps[Hits]:
         """The k nearest allowed rows, with equal distances in row order."""

@@ -144,26 +144,40 @@ def _offer_strangers(scores: Floats, mask: Mask, distance: float, rows: Ints, di
                 return
 
 
-@kernel((_SCORING, _POSTINGS, MASK, _OFFSETS, _TERMS, _NUMBERS, _NUMBERS, writes(types.float64), types.int64))
+@kernel((types.int64, _OFFSETS, _NUMBERS))
+def prepared(formula: int, bounds: Ints, values: Floats) -> tuple[Floats, Floats]:
+    """The weights and the sizes of sparse rows, as `Postings` has them. Only a value of 0 gets the weight 0."""
+    weights, sizes = values.copy(), np.zeros(len(bounds) - 1)
+    for row in range(len(sizes)):
+        for at in range(bounds[row], bounds[row + 1]):
+            if formula == JACCARD:
+                weights[at] = values[at] != 0
+            sizes[row] += weights[at] ** 2 if formula in (COSINE, EUCLIDEAN) else abs(weights[at])
+        if formula == COSINE and sizes[row]:
+            for at in range(bounds[row], bounds[row + 1]):
+                weights[at] /= math.sqrt(sizes[row])
+    return weights, sizes
+
+
+@kernel((_SCORING, _POSTINGS, MASK, _OFFSETS, _TERMS, _NUMBERS, writes(types.float64), types.int64))
 def search_postings(
     scoring: Scoring,
     postings: Postings,
     mask: Mask,
     bounds: Ints,
     all_terms: Array,
-    all_weights: Floats,
-    sizes: Floats,
+    all_values: Floats,
     scores: Floats,
     k: int,
 ) -> tuple[Ints, Floats]:
-    """The queries are sparse rows, with `sizes` as the postings have them.
+    """The queries are sparse rows.
 
     `scores` has a zero for each row of the index, and is left so. A row's score is summed in the order of the terms,
     so equal rows tie exactly wherever they are held.
     """
     count, formula = len(bounds) - 1, scoring.formula
     rows, distances = np.full((count, k), VACANT, np.int64), np.full((count, k), np.inf)
-    columns = np.empty(len(all_terms), np.int64)
+    columns, (all_weights, sizes) = np.empty(len(all_terms), np.int64), prepared(formula, bounds, all_values)
     for query in range(count):
         first, last, visits = bounds[query], bounds[query + 1], 0
         terms, weights = all_terms[first:last], all_weights[first:last]
@@ -196,7 +210,8 @@ def search_postings(
                         offer(rows, distances, query, row, found)
                         if strangers_tie:
                             least = _least_score(formula, distances[query, 0])
-        scores[:] = 0
+            for row in range(np.uint64(start), np.uint64(stop)):
+                scores[row] = 0
     sort_heaps(rows, distances)
     return rows, distances
 
@@ -213,3 +228,12 @@ def count_rows_with(postings: Postings, mask: Mask, terms: Array) -> Ints:
             for row in postings.rows[postings.starts[column] : postings.starts[column + 1]]:
                 counts[at] += allows(mask, row)
     return counts
+
+
+@kernel((types.int64, _OFFSETS, reads(types.uint16)), brief=True)
+def bm25_weights(texts: int, having: Ints, counts: Array) -> Floats:
+    """Of a query's terms, which so many of the texts have. This is Lucene's formula, which is never negative."""
+    weights = np.empty(len(counts))
+    for at in range(len(counts)):
+        weights[at] = counts[at] * math.log1p((texts - having[at] + 0.5) / (having[at] + 0.5))
+    return weights

@@ -64,7 +64,7 @@ class QueryVectors(NamedTuple):
         cls, snapshot: Snapshot, dense: Inputs | None, place: Place, sparse: SparseInputs, sparse_place: Place
     ) -> "QueryVectors":
         """Queries with a sparse part, and maybe a dense one too."""
-        rows = encode_sparse(sparse, snapshot.settings, sparse_place)
+        rows = encode_sparse(sparse, snapshot.settings, sparse_place, keep_texts=False)
         raw = np.empty((len(rows), 0)) if dense is None else encode(dense, snapshot.settings, place)
         if len(raw) != len(rows):
             raise InvalidError(f"got {len(raw)} dense parts and {len(rows)} sparse ones; expected as many of each")

@@ -1,8 +1,11 @@
 """Weighing a query's terms. Under BM25 that takes statistics of the points as they are now, so no refit is needed."""
 
+from functools import reduce
+
 import numpy as np
 
 from vicino.indexes.inverted import InvertedIndex, TermQueries
+from vicino.kernels.postings import bm25_weights
 from vicino.lazy import lazy
 from vicino.snapshot.selection import SegmentSelection, Selection
 from vicino.sparse_rows import SparseRows
@@ -37,9 +40,8 @@ class Corpus:
     def queries(self, rows: SparseRows) -> TermQueries:
         text, count = self.space.settings.text, self._selection.count
         if text is None or text.weighting != "bm25" or not count:
-            return TermQueries(rows.with_values(self.space.term_weights(rows)))
-        having = sum(index.rows_with(rows.terms, part) for index, part in self._indexes)
-        # Lucene's formula, which is never negative.
-        weights = rows.values * np.log1p((count - having + 0.5) / (having + 0.5))
+            return TermQueries(rows.with_values(self.space.term_weights(rows)) if text else rows)
+        having = reduce(np.add, [index.rows_with(rows.terms, part) for index, part in self._indexes])
+        weights = bm25_weights(count, having, rows.values)
         saturation = text.k1 * (1 - text.b), text.k1 * text.b / self._mean_length
         return TermQueries(SparseRows(rows.bounds, rows.terms, weights), saturation)
