@@ -44,3 +44,11 @@ def test_a_file_is_read_by_its_column_names(run, server, tmp_path):
     assert result.returncode == 0, result.stderr
     answer = server.dataset("shop-items").call("recommend", positive=["bo"], lookup_from="shop-users")
     assert {item["id"]: item["score"] for item in answer["neighbors"]} == pytest.approx({"7": 4, "007": 2.5})
+
+
+def test_a_neighbourhood_method_is_served_and_retrained_too(run, server):
+    result = run("--method", "users")
+    assert result.returncode == 0, result.stderr
+    lines = [list(map(int, re.findall(r"-(\d+)", line))) for line in result.stdout.splitlines() if "For " in line]
+    assert [[item % 8 == user % 8 for item in items] for user, *items in lines] == [[True] * 5] * 3
+    assert lines[1][1:5] == lines[0][2:], "the item that sold out must leave, and the rest move up"

@@ -10,6 +10,7 @@ from vicino.features.named import decode_named
 from vicino.features.parse import Place
 from vicino.features.terms import encoding_nanoseconds
 from vicino.indexes.base import NO_ROWS
+from vicino.messages.queries import Fusion
 from vicino.messages.recommend import RecommendRequest, WrittenExample
 from vicino.search.doubts import doubts_about
 from vicino.search.query_vectors import QueryVectors, vectors_nanoseconds
@@ -36,11 +37,12 @@ class Examples(NamedTuple):
     warnings: list[str]
 
 
-def _searches_terms(snapshot: Snapshot, request: RecommendRequest, written: list[WrittenExample]) -> bool:
-    """Where the points have both parts, the dense one is searched unless the request points to the other."""
+def _searches_terms(snapshot: Snapshot, fusion: Fusion | None, lacks_dense_part: bool) -> bool:
+    """Of two parts the dense one is searched, unless `fusion` picks one or else an example lacks a dense part."""
     settings = snapshot.searched().space.settings
-    is_asked = (request.fusion and not request.fusion.dense) or any(each.dense_part is None for each in written)
-    return settings.only_terms or (settings.searches_terms and bool(is_asked))
+    if settings.only_terms or not settings.searches_terms:
+        return settings.only_terms
+    return not fusion.dense if fusion and not (fusion.dense and fusion.sparse) else lacks_dense_part
 
 
 def _as_written(snapshot: Snapshot, source: Snapshot, rows: Ints, sparse: bool) -> list[Any]:
@@ -49,6 +51,8 @@ def _as_written(snapshot: Snapshot, source: Snapshot, rows: Ints, sparse: bool) 
         if (parts := source.segment_set.sparse(rows, texts=True)) is None:
             raise InvalidError(f"lookup_from: {quoted(source.head.name)} has no {snapshot.settings.sparse_field}")
         return parts.as_written()
+    if source.settings.dim == 0:
+        raise InvalidError(f"lookup_from: {quoted(source.head.name)} has no vector or features")
     raw, theirs = source.segment_set.raw(rows), source.settings
     if theirs.features and (snapshot.settings.features or theirs.named_kinds):
         return decode_named(raw, theirs.features, source.definition.categories)
@@ -87,13 +91,15 @@ def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest)
 
     rows = source.table.find(list(ids.values())) if ids else NO_ROWS
     found = [item for item, row in zip(ids, rows.tolist(), strict=True) if row >= 0]
-    unknown = [item for item in ids if item not in found] if len(found) < len(ids) else []
+    unknown = [item for item, row in zip(ids, rows.tolist(), strict=True) if row < 0]
     if unknown and request.on_unknown == "error":
         item = unknown[0]
         raise NotFoundError(f"{place(item)}: no point of {quoted(source.head.name)} has the id {quoted(ids[item])}")
     rows = rows[rows >= 0]
 
-    by_terms = _searches_terms(snapshot, request, list(examples.values()))
+    found_only_terms = bool(found) and source.settings.dim == 0
+    lacks_dense_part = found_only_terms or any(each.dense_part is None for each in examples.values())
+    by_terms = _searches_terms(snapshot, request.fusion, lacks_dense_part)
     sparse = by_terms or snapshot.settings.dim == 0
     written = {item: example.sparse_part if sparse else example.dense_part for item, example in examples.items()}
     if found and source is not snapshot:

@@ -10,6 +10,7 @@ from vicino import limits
 from vicino.arrays import Floats, Ints
 from vicino.indexes.inverted import TermQueries
 from vicino.kernels.distances import pairwise
+from vicino.metrics import JACCARD
 from vicino.search.query_vectors import QueryVectors
 from vicino.snapshot.snapshot import Snapshot
 from vicino.snapshot.sparse_part import inverted
@@ -17,6 +18,27 @@ from vicino.sparse_rows import SparseRows
 from vicino.spec import is_distance
 
 _TERM_NANOSECONDS = 60.0
+# Shares that should cancel can leave this much through rounding.
+_LEAST_SHARE = 1e-12
+
+
+def _shares(weights: Floats, liked: int) -> Floats:
+    """Each example's share in p + (p - n), or in p where there are no negatives."""
+    shares = weights[:liked] / weights[:liked].sum()
+    if len(weights) > liked:
+        shares = np.concatenate([2 * shares, -weights[liked:] / weights[liked:].sum()])
+    return np.asarray(shares)
+
+
+def _elected(points: Floats, shares: Floats) -> Floats:
+    """One row: in each column, the value whose points have the largest sum of shares."""
+    order = points.argsort(axis=0)
+    values = np.take_along_axis(points, order, axis=0)
+    begins_run = np.ones(points.shape, bool)
+    begins_run[1:] = values[1:] != values[:-1]
+    runs = begins_run.T.cumsum().reshape(-1, len(points)).T
+    votes = np.bincount(runs.ravel(), shares[order].ravel())[runs]
+    return np.take_along_axis(values, votes.argmax(axis=0, keepdims=True), axis=0)
 
 
 class Geometry(Protocol):
@@ -32,7 +54,11 @@ class Geometry(Protocol):
     def stored(self, rows: Ints) -> Any: ...
 
     def center(self, points: Any, weights: Floats, liked: int) -> Any:
-        """The weighted mean of the first `liked` points, moved as far again from that of the others."""
+        """The weighted mean of the first `liked` points, moved as far again from that of the others.
+
+        Hamming's metric would find a mean unequal to every value, so the points vote on each one. Jaccard's would
+        count a negative value as a member of the set, so only the members with a positive sum of shares are kept.
+        """
 
     def distances_to(self, rows: Ints) -> Callable[[Any], Floats]:
         """Gives the distances from some points to these stored rows: (points, rows)."""
@@ -52,6 +78,11 @@ class DenseGeometry:
         return self._segment_set.vectors(rows).astype(np.float64)
 
     def center(self, points: Floats, weights: Floats, liked: int) -> Floats:
+        metric = self._segment_set.space.metric
+        if metric.formula == JACCARD:
+            return (_shares(weights, liked)[None] @ (points != 0) > _LEAST_SHARE).astype(np.float64)
+        if metric.is_discrete:
+            return _elected(points, _shares(weights, liked))
         center: Floats = np.average(points[:liked], axis=0, weights=weights[:liked], keepdims=True)
         if len(points) > liked:
             away = center - np.average(points[liked:], axis=0, weights=weights[liked:])
@@ -83,10 +114,11 @@ class SparseGeometry:
         return sparse
 
     def center(self, points: TermQueries, weights: Floats, liked: int) -> TermQueries:
-        shares = weights / weights[:liked].sum()
-        if len(points) > liked:
-            shares = np.concatenate([2 * shares[:liked], -weights[liked:] / weights[liked:].sum()])
-        return replace(points, rows=points.rows.combined(shares))
+        rows, shares = points.rows, _shares(weights, liked)
+        if self._segment_set.space.ranking != "jaccard":
+            return replace(points, rows=rows.combined(shares))
+        members = rows.with_values((rows.values != 0).astype(np.float64)).combined(shares)
+        return replace(points, rows=members.with_values((members.values > _LEAST_SHARE).astype(np.float64)))
 
     def distances_to(self, rows: Ints) -> Callable[[TermQueries], Floats]:
         return inverted(self._rows(rows), self._segment_set.space).distances
