@@ -134,7 +134,7 @@ class VicinoVectorStore(VectorStore):
         self.client.delete(self.dataset, ids, **kwargs)
         return True
 
-    def _words(self, query: str, hybrid: bool | None, options: Mapping[str, Any]) -> dict[str, str]:
+    def _words(self, query: str, hybrid: bool | None, options: Mapping[str, Any]) -> dict[str, Any]:
         """The option that makes a search hybrid, if it is to be."""
         if hybrid is None:
             hybrid = self.hybrid or options.get("fusion") is not None
@@ -200,6 +200,6 @@ class VicinoVectorStore(VectorStore):
     ) -> list[Document]:
         if not 0 <= lambda_mult <= 1:
             raise InvalidError(f"lambda_mult: got {lambda_mult}; expected 0 to 1")
-        options = {"k": k, "candidates": fetch_k, "diversity": 1 - lambda_mult, "include": ["metadata", "text"]}
-        answer = self.client.recommend(self.dataset, [list(embedding)], **(kwargs | options))
+        kwargs |= {"k": k, "candidates": fetch_k, "diversity": 1 - lambda_mult, "include": ["metadata", "text"]}
+        answer = self.client.recommend(self.dataset, [list(embedding)], **kwargs)
         return list(map(_document, answer["neighbors"]))

@@ -80,7 +80,7 @@ class DenseGeometry:
     def center(self, points: Floats, weights: Floats, liked: int) -> Floats:
         metric = self._segment_set.space.metric
         if metric.formula == JACCARD:
-            return (_shares(weights, liked)[None] @ (points != 0) > _LEAST_SHARE).astype(np.float64)
+            return np.asarray(_shares(weights, liked)[None] @ (points != 0) > _LEAST_SHARE, np.float64)
         if metric.is_discrete:
             return _elected(points, _shares(weights, liked))
         center: Floats = np.average(points[:liked], axis=0, weights=weights[:liked], keepdims=True)
