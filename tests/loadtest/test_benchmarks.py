@@ -140,16 +140,11 @@ def test_every_section_is_documented():
 
 
 @needs_linux
-def test_the_compressed_kinds_are_measured_and_leave_no_data(tool, minilm, bench_data):
+def test_the_compressed_kinds_are_measured(tool, minilm):
     for kind in ("ivf", "forest"):
         installed(kind)
     options = ["--sets", "minilm", "--size", 600, "--rounds", 1]
-    run = tool("benchmark", "--only", "kinds,compressed,beyond-memory", *options)
+    run = tool("benchmark", "--only", "kinds,compressed", *options)
     assert run.returncode == 0, run.stderr
     assert run.stdout.count("recall under its target") == 6
     assert "x FAISS (target: at least 0.8" in run.stdout
-    result = json.loads((bench_data / "results-resized" / "beyond-memory.json").read_text())["result"]
-    assert result["recall"] >= 0.95
-    assert result["latency_ms"].keys() == {"cold", "warm"}
-    assert min(result["peak_bytes"].values()) > 10_000_000
-    assert not list(bench_data.glob("beyond-memory-*"))

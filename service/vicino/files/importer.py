@@ -13,6 +13,7 @@ from vicino.files.plan import check_mode, plan
 from vicino.files.publisher import publish
 from vicino.files.roles import Roles
 from vicino.files.source import Source
+from vicino.heap import trim_heap
 from vicino.indexes.extras import check_installed
 from vicino.messages.tables import Imported, ImportedColumn, ImportOptions, ImportPreview
 from vicino.snapshot.rows import RowTable
@@ -115,6 +116,9 @@ def _store(catalog: Catalog, name: str, source: Source, options: ImportOptions, 
             staging.add(block)
         published = publish(catalog, name, snapshot, options, source, conversion, staging, admitted.outgrew_memory)
     refit.after_import(catalog, published.name)
+    if admitted.index.on_disk:
+        # Memory is short, and the build that follows has use for what the import's buffers took.
+        trim_heap()
     return Imported(
         imported=staging.rows,
         replaced=known,

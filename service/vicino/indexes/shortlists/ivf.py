@@ -25,7 +25,9 @@ _SEEN_SHARE = 0.75
 _TRAINING_ROWS_A_LIST, _FEWEST_ROWS_A_LIST, _TRAINING_VALUES = 64, 8, 1 << 25
 # Each part of a product quantiser has 16 centroids to learn, from this many rows at the least and the most.
 _FEWEST_TRAINING_ROWS, _PQ_ROWS_A_CENTROID = 64, 128
-_ADDED_VALUES, _TABLE_VALUES = 1 << 22, 1 << 23
+_ADDED_VALUES, _TABLE_VALUES = 1 << 21, 1 << 23
+# Runs are indexed in turns, and a turn holds several copies of its runs in memory.
+_FEWEST_RUNS_A_TURN, _FEWEST_TURNS = 4, 128
 _CALIBRATION_SECONDS_A_ROW, _SECONDS_A_PRODUCT, _TRAINING_SECONDS_A_COLUMN = 5e-5, 6e-11, 1e-3
 
 
@@ -87,8 +89,9 @@ class IvfIndex(ShortlistIndex):
         with single_threaded_faiss() as faiss:
             index = _trained(faiss, points, spec)
             quantizers, runs = faiss.serialize_index(index), row_slices(len(vectors), index.d, _ADDED_VALUES)
-            # An index takes rows from one thread only, so each core fills a small one, and those are merged.
-            for turn in row_slices(len(runs), 1, usable_cores()):
+            # An index takes rows from one thread only, so each run fills a small one, and those are merged.
+            at_once = min(usable_cores(), max(_FEWEST_RUNS_A_TURN, len(runs) // _FEWEST_TURNS))
+            for turn in row_slices(len(runs), 1, at_once):
                 progress(0.2 + 0.8 * turn.start / len(runs))
                 for part in on_all_cores(indexed, runs[turn]):
                     index.merge_from(part, 0)
