@@ -66,6 +66,12 @@ def test_recall_rises_with_effort_and_is_no_less_than_claimed(shared, name):
     assert recalls[0] < recalls[1] < recalls[2] > 0.98
 
 
+def test_the_recall_report_compares_efforts_and_says_which_way_stored_queries_err(shared, name):
+    report = shared.recall(name, ef_search=[10, 200], sample=30)
+    assert report.results[0].recall < report.results[1].recall
+    assert "somewhat high" in report.note
+
+
 def test_a_target_recall_is_kept(shared, name):
     for target in (0.6, 0.7, 0.8, 0.9, 0.98):
         assert oracle.recall(shared.neighbors_batch(name, QUERIES, k=10, target_recall=target), TRUTH) >= target - 0.01

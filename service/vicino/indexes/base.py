@@ -108,6 +108,8 @@ class Index(ABC):
     kind: ClassVar[Strategy]
     only_scans: ClassVar[bool] = False
     is_approximate: ClassVar[bool] = False
+    hides_rows: ClassVar[bool] = True
+    """Whether `search` heeds `hidden`. If not, a stored row as a query may find its neighbours a little too easily."""
 
     def __init__(self, source: CodedVectors) -> None:
         self.source = source

@@ -28,6 +28,10 @@ _STORED_NOTE = (
     "The queries are stored points, each with its own node hidden from the walk. That leaves a hole in the graph "
     "just where the answer lies, so the recall reads somewhat low; give queries for an unbiased figure."
 )
+_UNHIDDEN_NOTE = (
+    "The queries are stored points, which the index was trained on, so the recall may read somewhat high; "
+    "give queries for an unbiased figure."
+)
 
 
 def interval(recalls: Floats, k: int) -> tuple[float, float]:
@@ -121,9 +125,10 @@ def measure_recall(snapshot: Snapshot, request: RecallRequest, checkpoint: Check
         results.append(_compared(run, exact, request.k))
         results[-1].ef_search = results[-1].ef_search or ef_search
     approximate = not all(result.exact for result in results)
+    note = _STORED_NOTE if all(part.index.hides_rows for part in selection.parts) else _UNHIDDEN_NOTE
     return RecallReport(
         source=source,
-        note=_STORED_NOTE if source == "stored" and approximate else None,
+        note=note if source == "stored" and approximate else None,
         k=request.k,
         queries=len(queries.vectors),
         exact=exact.speed,

@@ -28,6 +28,7 @@ class Points(NamedTuple):
 class ShortlistIndex(ApproximateIndex):
     """A subclass makes its structure, and searches it at an effort. It names the structure's arrays in `ARRAYS`."""
 
+    hides_rows = False
     ARRAYS: tuple[str, ...]
 
     def __init__(self, source: CodedVectors, saved: Saved) -> None:
@@ -78,7 +79,7 @@ class ShortlistIndex(ApproximateIndex):
         return scan if demand.narrowed and scan.nanoseconds <= cost else Plan(self.kind, cost, exact=False)
 
     def search(self, queries: Floats, k: int, allowed: Allowed | None, plan: Plan, hidden: Ints = NO_ROWS) -> Found:
-        # No row leads to its neighbours here, as a graph's node does, so there is nothing to hide.
+        # No row leads to its neighbours here, as a graph's node does. It only had a small part in the training.
         return self.search_at(queries, k, allowed, plan.effort or k)
 
     def bits_of(self, allowed: Allowed | None) -> Bits:
