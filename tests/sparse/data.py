@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 METRICS = ["cosine", "dot", "euclidean", "manhattan", "jaccard"]
-_WORDS = [
+_COMMONEST = [
     "run",
     "runs",
     "running",
@@ -39,7 +39,7 @@ def random_rows(count, width=60, seed=0):
 
 def random_texts(count, seed=0):
     random = np.random.default_rng(seed)
-    words = np.array(_WORDS + [f"w{number}" for number in range(300)])
+    words = np.array(_COMMONEST.split() + [f"w{number}" for number in range(300)])
     shares = 1 / np.arange(1, len(words) + 1)
     return [
         " ".join(random.choice(words, random.integers(0, 14), p=shares / shares.sum())).title() for _ in range(count)
