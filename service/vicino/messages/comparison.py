@@ -10,7 +10,7 @@ from vicino.spec import INDEX_SPECS, IndexSpec, K, Recall
 
 MOST_INDEXES = 16
 _EFFORT_FIELDS = ("target_recall", "effort", "ef_search")
-_EXAMPLE = {"indexes": [{"kind": "brute"}, {"kind": "hnsw", "m": 32}], "k": 10, "target_recall": 0.95}
+_EXAMPLE: dict[str, Any] = {"indexes": [{"kind": "brute"}, {"kind": "hnsw", "m": 32}], "target_recall": 0.95}
 
 
 def aimed_at(recall: float | None, index: Any) -> Any:
