@@ -62,7 +62,9 @@ def _counted(texts: Sequence[str], settings: TextSettings, place: Place) -> Spar
 def _stacked(vectors: Sequence[Mapping[str, Any]], place: Place) -> SparseRows:
     for item, vector in enumerate(vectors):
         if len(vector["indices"]) != len(vector["values"]):
-            raise InvalidError(f"{place(item)}: got {len(vector['indices'])} indices and {len(vector['values'])} values")
+            raise InvalidError(
+                f"{place(item)}: got {len(vector['indices'])} indices and {len(vector['values'])} values"
+            )
     bounds = bounds_of([len(vector["indices"]) for vector in vectors])
     terms, values = (
         np.fromiter(chain.from_iterable(vector[field] for vector in vectors), dtype, int(bounds[-1]))
@@ -71,7 +73,7 @@ def _stacked(vectors: Sequence[Mapping[str, Any]], place: Place) -> SparseRows:
     return SparseRows(bounds, terms, values)
 
 
-def _checked(rows: SparseRows, place: Place) -> SparseRows:
+def checked_rows(rows: SparseRows, place: Place) -> SparseRows:
     """In order of their terms and without zeros."""
     terms, values, owners = rows.terms, rows.values.astype(np.float64, copy=False), rows.owners
 
@@ -109,7 +111,7 @@ def encode_sparse(inputs: SparseInputs, settings: DatasetSettings, place: Place)
         raise InvalidError(f"{place(0)}: {takes_no(given, settings)}")
     if settings.text:
         return _counted(listed if len(inputs) else [], settings.text, place)
-    return _checked(inputs if isinstance(inputs, SparseRows) else _stacked(listed, place), place)
+    return checked_rows(inputs if isinstance(inputs, SparseRows) else _stacked(listed, place), place)
 
 
 def encoding_nanoseconds(inputs: Sequence[Any]) -> float:
