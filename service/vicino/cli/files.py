@@ -1,5 +1,6 @@
 """`vicino import`, `export` and `drop`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,11 +12,23 @@ from vicino.cli import reading
 from vicino.cli.output import URL, AsJson, Dataset, Url, say, show_json, show_table, warn
 from vicino.client import Client
 from vicino.messages.tables import ExportFormat, Imported, ImportOptions
-from vicino.spec import INDEX_SPECS, Metric, Missing, Scaler
+from vicino.spec import INDEX_SPECS, DatasetSettings, Metric, Missing, Scaler
 
 commands = typer.Typer()
 _SETTINGS = "Settings of a new dataset"
 _COLUMNS_SHOWN = 40
+
+
+def _how_searched(settings: DatasetSettings) -> Iterator[str]:
+    if settings.sparse_field:
+        part = f"text weighted by {settings.text.weighting}" if settings.text else "sparse vectors"
+        is_ranked = settings.searches_terms and settings.ranking != "bm25"
+        yield f"{part}, metric {settings.ranking}" if is_ranked else part
+    if settings.svd:
+        yield f"{settings.svd} components, metric {settings.metric}, index {settings.index.kind}"
+    elif settings.dim:
+        columns = f"scaler {settings.scaler}, missing {settings.missing}"
+        yield f"metric {settings.metric}, {columns}, index {settings.index.kind}"
 
 
 def _show_import(name: str, reply: Imported) -> None:
@@ -29,7 +42,7 @@ def _show_import(name: str, reply: Imported) -> None:
     settings = reply.settings
     known = f", {reply.replaced:,} of them with known ids" if reply.replaced else ""
     say(f"Imported {reply.imported:,} rows{known}; {name} has {reply.count:,} points.")
-    say(f"metric {settings.metric}, scaler {settings.scaler}, missing {settings.missing}, index {settings.index.kind}")
+    say("; ".join(_how_searched(settings)))
     warn(reply.warnings)
     roles = {column.role for column in reply.columns}
     if settings.features and not roles & {"label", "target"}:
@@ -44,6 +57,9 @@ def import_file(
     target: reading.Target = None,
     id: reading.Id = None,
     vector: reading.Vector = None,
+    text: reading.Text = None,
+    sparse: reading.Sparse = None,
+    expires_at: reading.ExpiresAt = None,
     features: reading.Features = None,
     categories: reading.Categories = None,
     metadata: reading.Metadata = None,
@@ -63,6 +79,14 @@ def import_file(
     missing: Annotated[Missing | None, reading.option("missing", _SETTINGS)] = None,
     index: Annotated[str | None, reading.option("index", _SETTINGS, ", ".join(INDEX_SPECS))] = None,
     dtype: Annotated[str | None, reading.option("dtype", _SETTINGS, "float32 or float64")] = None,
+    weighting: Annotated[str | None, reading.option("weighting", _SETTINGS, "Of a text's words: tfidf or bm25")] = None,
+    ngrams: Annotated[int | None, reading.option("ngrams", _SETTINGS)] = None,
+    language: Annotated[str | None, reading.option("language", _SETTINGS)] = None,
+    stop_words: Annotated[
+        str | None, reading.option("stop_words", _SETTINGS, "english leaves out common words")
+    ] = None,
+    svd: Annotated[int | None, reading.option("svd", _SETTINGS)] = None,
+    ttl_seconds: Annotated[float | None, reading.option("ttl_seconds", _SETTINGS)] = None,
     mode: Annotated[str | None, typer.Option(help="append or replace, when the dataset has points.")] = None,
     url: Url = URL,
     as_json: AsJson = False,

@@ -79,7 +79,9 @@ def tune(
 @commands.command()
 def predict(
     dataset: Dataset,
-    file: Annotated[Path, typer.Argument(help="With a column for each feature, in any --format.", show_default=False)],
+    file: Annotated[
+        Path, typer.Argument(help="With the features, texts or vectors, in any --format.", show_default=False)
+    ],
     out: Annotated[Path, typer.Option(help="The file to write, ending in .csv or .jsonl.", show_default=False)],
     coverage: Annotated[
         float | None, typer.Option(help="Add a set of labels or an interval that is right this often, such as 0.9.")
@@ -93,6 +95,8 @@ def predict(
     target: reading.Target = None,
     id: reading.Id = None,
     vector: reading.Vector = None,
+    text: reading.Text = None,
+    sparse: reading.Sparse = None,
     features: reading.Features = None,
     metadata: reading.Metadata = None,
     ignore: reading.Ignore = None,

@@ -121,6 +121,8 @@ def evaluate(
     target: reading.Target = None,
     id: reading.Id = None,
     vector: reading.Vector = None,
+    text: reading.Text = None,
+    sparse: reading.Sparse = None,
     features: reading.Features = None,
     metadata: reading.Metadata = None,
     ignore: reading.Ignore = None,

@@ -57,6 +57,11 @@ def about_values(conversion: Conversion) -> list[str]:
         for field, rows in conversion.rows_without.items()
         if rows
     ]
+    if empty := conversion.rows_without_terms:
+        lack = "no word to search by in their text" if conversion.settings.text else "an empty sparse vector"
+        warnings.append(f"{empty} rows have {lack}")
+    if conversion.expired_rows:
+        warnings.append(f"{conversion.expired_rows} rows have expired already, and will be deleted within seconds")
     warnings += _near_twins("the label", conversion.classes)
     for name, values in conversion.categories.items():
         warnings += _near_twins(f"the category {quoted(name)}", values)

@@ -1,5 +1,6 @@
 """Chunks of a file as blocks of points, checked as strictly as points that come one by one."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,12 @@ from vicino.arrays import Array, Floats, objects
 from vicino.errors import InvalidError, quoted
 from vicino.features.named import Categories, category_code, expected_of, merge_categories, number_for
 from vicino.features.places import check_coordinates
+from vicino.features.terms import encode_sparse
+from vicino.features.times import EXPECTED_TIME, seconds_of
 from vicino.files.roles import Roles
 from vicino.files.source import Chunk, Column, Source
 from vicino.snapshot.ids import first_repeat, keys_of
+from vicino.sparse_rows import SparseRows
 from vicino.spec import DatasetSettings, Feature, Label, PointId
 from vicino.store.records import Attributes, Block
 from vicino.writes import validate
@@ -123,6 +127,7 @@ class Conversion:
         self.classes: set[Label] = set()
         self.first_label: tuple[int, Label] | None = None
         self.rows_without = {"label": 0, "target": 0}
+        self.rows_without_terms = self.expired_rows = 0
 
     @property
     def categories(self) -> Categories:
@@ -182,12 +187,40 @@ class Conversion:
 
         return objects([validate.metadata_bytes(document, place, item) for item, document in enumerate(documents)])
 
+    def _expiries(self, chunk: Chunk) -> Floats:
+        column = self._roles.single("expires_at")
+        if column is None:
+            return np.full(chunk.size, np.nan)
+        cells = chunk.values(column)
+        # RFC 3339 allows its two letters in lower case.
+        seconds = [np.nan if cell is None else seconds_of(str(cell).upper()) for cell in cells]
+        if None in seconds:
+            item = seconds.index(None)
+            raise chunk.refusal(item, column, cells[item], EXPECTED_TIME)
+        expiries = np.array(seconds, np.float64)
+        self.expired_rows += int((expiries <= time.time()).sum())
+        return expiries
+
+    def sparse(self, chunk: Chunk) -> SparseRows | None:
+        """For a dataset with a sparse part. The rows are empty if the file has no column for it."""
+        settings, column = self.settings, self._roles.sparse_part
+        if not settings.sparse_field:
+            return None
+        if column is None:
+            nothing: list[Any] = ["" if settings.text else {"indices": [], "values": []}]
+            rows = encode_sparse(nothing * chunk.size, settings, str)
+        else:
+            inputs = chunk.texts(column) if settings.text else chunk.sparse_vectors(column)
+            rows = encode_sparse(inputs, settings, chunk.place(column))
+        self.rows_without_terms += int((np.diff(rows.bounds) == 0).sum())
+        return rows
+
     def block(self, chunk: Chunk) -> Block:
         raw, seqs = self.raw_rows.of(chunk), np.arange(chunk.start, chunk.start + chunk.size)
-        attributes = Attributes(
-            self.labels(chunk), self.targets(chunk), self._metadata(chunk), np.full(len(seqs), np.nan)
+        attributes = Attributes(self.labels(chunk), self.targets(chunk), self._metadata(chunk), self._expiries(chunk))
+        return Block(
+            seqs, self.ids(chunk), attributes.expiring_after(self.settings.ttl_seconds), raw, self.sparse(chunk)
         )
-        return Block(seqs, self.ids(chunk), attributes, raw)
 
     def distinct_keys(self) -> Array | None:
         """Of all the ids, after the last chunk; None for a file without ids."""

@@ -7,7 +7,7 @@ from typing import IO, Any
 from pydantic_core import to_json
 
 from vicino import limits
-from vicino.arrays import Floats, row_slices
+from vicino.arrays import row_slices
 from vicino.files.formats.csv_writer import csv_header, csv_rows
 from vicino.files.queries import QueryFile
 from vicino.files.source import Chunk, Column, Source
@@ -21,7 +21,7 @@ from vicino.search.tasks import answered_rows
 from vicino.snapshot.points import Rendered
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import category_text
-from vicino.steps import Checkpoint, finish
+from vicino.steps import finish
 
 _MOST_PROBABILITY_COLUMNS = 100
 _Added = dict[str, Callable[[Rendered], Any]]
@@ -69,12 +69,14 @@ def _cells(chunk: Chunk, column: Column) -> list[Any]:
 
 
 def _answers(
-    snapshot: Snapshot, task: Task, raw: Floats, options: PredictOptions, checkpoint: Checkpoint
+    snapshot: Snapshot, task: Task, file: QueryFile, chunk: Chunk, options: PredictOptions
 ) -> Iterator[Rendered]:
+    raw, sparse = file.raw(chunk), file.sparse(chunk) if file.roles.sparse_part else None
     asked = ClassifyOptions(k=options.k, weights=options.weights, coverage=options.coverage, exact=options.exact)
     answerer = classify if task == "classify" else regress
     for run in row_slices(len(raw), options.k or snapshot.settings.defaults.k, limits.MAX_BATCH_NEIGHBORS // 10):
-        yield from finish(answerer(snapshot, QueryVectors.from_raw(snapshot, raw[run]), asked), checkpoint)
+        queries = QueryVectors.from_raw(snapshot, raw[run], None if sparse is None else sparse[run])
+        yield from finish(answerer(snapshot, queries, asked), file.source.upload.checkpoint)
 
 
 def _json(value: Any) -> bytes:
@@ -92,7 +94,7 @@ def write_predictions(source: Source, snapshot: Snapshot, options: PredictOption
     if options.output == "csv":
         out.write(csv_header(names))
     for chunk in source.chunks():
-        answers = _answers(snapshot, task, file.raw(chunk), options, source.upload.checkpoint)
+        answers = _answers(snapshot, task, file, chunk, options)
         given = zip(*(_cells(chunk, column) for column in source.columns), strict=True)
         rows = (
             [*cells, *(take(answer) for take in added.values())] for cells, answer in zip(given, answers, strict=True)

@@ -15,6 +15,7 @@ from vicino.files.source import NUMBER_TYPES, Chunk, Column, Source
 from vicino.search.doubts import doubts_about, summed_up
 from vicino.search.tasks import AnswerField, Questions
 from vicino.snapshot.snapshot import Snapshot
+from vicino.sparse_rows import SparseRows
 from vicino.spec import Label, category_text
 from vicino.steps import finish
 from vicino.writes import validate
@@ -43,11 +44,21 @@ class QueryFile:
             read = [feature for at, feature in enumerate(settings.features or ()) if at not in self._stand_ins]
             settings = settings.model_copy(update={"features": read})
         self.roles.assign(source.upload.options, settings)
+        if settings.dim and not self.roles.has_dense_part and (part := self.roles.sparse_part):
+            settings, self._stand_ins = settings.model_copy(update={"dim": 0, "features": None}), {}
+            source.warnings.append(
+                f"the file has no dense part, so the rows were searched by {quoted(part.name)} alone"
+            )
+        elif settings.dim and settings.sparse_field and not self.roles.sparse_part:
+            field = settings.sparse_field
+            source.warnings.append(f"the rows were searched without a {field} part; see the option {field}")
         check_fits(settings, self.roles)
         self.conversion = Conversion(source, self.roles, settings, snapshot.definition.categories, label_type)
         self._doubts: Counter[str] = Counter()
 
     def raw(self, chunk: Chunk) -> Floats:
+        if not self.roles.has_dense_part:
+            return np.empty((chunk.size, 0))
         raw = np.ascontiguousarray(self.conversion.raw_rows.of(chunk))
         # A vector has a value for every feature already.
         if self._stand_ins and not self.roles.single("vector"):
@@ -58,6 +69,10 @@ class QueryFile:
             self._doubts.update(text for _, text in finish(doubts_about(self._snapshot, named, raw)))
         return raw
 
+    def sparse(self, chunk: Chunk) -> SparseRows | None:
+        rows = self.conversion.sparse(chunk)
+        return None if rows is None else rows.without_texts()
+
     @property
     def warnings(self) -> list[str]:
         """Complete after the last chunk."""
@@ -66,7 +81,8 @@ class QueryFile:
 
 def _answer_column(file: QueryFile, field: AnswerField, classes: list[Label]) -> Column:
     """A dataset does not know what its column of answers was called, but there is seldom a choice."""
-    spare = file.roles.spare
+    # A LIBSVM file does not say whether its first number is a label or a target.
+    spare = file.source.columns[:1] if file.source.upload.options.format == "libsvm" else file.roles.spare
     spellings = {plain_spelling(category_text(label)) for label in classes}
 
     def fits(column: Column) -> bool:
@@ -100,19 +116,33 @@ def _as_stored(labels: list[Label], classes: list[Label], warnings: list[str]) -
     return [respelt.get(label, label) for label in labels]
 
 
+def _check_size(values: int) -> None:
+    if values > _MOST_TEST_VALUES:
+        raise InvalidError(f"a test file may have {_MOST_TEST_VALUES} feature values; score a sample of its rows")
+
+
 def questions_in(source: Source, snapshot: Snapshot, field: AnswerField) -> Questions:
     """The rows of a test file that have an answer."""
-    if source.rows * (snapshot.settings.dim or 0) > _MOST_TEST_VALUES:
-        raise InvalidError(f"a test file may have {_MOST_TEST_VALUES} feature values; score a sample of its rows")
+    _check_size(source.rows * (snapshot.settings.dim or 0))
     file, classes = QueryFile(source, snapshot), list(snapshot.class_counts)
+    if snapshot.settings.dim and not file.roles.has_dense_part:
+        raise InvalidError("this dataset's points have a dense part too, so a test file needs its vector or features")
     if not (column := file.roles.single(field)):
         file.roles.of[column := _answer_column(file, field, classes)] = field
     read = file.conversion.labels if field == "label" else file.conversion.targets
-    raw, answers = map(np.concatenate, zip(*((file.raw(chunk), read(chunk)) for chunk in source.chunks()), strict=True))
+    raws, answer_runs, sparse_runs, pairs = [], [], [], 0
+    for chunk in source.chunks():
+        raws.append(file.raw(chunk))
+        answer_runs.append(read(chunk))
+        if (rows := file.sparse(chunk)) is not None:
+            sparse_runs.append(rows)
+            _check_size(pairs := pairs + len(rows.terms))
+    raw, answers = np.concatenate(raws), np.concatenate(answer_runs)
     is_known = np.not_equal(answers, np.array(None)) if field == "label" else ~np.isnan(answers)
     if not is_known.any():
         raise InvalidError(f"column {quoted(column.name)} has no {field} to compare the predictions with")
     warnings, known = file.warnings, answers[is_known].tolist()
     if len(known) < len(answers):
         warnings.append(f"{len(answers) - len(known)} of the {len(answers)} rows have no {field}, and were left out.")
-    return Questions(raw[is_known], _as_stored(known, classes, warnings) if field == "label" else known, warnings)
+    known = _as_stored(known, classes, warnings) if field == "label" else known
+    return Questions(raw[is_known], known, warnings, SparseRows.joined(sparse_runs)[is_known] if sparse_runs else None)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from vicino.errors import InvalidError, quoted, unknown_name
 from vicino.features.times import seconds_of
@@ -13,6 +14,9 @@ from vicino.messages.tables import ReadOptions, Role
 from vicino.spec import DatasetSettings, Feature
 
 _SINGLE_ROLES: tuple[Role, ...] = ("id", "label", "target", "vector")
+# Tables have columns of these names for other reasons too, so the name alone does not give the role.
+_CONTENT_ROLES: tuple[Role, ...] = ("text", "sparse", "expires_at")
+_WORDS_OF_PROSE = 4
 _LIST_ROLES: dict[str, Role] = {
     "categories": "category",
     "metadata": "metadata",
@@ -56,6 +60,15 @@ class Roles:
     def single(self, role: Role) -> Column | None:
         return next(iter(self.having(role)), None)
 
+    @property
+    def sparse_part(self) -> Column | None:
+        """The column of texts or of sparse vectors."""
+        return next(iter(self.having("text", "sparse")), None)
+
+    @property
+    def has_dense_part(self) -> bool:
+        return bool(self.features or self.single("vector"))
+
     def _free(self) -> list[Column]:
         return [column for column in self._source.columns if column not in self.of]
 
@@ -94,7 +107,9 @@ class Roles:
 
     def _follow_options(self, options: ReadOptions) -> list[Column]:
         """Returns the columns that `features` lists."""
-        for role in _SINGLE_ROLES:
+        if options.text and options.sparse:
+            raise InvalidError("give text or sparse, not both; a point has one sparse part")
+        for role in (*_SINGLE_ROLES, *_CONTENT_ROLES):
             if name := getattr(options, role):
                 self._give(self._find(name, role), role, role)
         for option, role in _LIST_ROLES.items():
@@ -102,7 +117,7 @@ class Roles:
                 self._give(column, role, option)
         return list(dict.fromkeys(self._listed(options.features, "features")))
 
-    def _follow_names(self, dataset: DatasetSettings | None) -> None:
+    def _follow_names(self, dataset: DatasetSettings | None, wanted_part: Role | None) -> None:
         """A point's own field names mean those fields, unless the dataset has a feature of that name."""
         nested = any(column.in_features for column in self._source.columns)
         taken = {_loose(feature.name) for feature in dataset.features or ()} if dataset and not nested else set()
@@ -115,8 +130,64 @@ class Roles:
             for role in _SINGLE_ROLES:
                 if name == role and not self.single(role) and (role != "vector" or column.type not in NUMBER_TYPES):
                     self.of[column] = role
-        if self.having("vector", *_FEATURE_ROLES):
+        unclaimed = [column for column in self._free() if not column.in_features and _loose(column.name) not in taken]
+        self._find_expiries(unclaimed, dataset)
+        self._find_sparse_part([column for column in unclaimed if column not in self.of], dataset, wanted_part)
+        if not self.having("vector", *_FEATURE_ROLES) and not (dataset and dataset.dim == 0):
+            self._find_vector(taken, dataset)
+
+    def _first_cells(self, column: Column) -> list[Any]:
+        return [cell for cell in self._source.head.values(column) if cell is not None]
+
+    def _find_expiries(self, columns: list[Column], dataset: DatasetSettings | None) -> None:
+        column = next((column for column in columns if _loose(column.name) == "expires_at"), None)
+        if column is None or self.single("expires_at") or self.takes_any_column:
             return
+        if column.type in ("text", "empty") and (not self._first_cells(column) or self._holds_times(column)):
+            self.of[column] = "expires_at"
+            if not self._source.settings and not (dataset and dataset.ttl_seconds):
+                self._source.warnings.append(
+                    f"each point will be deleted at the time in column {quoted(column.name)}; to keep the points, "
+                    "name it in metadata or features"
+                )
+
+    def _find_sparse_part(self, columns: list[Column], dataset: DatasetSettings | None, wanted: Role | None) -> None:
+        if self.sparse_part or (dataset and not wanted):
+            return
+        named = {_loose(column.name): column for column in columns}
+        if wanted and wanted in named:
+            self.of[named[wanted]] = wanted
+        elif wanted == "text":
+            texts = [column for column in columns if column.type == "text"]
+            prose = list(filter(self._holds_prose, texts))
+            # Beside a dense part the text is optional, so a column of short names is not taken for it.
+            if len(fitting := prose or (texts if dataset and dataset.dim == 0 else [])) == 1:
+                self.of[fitting[0]] = "text"
+                if len(texts) > 1:
+                    self._source.warnings.append(
+                        f"column {quoted(fitting[0].name)} was taken for the text; see the option text"
+                    )
+        elif "sparse" in named and self._holds_sparse_vectors(named["sparse"]):
+            self.of[named["sparse"]] = "sparse"
+        elif not wanted and (text := named.get("text")) and self._is_lone_text(text):
+            self.of[text] = "text"
+
+    def _is_lone_text(self, column: Column) -> bool:
+        """Whether the points would have nothing else to be searched by."""
+        return column.type == "text" and self._free() == [column] and not self.having("vector", *_FEATURE_ROLES)
+
+    def _holds_sparse_vectors(self, column: Column) -> bool:
+        if column.type != "json":
+            return column.type == "sparse"
+        first = next(iter(self._first_cells(column)), None)
+        return isinstance(first, dict) and {"indices", "values"} <= first.keys()
+
+    def _holds_prose(self, column: Column) -> bool:
+        """Whether the first rows have mostly different texts of several words."""
+        cells = self._first_cells(column) if column.type == "text" else []
+        return 2 * sum(str(cell).count(" ") >= _WORDS_OF_PROSE - 1 for cell in set(map(str, cells))) > len(cells)
+
+    def _find_vector(self, taken: set[str], dataset: DatasetSettings | None) -> None:
         free = self._free()
         vectors = [column for column in free if column.type == "vector"] or [
             column for column in free if _loose(column.name) not in taken and self._spells_vectors(column)
@@ -171,7 +242,7 @@ class Roles:
             self.features.append(column)
             if feature.type == "datetime":
                 self.times.add(column)
-        unused = [] if listed or self.takes_any_column else self._free()
+        unused = [] if listed or self.takes_any_column or self.sparse_part else self._free()
         wanted = self.having(*_FEATURE_ROLES) + [column for column in unused if column.type != "empty"]
         matched = set(self.features)
         if extra := next((column for column in wanted if column not in matched), None):
@@ -182,12 +253,14 @@ class Roles:
 
     def _choose_features(self, listed: list[Column], numbers_only: bool) -> None:
         for column in [] if listed else self._free():
+            if self.sparse_part and not numbers_only and not column.in_features:
+                continue
             if column.type == "empty" and not numbers_only:
                 self._source.warnings.append(f"column {quoted(column.name)} has no values, and was left out")
             else:
                 self.of[column] = "feature"
         self.features = list(dict.fromkeys(listed + self.having(*_FEATURE_ROLES)))
-        if not self.features:
+        if not self.features and not self.sparse_part:
             raise InvalidError("no column is left for the features; check the options delimiter, features and vector")
         for column in self.features:
             if self.of[column] == "feature" and column.type not in (*NUMBER_TYPES, "empty") and not numbers_only:
@@ -196,10 +269,15 @@ class Roles:
                 else:
                     self._check_category(column)
                     self.of[column] = "category"
+                    if not self.sparse_part and self._holds_prose(column):
+                        self._source.warnings.append(
+                            f"column {quoted(column.name)} became a category, in which only equal texts are alike; "
+                            f"give text={column.at + 1} to compare them by their words"
+                        )
 
     def _holds_times(self, column: Column) -> bool:
         """Judged by the first rows."""
-        cells = [cell for cell in self._source.head.values(column) if cell is not None]
+        cells = self._first_cells(column)
         return bool(cells) and all(seconds_of(cell) is not None for cell in cells)
 
     def _check_category(self, column: Column) -> None:
@@ -213,10 +291,34 @@ class Roles:
         if column.type in ("json", "vector"):
             raise InvalidError(f"column {quoted(column.name)} holds lists or objects; name it in metadata or ignore")
 
-    def assign(self, options: ReadOptions, dataset: DatasetSettings | None) -> None:
-        """`dataset` has the shape that the points must take, if that is settled."""
+    def _is_asked_by_sparse_part(self, dataset: DatasetSettings) -> bool:
+        """Whether the rows are queries that leave the dataset's dense part out, as a query may."""
+        if not self.takes_any_column or not self.sparse_part or self.having(*_FEATURE_ROLES):
+            return False
+        if dataset.features:
+            return all(map(self.lacks, dataset.features))
+        return not any(column.type in NUMBER_TYPES for column in self._free())
+
+    def _note_unsearched(self) -> None:
+        """For a new dataset, whose owner may have expected these columns to count."""
+        if self.sparse_part and self.spare and not self.has_dense_part:
+            self._source.warnings.append(
+                f"only column {quoted(self.sparse_part.name)} is searched, and the rest became metadata: "
+                f"{quoted([column.name for column in self.spare])}; to search by one too, name it in features"
+            )
+        text = next((column for column in self.spare if _loose(column.name) == "text"), None)
+        if text and not self.sparse_part and self.of[text] == "metadata":
+            self._source.warnings.append(
+                f"column {quoted(text.name)} became metadata; give text={text.at + 1} to search by its words too"
+            )
+
+    def assign(self, options: ReadOptions, dataset: DatasetSettings | None, expected_part: Role | None = None) -> None:
+        """`dataset` has the shape that the points must take, if that is settled.
+
+        Where it is not, `expected_part` is `text` or `sparse` if the points are known to have such a part.
+        """
         listed = self._follow_options(options)
-        self._follow_names(dataset)
+        self._follow_names(dataset, dataset.sparse_field if dataset else expected_part)
         if not self.single("vector") and not (self.takes_any_column and dataset and dataset.features):
             self._leave_out_row_names(dataset)
         if vector := self.single("vector"):
@@ -224,12 +326,16 @@ class Roles:
                 raise InvalidError(
                     f"give features or a vector, not both; ignore={vector.name[:60]} leaves the vector out"
                 )
+        elif dataset and (dataset.dim == 0 or self._is_asked_by_sparse_part(dataset)):
+            self.features = self.having(*_FEATURE_ROLES)
         elif dataset and dataset.features:
             self._match_features(dataset.features, listed)
         else:
             self._choose_features(listed, numbers_only=dataset is not None)
         self.spare = self._free()
-        self.of |= dict.fromkeys(self.spare, "metadata" if vector else "ignored")
+        self.of |= dict.fromkeys(self.spare, "metadata" if vector or self.sparse_part else "ignored")
+        if dataset is None:
+            self._note_unsearched()
         for group in (self.features, self.having("metadata")):
             for name, uses in Counter(column.name for column in group).items():
                 if uses > 1:

@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from vicino import limits
 from vicino.arrays import Floats
 from vicino.errors import InvalidError, TooLargeError, quoted
 from vicino.features.parse import Place, stack
+from vicino.features.terms import SparseInputs
 from vicino.files.vectors import written_vector
 from vicino.lazy import lazy
+from vicino.messages.common import SparseVector
 from vicino.messages.tables import ColumnType, ReadOptions
 from vicino.spec import DatasetSettings
 from vicino.steps import Checkpoint
@@ -23,6 +26,8 @@ from vicino.steps import Checkpoint
 NUMBER_TYPES = ("integer", "number")
 _CHUNK_VALUES, _CHUNK_CHARACTERS, _MAX_CHUNK_ROWS = 1 << 20, 2 << 20, 16_384
 _Row = TypeVar("_Row")
+_SPARSE_VECTOR = TypeAdapter(SparseVector)
+_EXPECTED_SPARSE = f"an object with up to {limits.MAX_TERMS} indices from 0 to {limits.MAX_TERM}, and their values"
 
 
 def rows_per_chunk(width: int) -> int:
@@ -151,3 +156,23 @@ class Chunk(ABC):
             except ValueError as expected:
                 raise self.refusal(item, column, value, str(expected)) from None
         return stack(vectors, dim, self.place(column))
+
+    def texts(self, column: Column) -> list[str]:
+        """Empty where a cell is missing. `NA` is a text like any other, and so is a number."""
+        cells = self.spellings(column, verbatim=True)
+        for item, cell in enumerate(cells):
+            if isinstance(cell, list | dict):
+                raise self.refusal(item, column, cell, "a text")
+        return ["" if cell is None else str(cell) for cell in cells]
+
+    def sparse_vectors(self, column: Column) -> SparseInputs:
+        """Empty where a cell is missing. `encode_sparse` has yet to check them."""
+        vectors = []
+        for item, cell in enumerate(self.values(column)):
+            # Other keys, such as the size that Spark writes, say nothing that a dataset keeps.
+            pairs = {key: cell.get(key) for key in ("indices", "values")} if isinstance(cell, dict) else cell
+            try:
+                vectors.append(_SPARSE_VECTOR.validate_python({"indices": [], "values": []} if cell is None else pairs))
+            except ValidationError:
+                raise self.refusal(item, column, cell, _EXPECTED_SPARSE) from None
+        return vectors

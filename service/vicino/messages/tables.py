@@ -6,13 +6,18 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from vicino import limits
 from vicino.spec import DatasetSettings, Exponent, Metric, Missing, Scaler, Strategy, Text
+from vicino.spec.dataset import Svd, Ttl
+from vicino.spec.sparse import Language
 
 ImportFormat = Literal[
-    "csv", "tsv", "parquet", "jsonl", "npy", "json", "excel", "feather", "arff", "glove", "fvecs", "bvecs", "hdf5"
-]
+    "csv", "tsv", "parquet", "jsonl", "npy", "json", "excel", "feather", "arff", "glove", "fvecs", "bvecs", "hdf5",
+    "libsvm", "npz",
+]  # fmt: skip
 ExportFormat = Literal["parquet", "jsonl", "csv"]
-ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "empty", "datetime"]
-Role = Literal["id", "label", "target", "vector", "feature", "category", "metadata", "ignored"]
+ColumnType = Literal["integer", "number", "boolean", "text", "vector", "json", "empty", "datetime", "sparse"]
+Role = Literal[
+    "id", "label", "target", "vector", "feature", "category", "metadata", "ignored", "text", "sparse", "expires_at"
+]
 ColumnNames = Annotated[list[str], Field(max_length=limits.MAX_DIM)]
 
 MISSING_MARKS = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"]
@@ -35,7 +40,12 @@ class ReadOptions(BaseModel):
     label: Text | None = Field(None, description="The class to predict; by default the column named `label`")
     target: Text | None = Field(None, description="The number to predict; by default the column named `target`")
     vector: Text | None = Field(None, description="A column of whole vectors; by default the only such column")
-    features: ColumnNames = Field([], description="By default all the rest")
+    text: Text | None = Field(None, description="A column of texts, to be searched by their words")
+    sparse: Text | None = Field(
+        None, description="A column of `indices` and `values`; by default the one named `sparse`"
+    )
+    expires_at: Text | None = Field(None, description="When each point is deleted; by default the column of this name")
+    features: ColumnNames = Field([], description="By default all the rest, but none beside a text or a sparse column")
     categories: ColumnNames = Field([], description="Features to one-hot encode even though they hold numbers")
     metadata: ColumnNames = Field([], description="Columns to keep for filters, and out of the distances")
     ignore: ColumnNames = []
@@ -69,12 +79,20 @@ class ImportOptions(ReadOptions):
         le=limits.MAX_INTEGER,
         description="Refuse unless the dataset has this many points; a missing one has 0",
     )
-    metric: Metric | None = None
+    metric: Metric | None = Field(
+        None, description="Of the dense part, or of the text or sparse part where it is alone"
+    )
     p: Exponent | None = None
     scaler: Scaler | None = None
     missing: Missing | None = None
     index: Literal["auto", Strategy] | None = None
     dtype: Literal["float32", "float64"] | None = None
+    weighting: Literal["tfidf", "bm25"] | None = Field(None, description="Of a text's words; by default `tfidf`")
+    ngrams: int | None = Field(None, ge=1, le=limits.MAX_NGRAM, description="Runs of up to this many words are terms")
+    language: Language | None = Field(None, description="Words are cut to their stems in this language")
+    stop_words: Literal["english"] | None = Field(None, description="Leaves out this language's common words")
+    svd: Svd | None = Field(None, description="Searches the text or sparse part as this many dense components")
+    ttl_seconds: Ttl | None = Field(None, description="A point without `expires_at` expires after this long")
     preview: bool = Field(False, description="Change nothing, and return the columns and the first rows")
 
 

@@ -170,6 +170,8 @@ class ParquetSource(_ArrowSource):
             )
             groups = [self._file.metadata.row_group(at) for at in range(self._file.num_row_groups)]
             values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
+            # A text counts as one value however long it is, so its bytes are counted too.
+            values = max(values, sum(group.total_byte_size for group in groups) // 16)
             self.rows = sum(group.num_rows for group in groups)
             self._describe(self._file.schema_arrow)
         self._step = rows_per_chunk(values // max(1, self.rows))

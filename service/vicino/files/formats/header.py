@@ -14,6 +14,7 @@ from vicino.files.source import check_width
 from vicino.messages.tables import ReadOptions
 
 SAMPLE_ROWS = 100
+_FIELD_NAMES = {"id", "label", "vector", "text"}
 
 
 class Record(NamedTuple):
@@ -54,9 +55,18 @@ def usual_width(sample: list[Record]) -> int:
 
 
 def _is_named_by(options: ReadOptions, record: Record) -> bool:
-    given = [options.id, options.label, options.target, options.vector, *options.features, *options.categories]
+    given = [
+        options.id,
+        options.label,
+        options.target,
+        options.vector,
+        options.text,
+        options.sparse,
+        options.expires_at,
+    ]
+    given += [*options.features, *options.categories, *options.metadata, *options.ignore]
     words = {cell.casefold() for cell in set(record.filled) - set(record.numbers)}
-    return any(name and name.casefold() in words for name in [*given, *options.metadata, *options.ignore])
+    return any(name and name.casefold() in words for name in given)
 
 
 def _may_be_header(record: Record, options: ReadOptions) -> bool:
@@ -85,7 +95,7 @@ def _guess_header(first: Record, rest: list[Record], options: ReadOptions) -> tu
         return True, True
     if first.numbers:
         return _may_be_header(first, options), False
-    if any(record.numbers for record in rest) or {"id", "label", "vector"} & set(map(str.casefold, first.cells)):
+    if any(record.numbers for record in rest) or _FIELD_NAMES & set(map(str.casefold, first.cells)):
         return True, True
     # In a table of words alone, values come again in their column, and names do not.
     below = {cell for record in rest if record.cells != first.cells for cell in enumerate(record.cells) if cell[1]}

@@ -1,6 +1,7 @@
 """Writing Parquet. A column whose values differ in type holds them as JSON, so that each comes back as written."""
 
 import io
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,11 +11,15 @@ import pyarrow.parquet as pq
 
 from vicino.arrays import Ints
 from vicino.features.named import decode_named
+from vicino.features.times import time_text
 from vicino.files.formats.arrow import SETTINGS_KEY
 from vicino.snapshot.snapshot import Snapshot
+from vicino.sparse_rows import SparseRows
 from vicino.writes import validate
 
 _TYPES = {int: pa.int64(), str: pa.string(), bool: pa.bool_()}
+_SPARSE = pa.struct({"indices": pa.list_(pa.int64()), "values": pa.list_(pa.float64())})
+_TIME = pa.timestamp("us", "UTC")
 
 
 class _Outlet(io.RawIOBase):
@@ -46,6 +51,16 @@ def _array(values: list[Any], kind: Any) -> Any:
     return pa.array(values, kind)
 
 
+def _sparse_array(rows: SparseRows) -> Any:
+    if rows.texts:
+        return pa.array(rows.texts.decoded(), pa.string())
+    lists = [
+        pa.ListArray.from_arrays(rows.bounds.astype("int32"), values)
+        for values in (rows.terms.astype("int64"), rows.values.astype("float64"))
+    ]
+    return pa.StructArray.from_arrays(lists, fields=list(_SPARSE))
+
+
 def _schema(snapshot: Snapshot, runs: list[Ints]) -> Any:
     table, settings = snapshot.table, snapshot.settings
     fields = {"id": _type_for(point_id for rows in runs for point_id in table.ids.of_rows(rows))}
@@ -64,6 +79,10 @@ def _schema(snapshot: Snapshot, runs: list[Ints]) -> Any:
         )
     elif settings.dim:
         fields["vector"] = pa.list_(pa.type_for_alias(settings.raw_dtype), settings.dim)
+    if settings.sparse_field:
+        fields[settings.sparse_field] = pa.string() if settings.text else _SPARSE
+    if table.has_expiries:
+        fields["expires_at"] = _TIME
     fields["metadata"] = pa.json_()
     return pa.schema(fields, {SETTINGS_KEY: settings.model_dump_json()})
 
@@ -81,8 +100,13 @@ def _batch(snapshot: Snapshot, rows: Ints, schema: Any) -> Any:
         named, fields = decode_named(raw, features, snapshot.definition.categories), list(schema.field("features").type)
         arrays = [_array([values[field.name] for values in named], field.type) for field in fields]
         columns["features"] = pa.StructArray.from_arrays(arrays, fields=fields)
-    else:
+    elif raw.shape[1]:
         columns["vector"] = pa.FixedSizeListArray.from_arrays(raw.ravel(), raw.shape[1])
+    if (sparse := snapshot.segment_set.sparse(rows, texts=True)) is not None:
+        columns["text" if sparse.texts else "sparse"] = _sparse_array(sparse)
+    if "expires_at" in schema.names:
+        times = [None if math.isnan(expiry) else time_text(expiry) for expiry in attributes.expiries.tolist()]
+        columns["expires_at"] = pa.array(times, pa.string()).cast(_TIME)
     return pa.record_batch([columns[name] for name in schema.names], schema=schema)
 
 

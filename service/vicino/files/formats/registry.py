@@ -3,10 +3,13 @@
 import gzip
 import pkgutil
 import re
+import zipfile
 import zlib
+from contextlib import suppress
 from typing import IO
 
 from vicino.errors import ContentTypeError, InvalidError, UnreadableError
+from vicino.files.formats.libsvm import holds_libsvm
 from vicino.files.formats.matrix import vecs_format
 from vicino.files.formats.words import holds_word_vectors
 from vicino.files.scratch import scratch_file
@@ -28,6 +31,8 @@ _READERS: dict[ImportFormat, str] = {
     "fvecs": "matrix:read_vecs",
     "bvecs": "matrix:read_vecs",
     "hdf5": "hdf5:read_hdf5",
+    "libsvm": "libsvm:LibsvmSource",
+    "npz": "npz:NpzSource",
 }
 _SIGNATURES: dict[bytes, ImportFormat] = {
     rb"PAR1": "parquet",
@@ -65,6 +70,13 @@ def _expanded(upload: Upload) -> IO[bytes]:
     return expanded
 
 
+def _holds_arrays(file: IO[bytes]) -> bool:
+    """An .npz file is a ZIP archive, as a workbook is."""
+    with suppress(zipfile.BadZipFile, OSError, ValueError, NotImplementedError), zipfile.ZipFile(file) as archive:
+        return all(name.endswith(".npy") for name in archive.namelist())
+    return False
+
+
 def _format_of(upload: Upload, media_type: str) -> ImportFormat:
     # Without its byte-order mark and zero bytes, the start of a text is the same in UTF-8 and UTF-16.
     start = re.sub(rb"^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0", b"", raw := _start_of(upload.file))
@@ -77,6 +89,10 @@ def _format_of(upload: Upload, media_type: str) -> ImportFormat:
             raise ContentTypeError(f"the file is {what}")
     signed = (kind for signature, kind in _SIGNATURES.items() if re.match(signature, start))
     declared = (kind for kind, known in MEDIA_TYPES.items() if known == media_type)
+    if raw.startswith(b"PK") and _holds_arrays(upload.file):
+        return "npz"
+    if holds_libsvm(start, upload.options):
+        return "libsvm"
     if holds_word_vectors(start, upload.options):
         return "glove"
     return next(signed, None) or next(declared, "csv")

@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[-+]?[0-9.][-+.0-9e]*")
 def holds_word_vectors(start: bytes, options: ReadOptions) -> bool:
     """Whether each line has a word of its own and then fractions, and no option takes the file for a table."""
     if options.model_dump(
-        include={"label", "target", "features", "categories", "delimiter", "header"}, exclude_defaults=True
+        include={"label", "target", "text", "features", "categories", "delimiter", "header"}, exclude_defaults=True
     ):
         return False
     lines = [line.decode("latin-1") for line in start.splitlines()[:20] if line.strip()]
