@@ -20,7 +20,7 @@ NOTES = """id,body,stars,kind
 3,NA,3,good
 4,the waiter was rude to us,2,bad
 """
-LATER = "2999-01-02T03:04:05.678901Z"
+LATER = "2099-01-02T03:04:05.678901Z"
 
 
 @pytest.fixture
@@ -30,10 +30,6 @@ def saved(tmp_path):
         return tmp_path / name
 
     return save
-
-
-def points_of(db, name):
-    return db.get(name)
 
 
 def roles_of(reply):
@@ -69,8 +65,8 @@ def test_a_text_column_is_searched_alone_and_the_rest_is_metadata(db, saved):
     assert "the rest became metadata: ['stars']" in reply.warnings[0]
     text = reply.settings.text
     assert (reply.settings.dim, text.weighting, text.language, text.ngrams) == (0, "bm25", "english", 2)
-    assert points_of(db, "d")[2] == {"id": 3, "label": "good", "metadata": {"stars": 3}, "text": "NA"}
-    assert db.neighbors("d", text="soups", k=1).neighbors[0].id == 1
+    assert db.get("d")[2] == {"id": 3, "label": "good", "metadata": {"stars": 3}, "text": "NA"}
+    assert db.neighbors("d", text="soups", k=1)["neighbors"][0]["id"] == 1
 
     again = db.import_file("d", saved(NOTES), label="kind", weighting="bm25")
     assert (roles_of(again), again.replaced) == (roles_of(reply), 4)
@@ -99,14 +95,14 @@ def test_an_empty_dataset_takes_its_shape_from_the_file(db, saved, settings):
     db.create("d", **settings)
     reply = db.import_file("d", saved(NOTES), text="body")
     assert (reply.settings.dim, reply.settings.ranking) == (0, "bm25" if settings else "cosine")
-    assert db.neighbors("d", text="bread", k=1).neighbors[0].id == 2
+    assert db.neighbors("d", text="bread", k=1)["neighbors"][0]["id"] == 2
 
 
 def test_a_table_without_a_header_keeps_the_quotes_in_its_texts(db, saved):
     texts = ['"Hi, you', 'say "no", please', 'fine, then"', "so; it goes"]
     file = saved("".join(f"ham\t{text}\n" for text in texts))
     db.import_file("d", file, label="1", text="2")
-    assert [point["text"] for point in points_of(db, "d")] == texts
+    assert [point["text"] for point in db.get("d")] == texts
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo", "libsvm"])
@@ -115,7 +111,7 @@ def test_a_sparse_matrix_keeps_its_indices(db, saved, layout):
     if layout == "libsvm":
         dump_svmlight_file(matrix.toarray(), labels, file := io.BytesIO(), zero_based=False, comment="made up")
     reply = db.import_file("d", saved(file.getvalue() if layout == "libsvm" else npz_of(matrix.asformat(layout))))
-    points, first = points_of(db, "d"), int(layout == "libsvm")
+    points, first = db.get("d"), int(layout == "libsvm")
     assert reply.settings.sparse.metric == "cosine"
     np.testing.assert_allclose(matrix_of(points, 12 + first)[:, first:], matrix.toarray(), rtol=1e-15)
     assert [point.get("label") for point in points] == (labels.tolist() if first else [None] * 40)
@@ -130,7 +126,7 @@ def test_a_tall_and_wide_matrix_is_read_in_chunks(db, saved):
 
 def test_libsvm_fractions_are_targets_and_groups_are_metadata(db, saved):
     db.import_file("d", saved("0.5 qid:7 1:2 # first\r\n\r\n2 qid:8 0:1 9:3\r\n"))
-    assert points_of(db, "d")[1] == {
+    assert db.get("d")[1] == {
         "id": 1,
         "target": 2,
         "metadata": {"qid": 8},
@@ -144,7 +140,7 @@ def test_a_column_of_sparse_vectors_is_found_by_its_name(db, saved, tmp_path):
     pq.write_table(pa.Table.from_pylist(records), tmp_path / "table")
     for name, file in {"lines": saved("\n".join(map(json.dumps, records))), "table": tmp_path / "table"}.items():
         assert "1 rows have an empty sparse vector" in db.import_file(name, file).warnings
-        assert [point["sparse"] for point in points_of(db, name)] == [
+        assert [point["sparse"] for point in db.get(name)] == [
             {"indices": [2, 9], "values": [0.5, 1]},
             {"indices": [], "values": []},
         ]
@@ -197,14 +193,14 @@ def test_a_file_must_have_the_parts_of_its_dataset(db, saved):
 def test_points_expire_by_their_column_or_by_the_dataset(db, saved):
     file = saved(f"x,expires_at\n1,{LATER}\n2,\n")
     assert "each point will be deleted" in db.import_file("plain", file).warnings[0]
-    assert [point.get("expires_at") for point in points_of(db, "plain")] == [LATER, None]
+    assert [point.get("expires_at") for point in db.get("plain")] == [LATER, None]
     before = time.time()
     db.import_file("brief", file, ttl_seconds=3600)
-    own, given = (point["expires_at"] for point in points_of(db, "brief"))
+    own, given = (point["expires_at"] for point in db.get("brief"))
     assert own == LATER
     assert before <= datetime.fromisoformat(given).timestamp() - 3600 <= time.time()
     db.import_file("kept", file, metadata=["expires_at"])
-    assert "expires_at" not in points_of(db, "kept")[0]
+    assert "expires_at" not in db.get("kept")[0]
     assert "1 rows have expired already" in db.import_file("old", saved("x,expires_at\n1,2001-01-01\n")).warnings[-1]
 
 
@@ -226,12 +222,20 @@ def test_an_export_is_imported_as_the_same_points(db, tmp_path, ending, settings
     db.create("d", **settings)
     points = [{"id": at, "label": "a", **part, **dense} for at, part in enumerate(parts)]
     points[0] |= {"expires_at": LATER, "metadata": {"shop": 1}}
-    db.upsert("d", points)
+    [field] = parts[0]
+    db.upsert(
+        "d",
+        list(dense.values()) * 4 or None,
+        **{"texts" if field == "text" else field: [part[field] for part in parts]},
+        ids=range(4),
+        labels=["a"] * 4,
+        **{name: [point.get(name) for point in points] for name in ("expires_at", "metadata")},
+    )
     db.export_file("d", file := tmp_path / f"d.{ending}")
     options = {"text": "text"} if "vector" in dense and ending != "parquet" else {}
     options |= {"features": ["size"]} if "features" in dense and ending == "csv" else {}
     reply = db.import_file("copy", file, **options)
-    assert points_of(db, "copy") == points
+    assert db.get("copy") == points
     if ending == "parquet":
         assert reply.settings.ranking == db.describe("d").ranking
 
@@ -239,7 +243,7 @@ def test_an_export_is_imported_as_the_same_points(db, tmp_path, ending, settings
 def test_an_exported_text_is_no_formula_and_long_ones_fill_several_row_groups(db, tmp_path):
     db.create("d", text={})
     texts = ["=1+1", *(f"{at}{'x' * 90_000}" for at in range(30))]
-    db.upsert("d", [{"text": text} for text in texts])
+    db.upsert("d", texts)
     db.export_file("d", tmp_path / "d.csv")
     assert (tmp_path / "d.csv").read_text().splitlines()[1] == '0,"\'=1+1"'
     db.export_file("d", tmp_path / "d.parquet")
@@ -278,6 +282,6 @@ def test_predictions_for_a_file_are_those_of_scikit_learn(db, saved, tmp_path, k
 def test_a_file_asks_a_hybrid_dataset_by_the_parts_that_it_has(db, saved, tmp_path, content, query):
     db.import_file("d", saved(NOTES), text="body", features=["stars"], label="kind")
     predicted = db.predict_file("d", saved(content), out := tmp_path / "out.jsonl", k=3)
-    answer = db.classify("d", k=3, **query)
-    assert json.loads(out.read_text())["probability_bad"] == pytest.approx(answer.probabilities["bad"], abs=1e-6)
+    answer = db.classify("d", query.get("features"), text=query.get("text"), k=3)
+    assert json.loads(out.read_text())["probability_bad"] == pytest.approx(answer["probabilities"]["bad"], abs=1e-6)
     assert len(predicted.warnings) == 2 - len(query)

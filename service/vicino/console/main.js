@@ -56,7 +56,8 @@ function picker(slug, chosen, signal) {
 function datasetHeading(slug, current, signal) {
   const facts = h("span");
   follow(() => ["count", "dim", "status", "progress", "error"].map((name) => current()[name]), ([count, dim, status]) =>
-    fill(facts, counted(count, "point"), dim && ` · ${counted(dim, "feature")}`, status !== "ready" && [" · ", buildStatus(current())]),
+    fill(facts, counted(count, "point"), dim > 0 && ` · ${counted(dim, "feature")}`,
+      current().text && " · text", current().sparse && " · sparse vectors", status !== "ready" && [" · ", buildStatus(current())]),
   signal);
   return heading(current().name, facts, picker(slug, current().name, signal));
 }

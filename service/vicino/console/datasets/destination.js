@@ -1,6 +1,7 @@
 // The controls for where a file's rows go: the dataset, and either how it takes them or how it is made.
 
 import { h } from "../lib/dom.js";
+import { WEIGHTING_NAMES } from "../lib/format.js";
 import { datasetNamed, follow } from "../lib/state.js";
 import { field, select } from "../lib/widgets.js";
 
@@ -26,14 +27,24 @@ export function destinationControls(changed) {
   ]);
   const scaler = select([["", "Automatic"], "none", "standard", "minmax", "robust"]);
   const [modeField, newFields] = [field("That dataset exists", mode), [field("Metric", metric), field("Scaler", scaler)]];
+  const weighting = select(Object.entries(WEIGHTING_NAMES));
+  const weightingField = field("Weighting", weighting);
   const dataset = () => datasetNamed(name.value);
-  let shownFor;
+  let shownFor, hasText;
 
   function tidy() {
     shownFor = dataset()?.name;
     modeField.hidden = !shownFor;
     for (const each of newFields) each.hidden = Boolean(shownFor);
+    weightingField.hidden = Boolean(shownFor) || !hasText;
   }
+
+  function offerWeighting(isOffered) {
+    hasText = isOffered;
+    tidy();
+  }
+
+  const settings = (withText) => ({ metric: metric.value || null, scaler: scaler.value || null, weighting: withText ? weighting.value : null });
 
   // A mode was chosen with one dataset in mind, so it is not carried over to another.
   function keepUp() {
@@ -44,20 +55,20 @@ export function destinationControls(changed) {
   }
 
   function reset(file) {
-    [name.value, mode.value, metric.value, scaler.value] = [nameFor(file), "append", "", ""];
-    tidy();
+    [name.value, mode.value, metric.value, scaler.value, weighting.value] = [nameFor(file), "append", "", "", "tfidf"];
+    offerWeighting(false);
   }
 
-  for (const control of [mode, metric, scaler]) control.addEventListener("change", changed);
+  for (const control of [mode, metric, scaler, weighting]) control.addEventListener("change", changed);
   follow(() => [name.value, dataset()?.name], keepUp);
   return {
-    fields: [field("Dataset name", name), modeField, newFields],
+    fields: [field("Dataset name", name), modeField, weightingField, newFields],
     name,
     mode,
     dataset,
     reset,
+    offerWeighting,
     wantsNewIds: () => Boolean(dataset()) && mode.value === "new ids",
-    options: () =>
-      dataset() ? { mode: mode.value === "replace" ? "replace" : "append" } : { metric: metric.value || null, scaler: scaler.value || null },
+    options: (withText) => (dataset() ? { mode: mode.value === "replace" ? "replace" : "append" } : settings(withText)),
   };
 }

@@ -1,10 +1,11 @@
 // A file's first rows, with a choice of role for each column.
 
 import { fill, h, refill } from "../lib/dom.js";
-import { count, counted } from "../lib/format.js";
+import { count, counted, WEIGHTING_NAMES } from "../lib/format.js";
+import { rankingOf } from "../lib/state.js";
 import { button, field, muted, row, select, stack, table } from "../lib/widgets.js";
 import { READING_OPTIONS } from "./reading.js";
-import { referencesOf, ROLE_NAMES } from "./roles.js";
+import { isSparsePart, referencesOf, ROLE_NAMES } from "./roles.js";
 
 const COLUMNS_SHOWN = 60;
 const ROWS_SHOWN = 6;
@@ -19,7 +20,8 @@ function cellOf(value) {
 function columnPicker(title, role, columns, choose) {
   const holder = columns.findIndex((column) => column.role === role);
   const picker = select([[-1, "None"], ...columns.map(({ name }, position) => [position, name])], holder);
-  picker.addEventListener("change", () => (picker.value < 0 ? choose(columns[holder], "feature") : choose(columns[picker.value], role)));
+  const unused = columns.some((column, at) => at !== holder && isSparsePart(column.role)) ? "metadata" : "feature";
+  picker.addEventListener("change", () => (picker.value < 0 ? choose(columns[holder], unused) : choose(columns[picker.value], role)));
   return field(title, picker);
 }
 
@@ -37,7 +39,9 @@ function summaryOf({ format, total, columns, settings }) {
   const shape = vectors && columns.length === 1 ? `, as ${vectors}` : ` and ${counted(columns.length, "column")}${vectors ? `, with ${vectors}` : ""}`;
   return muted(
     `${counted(total, "row")}${shape}. Format: ${READING_OPTIONS.format.values[format]}.`,
-    settings && ` Metric: ${settings.metric}. Scaler: ${settings.scaler}.`,
+    settings?.text && ` Weighting: ${WEIGHTING_NAMES[settings.text.weighting]}.`,
+    settings && rankingOf(settings) !== "bm25" && ` Metric: ${rankingOf(settings)}.`,
+    settings?.dim > 0 && ` Scaler: ${settings.scaler}.`,
     settings?.missing === "median" && " A missing number takes its column's median.");
 }
 
@@ -79,7 +83,8 @@ export class PreviewTable {
     this.#searchField.hidden = this.columns.length <= FEW_COLUMNS;
     refill(this.#pickers,
       columnPicker("Label to classify", "label", this.columns, this.choose),
-      columnPicker("Target to predict", "target", this.columns, this.choose));
+      columnPicker("Target to predict", "target", this.columns, this.choose),
+      this.columns.some(({ type }) => type === "text") && columnPicker("Text to search", "text", this.columns, this.choose));
     const scrolled = this.#table.firstChild?.scrollLeft ?? 0;
     this.#turnTo(this.#first);
     this.#table.firstChild.scrollLeft = scrolled;

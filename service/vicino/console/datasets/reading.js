@@ -21,6 +21,8 @@ export const READING_OPTIONS = {
       fvecs: "fvecs",
       bvecs: "bvecs",
       hdf5: "HDF5",
+      libsvm: "LIBSVM",
+      npz: "SciPy sparse matrix",
     },
   },
   delimiter: { title: "Delimiter", values: { ",": "Comma", ";": "Semicolon", tab: "Tab", whitespace: "Spaces", "|": "Bar", ":": "Colon" } },

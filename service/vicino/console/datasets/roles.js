@@ -7,6 +7,9 @@ export const ROLE_NAMES = {
   target: "Target",
   id: "Id",
   vector: "Vector",
+  text: "Text",
+  sparse: "Sparse vector",
+  expires_at: "Expiry",
   metadata: "Metadata",
   ignored: "Ignore",
 };
@@ -18,12 +21,16 @@ export const ROLE_OPTIONS = {
   target: "target",
   id: "id",
   vector: "vector",
+  text: "text",
+  sparse: "sparse",
+  expires_at: "expires_at",
   metadata: "metadata",
   ignored: "ignore",
 };
-const SINGLE_ROLES = ["label", "target", "id", "vector"];
+const SINGLE_ROLES = ["label", "target", "id", "vector", "text", "sparse", "expires_at"];
 
 const isFeature = (role) => role === "feature" || role === "category";
+export const isSparsePart = (role) => role === "text" || role === "sparse";
 const storedAs = (dataset) => `vicino.roles.${dataset}`;
 
 /** How a choice or an option names each column: by name, or by number from 1 where the name will not do. */
@@ -56,14 +63,22 @@ export function inEffect(choices, columns) {
   return chosen;
 }
 
+/** Each column's role: the chosen one, or else the one that the server gives by itself. */
+export function rolesOf(choices, columns) {
+  const chosen = inEffect(choices, columns);
+  return referencesOf(columns).map((column, at) => chosen.get(column) ?? columns[at].role);
+}
+
 /** Options of `import`. `columns` have the roles that the server gives by itself. `newIds` makes the ids metadata. */
 export function roleOptions(choices, columns, newIds) {
   const [references, chosen] = [referencesOf(columns), inEffect(choices, columns)];
-  const roleAt = (at) => chosen.get(references[at]) ?? columns[at].role;
-  if (newIds) references.forEach((column, at) => roleAt(at) === "id" && chosen.set(column, "metadata"));
+  const roles = rolesOf(choices, columns);
+  if (newIds) references.forEach((column, at) => roles[at] === "id" && chosen.set(column, "metadata"));
   const having = (role) => references.filter((column) => chosen.get(column) === role);
   const options = Object.fromEntries(Object.entries(ROLE_OPTIONS).map(([role, option]) => [option, having(role)]));
+  // Beside a text, only the columns that were chosen as features are features.
+  if (roles.some(isSparsePart)) return options;
   // A column that the server would take for something else becomes a feature only in a list of them all.
   const isOverruled = references.some((column, at) => chosen.get(column) === "feature" && !isFeature(columns[at].role));
-  return { ...options, features: isOverruled ? references.filter((_, at) => isFeature(roleAt(at))) : [] };
+  return { ...options, features: isOverruled ? references.filter((_, at) => isFeature(roles[at])) : [] };
 }

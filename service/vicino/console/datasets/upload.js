@@ -14,7 +14,7 @@ import { destinationControls } from "./destination.js";
 import { dropzone } from "./dropzone.js";
 import { PreviewTable } from "./preview.js";
 import { readingControls } from "./reading.js";
-import { inEffect, recalled, remember, roleOptions } from "./roles.js";
+import { inEffect, recalled, remember, roleOptions, rolesOf } from "./roles.js";
 import { inPageWords } from "./wording.js";
 
 /** There is one for the page's whole life, so that a file and its choices outlast a look at another view. */
@@ -48,10 +48,14 @@ export class Upload {
     return [...(dataset ? recalled(dataset, this.bare) : []), ...this.choices];
   }
 
+  get hasText() {
+    return Boolean(this.bare) && rolesOf(this.allChoices, this.bare.columns).includes("text");
+  }
+
   request(more) {
     const { destination, bare, file } = this;
     const roles = bare && roleOptions(this.allChoices, bare.columns, destination.wantsNewIds());
-    const given = Object.entries({ ...this.reading.options(), ...roles, ...destination.options(), ...more });
+    const given = Object.entries({ ...this.reading.options(), ...roles, ...destination.options(this.hasText), ...more });
     const query = Object.fromEntries(given.filter(([, value]) => value != null && value.length !== 0));
     return onDataset("POST", destination.name.value, "import", { query, file });
   }
@@ -113,6 +117,7 @@ export class Upload {
       this.bare ??= preview;
       if (same(asked.query, this.request({ preview: true }).query)) this.seen = { asked, before, preview };
       this.table.show(preview);
+      this.destination.offerWeighting(this.hasText);
       fill(this.notices, this.seen && this.noticesOf(preview));
       return fresh && [this.table.element, this.notices];
     };

@@ -8,7 +8,7 @@ import { count, counted, indexName, listed } from "../lib/format.js";
 import { mayWrite } from "../lib/key.js";
 import { announce, withdraw } from "../lib/messages.js";
 import { LIST_ALIASES, LIST_DATASETS, refresh } from "../lib/poll.js";
-import { datasetNamed, follow, state } from "../lib/state.js";
+import { datasetNamed, follow, hasOnlyTerms, rankingOf, state } from "../lib/state.js";
 import { buildStatus } from "../lib/status.js";
 import { button, card, empty, heading, link, stack, table, unseen } from "../lib/widgets.js";
 import { Upload } from "./upload.js";
@@ -39,8 +39,12 @@ function removeAlias(alias, name) {
   remove(alias, request, { title: `Remove the alias “${alias}”?`, effect, action: "Remove" });
 }
 
-const rowOf = ({ name, count, dim, classes, metric, scaler, index, index_in_use, status, progress, error }) =>
-  ({ name, count, dim, classes: classes.length, metric, scaler, asked: index.kind, used: index_in_use.kind, status, progress, error });
+function rowOf(dataset) {
+  const { name, dim, text, sparse, classes, scaler, index, index_in_use, status, progress, error } = dataset;
+  const parts = [dim > 0 && count(dim), text && "text", sparse && "sparse"].filter(Boolean).join(" + ");
+  const [metric, used] = [rankingOf(dataset), hasOnlyTerms(dataset) ? "inverted" : index_in_use.kind];
+  return { name, count: dataset.count, parts, classes: classes.length, metric, scaler, asked: index.kind, used, status, progress, error };
+}
 
 function datasetTable(rows) {
   if (!rows.length) {
@@ -53,7 +57,7 @@ function datasetTable(rows) {
   const list = table("Datasets", [
     { title: "Name", wraps: true, cell: ({ name }) => h("strong", {}, link(name, "explore", name)) },
     { title: "Points", numeric: true, cell: (dataset) => count(dataset.count) },
-    { title: "Features", minor: true, numeric: true, cell: ({ dim }) => (dim ? count(dim) : "–") },
+    { title: "Features", minor: true, numeric: true, cell: ({ parts }) => parts || "–" },
     { title: "Classes", minor: true, numeric: true, cell: ({ classes }) => (classes ? count(classes) : "–") },
     { title: "Metric", minor: true, cell: ({ metric }) => metric },
     { title: "Scaler", minor: true, cell: ({ scaler }) => scaler },

@@ -1,10 +1,11 @@
 // The server's messages about a file name options of the API. This puts the page's controls in their place.
 
+import { WEIGHTING_NAMES } from "../lib/format.js";
 import { READING_OPTIONS } from "./reading.js";
 import { ROLE_NAMES, ROLE_OPTIONS } from "./roles.js";
 
 const ROLE_TITLES = Object.fromEntries(Object.entries(ROLE_OPTIONS).map(([role, option]) => [option, ROLE_NAMES[role]]));
-const CONTROLS = { ...READING_OPTIONS, metric: { title: "Metric" } };
+const CONTROLS = { ...READING_OPTIONS, metric: { title: "Metric" }, weighting: { title: "Weighting", values: WEIGHTING_NAMES } };
 
 const oneOf = (options) => `(?:${Object.keys(options).join("|")})\\b`;
 const listOf = (one) => `${one}(?:(?:, | or | and )${one})*`;

@@ -45,11 +45,12 @@ function howFound({ strategy, exact, ef_search, expected_recall, took_ms }) {
 /** The names with the largest figures. An object puts integer keys in their own order, whatever the reply's was. */
 const foremost = (figures, most) => Object.keys(figures).sort((one, other) => figures[other] - figures[one]).slice(0, most);
 
-/** Why a neighbour is near, what keeps it from being nearer, and its metadata. */
-function noteOn({ reasons = {}, differences = {}, metadata }) {
+/** Why a neighbour is near, what keeps it from being nearer, its text and its metadata. */
+function noteOn({ reasons = {}, differences = {}, text, metadata }) {
   const [apart] = foremost(differences, 1);
   const alike = foremost(reasons, Infinity).filter((name) => name !== apart).slice(0, REASONS_SHOWN);
   const parts = [
+    text && h("p", { class: "excerpt", title: text }, text),
     alike.length > 0 && h("div", {}, `Near in ${listed(alike)}`),
     apart && h("div", {}, `Differs most in ${apart}`),
     metadata && h("code", { title: JSON.stringify(metadata) }, JSON.stringify(metadata)),

@@ -45,11 +45,11 @@ export function mapControls(dataset, changed) {
     tidy();
   }
 
-  function takeDefaults({ defaults, metric }) {
+  function takeDefaults({ defaults, ranking }) {
     k.max = Math.max(SLIDER_REACH, defaults.k);
     [k.value, weights.value] = [defaults.k, defaults.weights];
-    // The dot product is no distance, so it cannot weight.
-    weights.disabled = metric === "dot";
+    // These scores are no distances, so they cannot weight.
+    weights.disabled = ["dot", "bm25"].includes(ranking);
     tidy();
   }
 

@@ -51,7 +51,8 @@ export function predictionsCard(current, taskOf, signal) {
 
   coverage.addEventListener("change", predict);
   signal.addEventListener("abort", () => URL.revokeObjectURL(address));
-  const element = card("Predict for a file", "It needs a column for each feature that counts. Nothing is stored.",
+  const needed = current().dim ? "a column for each feature that counts" : `a column of ${current().text ? "texts" : "sparse vectors"}`;
+  const element = card("Predict for a file", `It needs ${needed}. Nothing is stored.`,
     zone.element, row(field("Add a range of answers", coverage)), reading.element, panel.parts);
   element.hidden = true;
   return { element, offer: () => (element.hidden = !taskOf()) };

@@ -4,7 +4,7 @@ import { onDataset, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { Panel } from "../lib/panel.js";
-import { follow, followBasis, roughSize, spaceOf } from "../lib/state.js";
+import { follow, followBasis, rankingOf, roughSize, spaceOf } from "../lib/state.js";
 import { card, empty, failure, muted, stack } from "../lib/widgets.js";
 import { answerOf } from "./answer.js";
 import { mapControls } from "./controls.js";
@@ -20,7 +20,7 @@ const SAMPLE_SIZE = 1500;
 const NEIGHBORS_DRAWN = 199;
 
 class Explorer {
-  /** A request's `id`, `vector` or `features`; null until something is asked. */
+  /** A request's `id`, or its dense and sparse parts; null until something is asked. */
   question = null;
   neighborIds = [];
   sample = [];
@@ -83,8 +83,10 @@ class Explorer {
     if (!(await this.hasSample(() => this.ask(question)))) return;
     const { task } = this;
     const isNew = question !== this.question;
-    const include = task.route === "neighbors" ? ["metadata"] : ["neighbors", "metadata"];
-    const request = this.post(task.route, { ...question, ...this.controls.options(task), include, ...(this.dataset.features && { explain: true }) });
+    const include = [task.route !== "neighbors" && "neighbors", "metadata", this.dataset.text && "text"].filter(Boolean);
+    // Reasons speak of features, and so cannot explain a ranking in which the sparse part has a say.
+    const explains = this.dataset.features && !(this.dataset.text ?? this.dataset.sparse);
+    const request = this.post(task.route, { ...question, ...this.controls.options(task), include, ...(explains && { explain: true }) });
     await this.answerPanel.load(request, async (answer, { signal }) => {
       const stored = "id" in question && (await send(this.post("points/get", { ids: [question.id] }), signal)).points[0];
       // A question that was only repeated leaves the form alone, since someone may be editing it.
@@ -132,7 +134,8 @@ class Explorer {
     this.tasks = tasksOf(this.dataset, sample);
     this.controls.offerTasks([...this.tasks.keys()]);
     this.predictions.offer();
-    const center = queries[0] ?? points.pop();
+    // A query that has only a text or a sparse vector has no place on the map.
+    const center = queries[0] ?? (this.question?.id == null ? undefined : points.pop());
     const bounds = boundsOf([...sample, ...points, ...(center ? [center] : [])]);
     const regions = await this.regionsFor(bounds, signal);
     const { task } = this;
@@ -153,7 +156,7 @@ const basisOf = (dataset) => [spaceOf(dataset), dataset.defaults, dataset.classe
 
 export function exploreView(current, signal) {
   const explorer = new Explorer(current, signal);
-  follow(() => ({ defaults: current().defaults, metric: current().metric }), explorer.controls.takeDefaults, signal);
+  follow(() => ({ defaults: current().defaults, ranking: rankingOf(current()) }), explorer.controls.takeDefaults, signal);
   follow(() => [current().missing, current().fitted?.categories], explorer.form.renew, signal);
   followBasis(current, basisOf, () => {
     explorer.regions = {};

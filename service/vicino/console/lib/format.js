@@ -36,7 +36,9 @@ export const INDEX_NAMES = {
   ball_tree: "Ball tree",
   hnsw: "HNSW",
 };
-export const indexName = (kind) => INDEX_NAMES[kind] ?? kind;
+export const indexName = (kind) => (kind === "inverted" ? "Inverted index" : (INDEX_NAMES[kind] ?? kind));
+
+export const WEIGHTING_NAMES = { tfidf: "TF-IDF", bm25: "BM25" };
 
 export const SCORE_NAMES = {
   accuracy: "Accuracy",

@@ -56,8 +56,14 @@ export function datasetNamed(name) {
 }
 
 /** The settings that decide which points are nearest. */
-export const spaceOf = ({ metric, p, scaler, pca, feature_weights, missing, projections }) =>
-  ({ metric, p, scaler, pca, feature_weights, missing, projections });
+export const spaceOf = ({ metric, p, scaler, pca, feature_weights, missing, projections, text, sparse, svd }) =>
+  ({ metric, p, scaler, pca, feature_weights, missing, projections, text, sparse, svd });
+
+/** Whether nothing but an inverted index searches the points. */
+export const hasOnlyTerms = ({ dim, svd }) => dim === 0 && !svd;
+
+/** What neighbours are ranked by. Without a dense part, the setting `metric` has no say. */
+export const rankingOf = (dataset) => (hasOnlyTerms(dataset) ? ((dataset.text ?? dataset.sparse).metric ?? "bm25") : dataset.metric);
 
 /** Changes when the count has moved by about 2%, so that a stream of writes does not redo costly work all the time. */
 export const roughSize = ({ count }) => Math.round(50 * Math.log(count));

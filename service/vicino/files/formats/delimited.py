@@ -104,6 +104,10 @@ def _sniffed(reading: _Reading) -> Iterator[str]:
                 yield database.execute(_SNIFF.format(mode), [path_of(sample), quote]).fetchall()[0][0]
 
 
+def _is_even(sample: list[Record]) -> bool:
+    return len({len(record.cells) for record in sample}) == 1
+
+
 def _with_delimiter(reading: _Reading) -> _Reading:
     for delimiter in chain(_sniffed(reading), ","):
         candidate = replace(reading, delimiter=delimiter)
@@ -111,16 +115,21 @@ def _with_delimiter(reading: _Reading) -> _Reading:
             # In a file of `1,5;2,5` either mark makes even rows.
             for rival in ";\t":
                 if all(rival in "".join(record.cells) for record in sample):
+                    # Sentences between tabs have commas too, but not equally many in each row.
+                    other = replace(reading, delimiter=rival)
+                    if not _is_even(sample) and _is_even(other.sample()):
+                        return other
                     raise InvalidError(
                         f"line {sample[0].line}: its cells may be separated by {delimiter!r} or by {rival!r}; "
                         "give the option delimiter"
                     )
             return candidate
+    if reading.upload.options.text:
+        return replace(reading, delimiter=",")
     # A single column of phrases has spaces too, but uneven rows and few numbers.
     spaced = replace(reading, delimiter=_WHITESPACE)
     sample = spaced.sample()
-    is_even = len({len(record.cells) for record in sample}) == 1
-    if usual_width(sample) > 1 and (is_even or (sample[-1].numbers and usual_width(sample[:1]) > 1)):
+    if usual_width(sample) > 1 and (_is_even(sample) or (sample[-1].numbers and usual_width(sample[:1]) > 1)):
         return spaced
     return replace(reading, delimiter=",")
 

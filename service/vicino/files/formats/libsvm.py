@@ -57,7 +57,8 @@ class LibsvmSource(Source):
     def __init__(self, upload: Upload) -> None:
         super().__init__(upload)
         self._encoding, self.rows = encoding_of(upload), 0
-        is_whole, grouped, some_answers = True, 0, set()
+        is_whole, grouped = True, 0
+        some_answers: set[float] = set()
         for _, answers, groups in self._runs():
             upload.checkpoint()
             self.rows, grouped = self.rows + len(answers), grouped + len(groups)

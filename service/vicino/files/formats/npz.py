@@ -1,5 +1,6 @@
 """A sparse matrix as `scipy.sparse.save_npz` writes it, with a point in each row. Pickled content is never loaded."""
 
+import errno
 import shutil
 import zipfile
 import zlib
@@ -23,7 +24,7 @@ _PAIRS_A_CHUNK = 1 << 19
 _MOST_CONVERTED_BYTES = 256 << 20
 _FAULTS = (
     zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, SyntaxError, TokenError, OverflowError,
-    RuntimeError,
+    RuntimeError, OSError,
 )  # fmt: skip
 
 
@@ -32,6 +33,9 @@ def _readable() -> Iterator[None]:
     try:
         yield
     except _FAULTS as error:
+        # A damaged archive may point before its own start. A full disk is no fault of the file.
+        if isinstance(error, OSError) and error.errno not in (errno.EINVAL, None):
+            raise
         if "Python objects" in str(error):
             raise InvalidError("the file holds pickled objects; expected numbers") from None
         raise UnreadableError(f"the body is not a sound .npz file of a sparse matrix: {str(error)[:200]}") from None
