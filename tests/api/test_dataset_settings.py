@@ -59,7 +59,7 @@ def test_a_name_is_a_plain_word(server, name):
         ({"p": 3}, "p: only the minkowski metric"),
         ({"metric": "dot", "index": {"kind": "kd_tree"}}, "index: kd_tree cannot search by dot"),
         ({"metric": "dot", "defaults": {"weights": "distance"}}, "defaults.weights: dot is not a distance"),
-        ({"index": {"kind": "ivf"}}, "index.kind: got 'ivf'; expected 'auto', 'brute', "),
+        ({"index": {"kind": "scann"}}, "index.kind: got 'scann'; expected 'auto', 'brute', "),
         ({"index": {"m": 8}}, "index.kind: is required"),
         ({"index": {"kind": "brute", "m": 8}}, "index.m: is not a known field"),
         ({"index": {"kind": "hnsw", "m": 1}}, "index.m: got 1"),

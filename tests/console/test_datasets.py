@@ -188,7 +188,9 @@ def test_every_reading_option_has_a_control(visit, fresh):
     # An option that the server gains must be offered too, or be listed here with those that need no such control.
     offered = page.evaluate("import('./console/datasets/reading.js').then((it) => it.READING_OPTIONS)")
     roles = {"id", "label", "target", "vector", "features", "categories", "metadata", "ignore"}
+    roles |= {"text", "sparse", "expires_at"}
     others = {"mode", "if_count", "preview", "metric", "p", "scaler", "missing", "index", "dtype"}
+    others |= {"weighting", "ngrams", "language", "stop_words", "svd", "ttl_seconds"}
     assert set(offered) == set(ImportOptions.model_fields) - roles - others
     assert set(offered["format"]["values"]) == set(get_args(ImportFormat))
 

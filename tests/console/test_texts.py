@@ -22,7 +22,8 @@ def fresh(server):
 
 
 def test_a_text_column_is_imported_and_asked_by_its_words(visit, fresh):
-    page = visit("/")
+    # The four points are too few for the five folds that Tune begins with.
+    page = visit("/", refusals=[422])
     upload = card(page, "Import a file")
     choose_file(page, f"{fresh.name}.csv", REVIEWS)
     expect(upload).to_contain_text("Give column 2 the role Text", ignore_case=True)
@@ -46,6 +47,11 @@ def test_a_text_column_is_imported_and_asked_by_its_words(visit, fresh):
 
     page.get_by_role("link", name="Health", exact=True).click()
     expect(card(page, "Diagnosis")).to_contain_text("From all 4 points")
+    page.get_by_role("link", name="Tune", exact=True).click()
+    expect(figure(card(page, "Settings in force"), "Metric")).to_have_text("bm25")
+    page.get_by_label("Validation").select_option("Leave one out")
+    press(page, "Evaluate")
+    expect(card(page, "Score against k")).to_contain_text("Best:")
 
 
 def test_a_hybrid_dataset_is_asked_by_either_part_or_both(visit, fresh):

@@ -81,7 +81,7 @@ def test_a_text_column_is_searched_alone_and_the_rest_is_metadata(db, saved):
         (NOTES, {"text": "body", "metric": "manhattan", "features": ["stars"]}, 1, "manhattan", "cosine"),
         (NOTES, {"text": "body", "svd": 2}, 0, "cosine", "cosine"),
         ('body,emb\nred fox,"[1,2]"\nold dog,"[3,4]"\n', {"text": "body"}, 2, "euclidean", "cosine"),
-        ("text,label\nred fox,a\nold dog,b\n", {}, 0, "euclidean", "cosine"),
+        ("text,label\nred fox,a\nold dog,b\n", {"text": "text"}, 0, "euclidean", "cosine"),
         ('text,emb\nred fox,"[1,2]"\nold dog,"[3,4]"\n', {}, 2, "euclidean", None),
     ],
 )
@@ -192,7 +192,9 @@ def test_a_file_must_have_the_parts_of_its_dataset(db, saved):
 
 def test_points_expire_by_their_column_or_by_the_dataset(db, saved):
     file = saved(f"x,expires_at\n1,{LATER}\n2,\n")
-    assert "each point will be deleted" in db.import_file("plain", file).warnings[0]
+    assert "is plain data" in db.import_file("data", file, missing="median").warnings[0]
+    assert db.get("data")[0] == {"id": 0, "features": {"x": 1, "expires_at": LATER}}
+    db.import_file("plain", file, expires_at="expires_at")
     assert [point.get("expires_at") for point in db.get("plain")] == [LATER, None]
     before = time.time()
     db.import_file("brief", file, ttl_seconds=3600)
@@ -201,7 +203,8 @@ def test_points_expire_by_their_column_or_by_the_dataset(db, saved):
     assert before <= datetime.fromisoformat(given).timestamp() - 3600 <= time.time()
     db.import_file("kept", file, metadata=["expires_at"])
     assert "expires_at" not in db.get("kept")[0]
-    assert "1 rows have expired already" in db.import_file("old", saved("x,expires_at\n1,2001-01-01\n")).warnings[-1]
+    old = db.import_file("old", saved("x,expires_at\n1,2001-01-01\n"), expires_at=2)
+    assert "1 rows have expired already" in old.warnings[-1]
 
 
 TEXTS = [{"text": text} for text in ['Zürich, "old"\ntown', "", "NA", "[1, 2]"]]
@@ -232,7 +235,7 @@ def test_an_export_is_imported_as_the_same_points(db, tmp_path, ending, settings
         **{name: [point.get(name) for point in points] for name in ("expires_at", "metadata")},
     )
     db.export_file("d", file := tmp_path / f"d.{ending}")
-    options = {"text": "text"} if "vector" in dense and ending != "parquet" else {}
+    options = {} if ending == "parquet" else {field: field, "expires_at": "expires_at"}
     options |= {"features": ["size"]} if "features" in dense and ending == "csv" else {}
     reply = db.import_file("copy", file, **options)
     assert db.get("copy") == points

@@ -1,13 +1,11 @@
 """Returning freed memory to the system once a build has replaced a dataset's tail, or a dataset is dropped."""
 
-import ctypes
 import threading
 
 from vicino.catalog.catalog import Catalog
+from vicino.heap import trim_heap
 
 _ROUND_SECONDS = 2.0
-# Only glibc has this, and it is glibc that keeps the room of a bulk load's buffers for as long as the process lives.
-_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 class Trimmer:
@@ -23,5 +21,5 @@ class Trimmer:
         self._seen_publications = self._catalog.publications
         manifests = (snapshot.segment_set.manifest for snapshot in self._catalog.state.snapshots.values())
         earlier, self._main_segments = self._main_segments, {each.segments[0].file for each in manifests if each}
-        if _malloc_trim and earlier != self._main_segments:
-            _malloc_trim(0)
+        if earlier != self._main_segments:
+            trim_heap()

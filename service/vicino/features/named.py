@@ -122,7 +122,7 @@ def merge_categories(known: Categories, more: Categories) -> Categories:
         widest = max(merged, key=lambda name: len(merged[name]))
         raise InvalidError(
             f"the categories would make {width} one-hot columns, and the limit is {limits.MAX_ONE_HOT_WIDTH}; "
-            f"{quoted(widest)} has {len(merged[widest])} values, so keep it as metadata instead"
+            f"{quoted(widest)} has {len(merged[widest])} values, so keep it as metadata instead, or as the text"
         )
     return merged
 

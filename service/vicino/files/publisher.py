@@ -34,6 +34,7 @@ def _settings_now(snapshot: Snapshot, seen: Snapshot | None, planned: DatasetSet
     if seen and current == seen.settings:
         return planned
     same_shape = (current.dim, current.dtype, current.features) == (planned.dim, planned.dtype, planned.features)
+    same_shape = same_shape and (current.sparse_field, current.text) == (planned.sparse_field, planned.text)
     has_unchecked_places = METRICS[current.metric].on_sphere and not METRICS[planned.metric].on_sphere
     if not same_shape or has_unchecked_places or (planned.imputes and not current.imputes):
         raise ConflictError(

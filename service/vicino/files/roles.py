@@ -144,11 +144,17 @@ class Roles:
         if column is None or self.single("expires_at") or self.takes_any_column:
             return
         if column.type in ("text", "empty") and (not self._first_cells(column) or self._holds_times(column)):
-            self.of[column] = "expires_at"
-            if not self._source.settings and not (dataset and dataset.ttl_seconds):
+            # Many tables have such a column as plain data, and their points must never vanish unasked.
+            if (
+                self._source.settings
+                or self._source.options.model_dump().get("ttl_seconds")
+                or (dataset and dataset.ttl_seconds)
+            ):
+                self.of[column] = "expires_at"
+            else:
                 self._source.warnings.append(
-                    f"each point will be deleted at the time in column {quoted(column.name)}; to keep the points, "
-                    "name it in metadata or features"
+                    f"column {quoted(column.name)} is plain data; give expires_at={column.at + 1} to have each point "
+                    "deleted at that time"
                 )
 
     def _find_sparse_part(self, columns: list[Column], dataset: DatasetSettings | None, wanted: Role | None) -> None:
@@ -169,12 +175,6 @@ class Roles:
                     )
         elif "sparse" in named and self._holds_sparse_vectors(named["sparse"]):
             self.of[named["sparse"]] = "sparse"
-        elif not wanted and (text := named.get("text")) and self._is_lone_text(text):
-            self.of[text] = "text"
-
-    def _is_lone_text(self, column: Column) -> bool:
-        """Whether the points would have nothing else to be searched by."""
-        return column.type == "text" and self._free() == [column] and not self.having("vector", *_FEATURE_ROLES)
 
     def _holds_sparse_vectors(self, column: Column) -> bool:
         if column.type != "json":

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from vicino import limits
 from vicino.messages.common import Filter, NamedValues, Read, Vector
 from vicino.messages.points import Point
-from vicino.spec import Ef, Exponent, K, Label, Metric, Model, Scaler, Strategy, Weights
+from vicino.spec import Ef, Exponent, K, Label, Metric, Model, ReportedStrategy, Scaler, Weights
 
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
 Task = Literal["classify", "regress"]
@@ -64,7 +64,7 @@ class Speed(BaseModel):
 
 class RecallAtEffort(Speed):
     ef_search: int | None
-    strategy: Strategy
+    strategy: ReportedStrategy
     exact: bool = False
     recall: float
     recall_ci: tuple[float, float] = Field(description="A 95% interval")

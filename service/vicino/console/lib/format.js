@@ -35,6 +35,9 @@ export const INDEX_NAMES = {
   kd_tree: "k-d tree",
   ball_tree: "Ball tree",
   hnsw: "HNSW",
+  ivf: "IVF",
+  lsh: "LSH",
+  forest: "Forest",
 };
 export const indexName = (kind) => (kind === "inverted" ? "Inverted index" : (INDEX_NAMES[kind] ?? kind));
 

@@ -1,7 +1,7 @@
 // What one evaluation compares: values of k, and the values of one other setting.
 
 import { flattened } from "../lib/settings.js";
-import { roughSize, same, spaceOf } from "../lib/state.js";
+import { rankingOf, roughSize, same, spaceOf } from "../lib/state.js";
 
 const RIVALS = {
   weights: ["uniform", "distance"],
@@ -26,7 +26,7 @@ export class Comparison {
     const { dataset, setting, ks, folds } = this;
     const present = flattened(dataset);
     // The dot product is no distance, so it cannot weight.
-    const rivals = setting === "weights" && dataset.metric === "dot" ? [] : RIVALS[setting];
+    const rivals = setting === "weights" && ["dot", "bm25"].includes(rankingOf(dataset)) ? [] : RIVALS[setting];
     return {
       [setting]: [...new Set([...rivals, present[setting]])],
       k: ks.length ? [...ks, ...(present.k <= this.largestK(dataset.count) ? [present.k] : [])] : undefined,

@@ -82,7 +82,7 @@ export function scoresCard(current, signal) {
   const panel = new Panel(signal);
   const plot = new Plot("The score against k; “All scores” below has the figures", signal);
   const scoring = select([]);
-  const comparing = select([["weights", "Weights"], ["scaler", "Scalers"], ["metric", "Metrics"]]);
+  const comparing = select([["weights", "Weights"], ...(current().dim ? [["scaler", "Scalers"], ["metric", "Metrics"]] : [])]);
   const folds = select([[5, "5 folds"], [10, "10 folds"], ["loo", "Leave one out"]]);
   const ks = h("input", {
     type: "text",

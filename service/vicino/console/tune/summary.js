@@ -3,7 +3,7 @@
 import { h, refill } from "../lib/dom.js";
 import { INDEX_NAMES, indexName } from "../lib/format.js";
 import { changeSettings, effortOf } from "../lib/settings.js";
-import { follow } from "../lib/state.js";
+import { follow, hasOnlyTerms, rankingOf } from "../lib/state.js";
 import { button, card, stack, tiles } from "../lib/widgets.js";
 
 function indexFigure({ index, index_in_use: { kind, exact }, status }) {
@@ -15,15 +15,18 @@ function indexFigure({ index, index_in_use: { kind, exact }, status }) {
 const figuresOf = (dataset) => [
   indexFigure(dataset),
   ["Neighbours", `k = ${dataset.defaults.k}`, `${dataset.defaults.weights} weights`],
-  ["Metric", dataset.metric, dataset.p ? `p = ${dataset.p}` : dataset.tuned && "tuned"],
-  ["Scaler", dataset.scaler, dataset.pca && `then PCA to ${dataset.pca}`],
+  ["Metric", rankingOf(dataset), dataset.p ? `p = ${dataset.p}` : dataset.tuned && "tuned"],
+  dataset.dim !== 0 && ["Scaler", dataset.scaler, dataset.pca && `then PCA to ${dataset.pca}`],
 ];
+
+const serves = (kind, metric) =>
+  ["ivf", "lsh", "forest"].includes(kind) ? ["euclidean", "cosine", "dot"].includes(metric) : !(metric === "dot" && kind.endsWith("_tree"));
 
 function indexSwitch({ name, index, metric }) {
   const choices = Object.entries(INDEX_NAMES).map(([kind, title]) => {
     const choice = button(title, () => kind !== index.kind && changeSettings(name, { index: { kind } }));
     choice.ariaPressed = kind === index.kind;
-    choice.disabled = metric === "dot" && kind.endsWith("_tree");
+    choice.disabled = !serves(kind, metric);
     return choice;
   });
   return h("div", { class: "switch", role: "group", "aria-label": "Switch the index" },
@@ -32,6 +35,6 @@ function indexSwitch({ name, index, metric }) {
 
 export function summaryCard(current, signal) {
   const body = stack();
-  follow(() => [figuresOf(current()), current().index], ([figures]) => refill(body, tiles(...figures), indexSwitch(current())), signal);
+  follow(() => [figuresOf(current()), current().index], ([figures]) => refill(body, tiles(...figures), !hasOnlyTerms(current()) && indexSwitch(current())), signal);
   return card("Settings in force", null, body);
 }
