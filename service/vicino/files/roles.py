@@ -145,11 +145,8 @@ class Roles:
             return
         if column.type in ("text", "empty") and (not self._first_cells(column) or self._holds_times(column)):
             # Many tables have such a column as plain data, and their points must never vanish unasked.
-            if (
-                self._source.settings
-                or self._source.options.model_dump().get("ttl_seconds")
-                or (dataset and dataset.ttl_seconds)
-            ):
+            new_ttl = getattr(self._source.upload.options, "ttl_seconds", None)
+            if self._source.settings or new_ttl or (dataset and dataset.ttl_seconds):
                 self.of[column] = "expires_at"
             else:
                 self._source.warnings.append(
