@@ -35,8 +35,13 @@ export const INDEX_NAMES = {
   kd_tree: "k-d tree",
   ball_tree: "Ball tree",
   hnsw: "HNSW",
+  ivf: "IVF",
+  lsh: "LSH",
+  forest: "Forest",
 };
-export const indexName = (kind) => INDEX_NAMES[kind] ?? kind;
+export const indexName = (kind) => (kind === "inverted" ? "Inverted index" : (INDEX_NAMES[kind] ?? kind));
+
+export const WEIGHTING_NAMES = { tfidf: "TF-IDF", bm25: "BM25" };
 
 export const SCORE_NAMES = {
   accuracy: "Accuracy",
