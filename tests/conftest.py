@@ -9,7 +9,7 @@ from tests.servers import Server
 from vicino.settings import usable_cores
 
 # The slowest come first, so that no worker begins a long file when the others are nearly done.
-SLOWEST = ("tests/loadtest/", "tests/proofs/", "tests/console/", "tests/store/", "tests/indexes/")
+SLOWEST = ("tests/cluster/", "tests/loadtest/", "tests/proofs/", "tests/console/", "tests/store/", "tests/indexes/")
 
 
 def pytest_collection_modifyitems(items):

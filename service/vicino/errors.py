@@ -67,6 +67,10 @@ class StoreUnavailableError(UnavailableError):
     code = "store_unavailable"
 
 
+class ShardUnavailableError(UnavailableError):
+    code = "shard_unavailable"
+
+
 class VersionNotReachedError(UnavailableError):
     code = "version_not_reached"
 

@@ -64,6 +64,7 @@ class InProcessClient(BlockingClient):
             # Variables that were set for a server must not lead this engine to that server's data.
             chosen = {
                 "database_url": None,
+                "ray_address": None,
                 "demo": False,
                 **settings,
                 "data_dir": temporary or Path(path or "").expanduser(),

@@ -66,6 +66,7 @@ class ServerSettings(BaseSettings):
     workers: int = Field(1, ge=1, le=256)
     device: DeviceName = "cpu"
     database_url: str | None = Field(None, repr=False)
+    ray_address: str | None = Field(None, pattern=r"^(local|.+:\d+)$")
     api_key: SecretStr | None = None
     read_key: SecretStr | None = None
     allow_open: bool = False

@@ -6,11 +6,14 @@ one at a time, in a child process. So few processes run at once, and the longest
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from vicino.builds.job import Job
-from vicino.builds.process import BuildProcess, Order
+from vicino.builds.process import BuildProcess, Order, Report
 from vicino.catalog.catalog import Catalog
 from vicino.indexes.base import BuildCost
 
@@ -29,22 +32,33 @@ def lane_of(cost: BuildCost) -> int:
     return math.ceil(math.log(cost.seconds / _QUICK_SECONDS, _LANE_RATIO))
 
 
+class Builder(Protocol):
+    """What carries out long jobs, one at a time: a `BuildProcess`, or in a shard a task of the cluster."""
+
+    @property
+    def report(self) -> Report: ...
+    @property
+    def is_alive(self) -> bool: ...
+    def start(self, order: Order) -> None: ...
+    def stop(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Run:
     """A job under way, which writes the file at `path`."""
 
     job: Job
     path: Path
-    process: BuildProcess
+    process: Builder
 
 
 class Lanes:
     """The lanes that run in processes. One process is kept for a while after its job, for the next."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, new_builder: Callable[[], Builder] | None = None) -> None:
+        self._catalog, self._new_builder = catalog, new_builder or partial(BuildProcess, catalog.changed)
         self._runs: dict[int, Run] = {}
-        self._idle: BuildProcess | None = None
+        self._idle: Builder | None = None
         self._needed_at = 0.0
 
     @property
@@ -57,9 +71,9 @@ class Lanes:
     def is_free(self, lane: int) -> bool:
         return lane not in self._runs
 
-    def warm_up(self) -> BuildProcess:
+    def warm_up(self) -> Builder:
         """Have a process do its imports while its job still waits. One that dies of them shows as a failed job."""
-        self._idle, self._needed_at = self._idle or BuildProcess(self._catalog.changed), time.monotonic()
+        self._idle, self._needed_at = self._idle or self._new_builder(), time.monotonic()
         return self._idle
 
     def start(self, job: Job, path: Path) -> None:

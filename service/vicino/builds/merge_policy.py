@@ -12,6 +12,7 @@ from vicino.indexes.inverted import INVERTING_SECONDS_A_ROW
 from vicino.indexes.registry import build_cost, default_settings, only_scans, settings_to_match
 from vicino.kernels.bits import count_bits
 from vicino.snapshot.segment import Segment
+from vicino.snapshot.sharded_set import ShardedSet
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import BruteSpec, IndexSpec, recipe_of
 
@@ -44,13 +45,19 @@ def is_whole(snapshot: Snapshot) -> bool:
     """Whether one current segment holds every point and nothing else."""
     if not snapshot.table.count:
         return True
+    if not is_current(snapshot):
+        return False
     main = snapshot.segment_set.segments[0]
-    return is_current(snapshot) and live_rows(snapshot, main) == len(main.data.seqs) == snapshot.table.count
+    return live_rows(snapshot, main) == len(main.data.seqs) == snapshot.table.count
 
 
 def build_requested(snapshot: Snapshot) -> bool:
     """Whether someone waits for a build that has not been published yet."""
     manifest = snapshot.segment_set.manifest
+    if isinstance(snapshot.segment_set, ShardedSet):
+        token = snapshot.requested_build.token
+        reports = snapshot.segment_set.reports
+        return bool(token) and not all(report.is_built and report.build_token == token for report in reports)
     if manifest is None:
         return snapshot.requested_build.version >= 0
     if snapshot.requested_build.version == snapshot.head.version:
@@ -65,7 +72,7 @@ def attempt_key(snapshot: Snapshot) -> str:
 
 def is_superseded(snapshot: Snapshot, job: Job) -> bool:
     """Whether the job's result would be of no use."""
-    if not snapshot.table.count:
+    if not snapshot.table.count or snapshot.segment_set.is_remote:
         return True
     if job.first_seq:
         return job.neighbors_in(snapshot.segment_set.manifest) is None
@@ -94,7 +101,7 @@ class MergePolicy:
 
         Each one covers those after it, which are stopgaps: they keep queries quick while it waits or runs.
         """
-        if not self._snapshot.table.count:
+        if not self._snapshot.table.count or self._snapshot.segment_set.is_remote:
             return
         whole = self._whole()
         if whole and all(job.first_seq for job in running):

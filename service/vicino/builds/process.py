@@ -22,7 +22,7 @@ from vicino.store.disk.manifest import SegmentInfo
 from vicino.store.sql.database import Database
 
 # Low, but not the lowest, so that a build still advances on a machine that queries keep busy.
-_NICENESS = 10
+NICENESS = 10
 
 
 class Order(BaseModel):
@@ -57,7 +57,7 @@ class BuildProcess:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
         )
-        os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
+        os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + NICENESS)
         self._orders = queue.SimpleQueue[bytes | None]()
         self._relay = threading.Thread(target=self._exchange, name="build relay", daemon=True)
         self._relay.start()

@@ -4,12 +4,13 @@ import logging
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from vicino.builds import merge_policy, status
 from vicino.builds.delays import Failures, WritePace
 from vicino.builds.job import Job
-from vicino.builds.lanes import QUICK, Lanes
+from vicino.builds.lanes import QUICK, Builder, Lanes
 from vicino.builds.merge_policy import MergePolicy
 from vicino.builds.process import Report, reason_of
 from vicino.builds.segment_builder import build_segment
@@ -49,8 +50,9 @@ def _work_of(job: Job) -> str:
 
 
 class BuildScheduler:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._lanes = catalog, Lanes(catalog)
+    def __init__(self, catalog: Catalog, new_builder: Callable[[], Builder] | None = None, refits: bool = True) -> None:
+        """A shard has too few of the points to fit on, and leaves that to the servers."""
+        self._catalog, self._lanes, self._refits = catalog, Lanes(catalog, new_builder), refits
         self._agenda = Agenda[_Tracker](catalog)
         self._trackers = self._agenda.notes
 
@@ -81,7 +83,7 @@ class BuildScheduler:
         now, pace = time.monotonic(), tracker.pace
         pace.observe(snapshot.head.changed_rows, now)
         running = [run.job for run in self._lanes.runs_of(snapshot.head.uid)]
-        refit_due, requested = refit.is_due(snapshot), merge_policy.build_requested(snapshot)
+        refit_due, requested = self._refits and refit.is_due(snapshot), merge_policy.build_requested(snapshot)
         if snapshot.fit_policy.writes_move_space and not (refit_due or requested or pace.is_quiet(now)):
             # The next write would move the fit again.
             return
@@ -111,7 +113,7 @@ class BuildScheduler:
             else:
                 tracker.pace.due_since = None
             return
-        if not snapshot.table.count and snapshot.segment_set.manifest is None:
+        if (not snapshot.table.count or snapshot.segment_set.is_remote) and snapshot.segment_set.manifest is None:
             snapshot.cache.remove(Manifest)
             snapshot.cache.remove_unlisted_segments()
         if any(failures.count for failures in tracker.failures.values()):

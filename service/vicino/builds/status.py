@@ -13,6 +13,7 @@ from vicino.builds import merge_policy
 from vicino.catalog import refit
 from vicino.indexes.registry import only_scans
 from vicino.messages.datasets import Status
+from vicino.snapshot.sharded_set import ShardedSet
 from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.manifest import Cache
 
@@ -56,8 +57,21 @@ def _changes_no_answer(snapshot: Snapshot) -> bool:
     return scans_now and will_scan and searched.space.key == snapshot.wanted_space.key
 
 
-def build_status(snapshot: Snapshot) -> BuildStatus:
-    refit_due = refit.is_due(snapshot)
+def _status_of_shards(snapshot: Snapshot, sharded: ShardedSet) -> BuildStatus:
+    reports = sharded.reports
+    if failed := next((report.info for report in reports if report.status == "failed"), None):
+        return BuildStatus("failed", 0.0, f"{failed.name}: {failed.problem}")
+    ready = sum(report.status == "ready" and report.version >= snapshot.head.defined_at for report in reports)
+    # More reports than shards mean that an earlier set still serves.
+    if ready == len(reports) == snapshot.settings.shards and not merge_policy.build_requested(snapshot):
+        return BuildStatus("ready", 1.0)
+    return BuildStatus("building", round(min(ready / len(reports), 0.99), 3))
+
+
+def build_status(snapshot: Snapshot, refits: bool = True) -> BuildStatus:
+    refit_due = refits and refit.is_due(snapshot)
+    if isinstance(snapshot.segment_set, ShardedSet) and not refit_due:
+        return _status_of_shards(snapshot, snapshot.segment_set)
     if not refit_due and not any(merge_policy.MergePolicy(snapshot).due()):
         return BuildStatus("ready", 1.0)
     state = shown(snapshot.cache, merge_policy.attempt_key(snapshot))
@@ -70,4 +84,6 @@ def build_status(snapshot: Snapshot) -> BuildStatus:
 
 def is_built(snapshot: Snapshot) -> bool:
     """Whether nothing that was requested remains to be built, or the build has failed."""
+    if len(snapshot.shard_infos) > (snapshot.settings.shards or 0):
+        return build_status(snapshot).status == "failed"
     return not merge_policy.build_requested(snapshot) or build_status(snapshot).status != "building"

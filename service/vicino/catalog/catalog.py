@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,9 @@ from vicino.catalog.overtaking import Overtaking
 from vicino.catalog.state import State
 from vicino.errors import StoreUnavailableError
 from vicino.settings import ServerSettings
+from vicino.snapshot.shard_protocol import Shards
 from vicino.snapshot.snapshot import Snapshot
+from vicino.spec import DatasetSettings
 from vicino.store.disk.folder import DataFolder
 from vicino.store.disk.manifest import Cache, Manifest, RequestedBuild, Signature
 from vicino.store.disk.signals import NO_BUILDS
@@ -39,10 +41,12 @@ class _Builds(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, settings: ServerSettings) -> None:
+    def __init__(self, settings: ServerSettings, database: Database | None = None) -> None:
         self.settings = settings
         self.folder = DataFolder(settings.data_dir)
-        self.database = Database(self.folder, settings.database_url)
+        self.database = database or Database(self.folder, settings.database_url)
+        self.shards_of: Callable[[Stamp, Head], Shards] | None = None
+        """Set where there is a cluster. Without one, a sharded dataset is held here like any other."""
         self.state = State()
         self.changed = threading.Event()
         self.publications = 0
@@ -230,6 +234,8 @@ class Catalog:
         elif snapshot.head.version != head.version:
             self._spoilt.add(head.uid)
             snapshot = loader.advance(snapshot, reader, head)
+            if snapshot.segment_set.is_remote != self.is_sharded(snapshot.settings):
+                return self._next_snapshot(None, reader, head)
         return snapshot
 
     def _follow(self, reader: Reader, ready: dict[str, Snapshot]) -> None:
@@ -255,8 +261,14 @@ class Catalog:
         self._overtaking.by_name = {}
         self._spoilt.clear()
 
+    def is_sharded(self, settings: DatasetSettings) -> bool:
+        return self.shards_of is not None and settings.shards is not None
+
     def _load(self, reader: Reader, head: Head) -> Snapshot:
-        return loader.load(reader, head, self._cache(reader.stamp, head))
+        cache = self._cache(reader.stamp, head)
+        if self.shards_of and self.is_sharded(reader.definition(head.uid).settings):
+            return loader.load_sharded(reader, head, cache, self.shards_of(reader.stamp, head))
+        return loader.load(reader, head, cache)
 
     def _cache(self, stamp: Stamp, head: Head) -> Cache:
         return Cache(self.folder.cache(stamp.uid, head.uid))

@@ -10,11 +10,13 @@ from vicino.features.space import Space
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment, SegmentData
 from vicino.snapshot.segment_set import SegmentSet
+from vicino.snapshot.shard_protocol import Shards
+from vicino.snapshot.sharded_set import ShardedSet
 from vicino.snapshot.snapshot import Snapshot, spill_folder
 from vicino.store.disk.manifest import Cache, Manifest, RequestedBuild, signature
 from vicino.store.disk.segment_file import DamagedSegmentError
 from vicino.store.records import Block, Change, Definition, Head
-from vicino.store.sql.reader import Reader
+from vicino.store.sql.reader import LAST, Reader
 
 _log = logging.getLogger(__name__)
 _QUICKLY_READ_ROWS = 10_000
@@ -60,6 +62,18 @@ def load(reader: Reader, head: Head, cache: Cache) -> Snapshot:
     return snapshot.in_wanted_space()
 
 
+def load_sharded(reader: Reader, head: Head, cache: Cache, shards: Shards) -> Snapshot:
+    """The dataset without its vectors, which the shards read for themselves."""
+    definition = reader.definition(head.uid)
+    snapshot = replace(
+        Snapshot.empty(head, definition, cache),
+        segment_set=ShardedSet(definition.space, shards=shards),
+        requested_build=cache.read(RequestedBuild) or RequestedBuild(),
+    )
+    blocks = reader.blocks(head.uid, definition.settings.raw_dtype, vectors_from=LAST)
+    return snapshot.after(Change(head, None, blocks, reader.edit(head.uid)))
+
+
 class FirstPoints(NamedTuple):
     """Points that were read before the commit that gives them to a dataset, so that no lock is held meanwhile."""
 
@@ -100,7 +114,11 @@ def advance(snapshot: Snapshot, reader: Reader, head: Head) -> Snapshot:
     definition = reader.definition(head.uid) if head.defined_at > snapshot.head.version else None
     dtype = (definition or snapshot.definition).settings.raw_dtype
     first, last = snapshot.head.next_seq, head.next_seq - 1
-    blocks = reader.blocks(head.uid, dtype, first, last) if first <= last else ()
+    blocks = (
+        reader.blocks(head.uid, dtype, first, last, LAST if snapshot.segment_set.is_remote else 0)
+        if first <= last
+        else ()
+    )
     return snapshot.after(Change(head, definition, blocks, reader.edit(head.uid, snapshot.head.version)))
 
 
@@ -120,7 +138,7 @@ def may_want_passed_over_build(before: Snapshot, after: Snapshot) -> bool:
 def with_builds(snapshot: Snapshot, manifest: Manifest | None, requested_build: RequestedBuild | None) -> Snapshot:
     """The snapshot with the segments that a build has published; it must have reached the version they were read at."""
     segment_set = snapshot.segment_set
-    if manifest is None or not _may_serve(snapshot, manifest.space):
+    if manifest is None or segment_set.is_remote or not _may_serve(snapshot, manifest.space):
         # The mapped segments go on serving. But the folder no longer lists them, so no flush can follow them.
         segment_set = replace(segment_set, manifest=None)
     elif segment_set.manifest is None or manifest.segments != segment_set.manifest.segments:

@@ -6,11 +6,12 @@ import typer
 
 from vicino.cli import comparison, files, learning, oddities, quality, query, storage
 from vicino.cli.output import printable
-from vicino.cli.serve import serve
+from vicino.cli.serve import node, serve
 from vicino.errors import VicinoError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
+app.command()(node)
 for _group in (files, learning, query, quality, comparison, oddities, storage):
     app.add_typer(_group.commands)
 

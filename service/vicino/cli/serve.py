@@ -1,5 +1,6 @@
-"""`vicino serve`."""
+"""`vicino serve` and `vicino node`."""
 
+import threading
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,6 +32,9 @@ def serve(
     workers: Annotated[int | None, typer.Option(help="Processes that serve the folder.", show_default="1")] = None,
     device: Annotated[DeviceName | None, typer.Option(help="Where exact batches run.", show_default="cpu")] = None,
     database_url: DatabaseUrl = None,
+    ray_address: Annotated[
+        str | None, typer.Option(help="Join a Ray cluster, for sharded datasets: HOST:PORT of its head, or local.")
+    ] = None,
     allow_open: Annotated[bool | None, typer.Option("--allow-open", help="Serve other machines without a key.")] = None,
     access_log: Annotated[bool | None, typer.Option("--access-log", help="Log successful reads too.")] = None,
 ) -> None:
@@ -46,7 +50,21 @@ def serve(
             workers=workers,
             device=device,
             database_url=database_url,
+            ray_address=ray_address,
             allow_open=allow_open,
             access_log=access_log,
         )
     )
+
+
+def node(
+    join: Annotated[str | None, typer.Option(help="HOST:PORT of the head. Without it, this node is the head.")] = None,
+    host: Annotated[str, typer.Option(help="This machine's address, as the other nodes reach it.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="The port that a head listens on.", min=0, max=65_535)] = 6379,
+    cores: Annotated[int | None, typer.Option(help="With 0, it holds no shard.", show_default="all", min=0)] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Run one node of a Ray cluster for sharded datasets. RAY_AUTH_TOKEN must hold the cluster's secret."""
+    from vicino.cluster.node import run_node
+
+    run_node(settings_from(data_dir=data_dir).data_dir, host, port, join, cores, threading.Event())

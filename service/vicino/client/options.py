@@ -24,6 +24,7 @@ class Changes(TypedDict, total=False):
     sparse: Mapping[str, Any]
     text: Mapping[str, Any]
     svd: int | None
+    shards: int | None
     ttl_seconds: float | None
 
 

@@ -34,7 +34,10 @@ class _Link:
     def ask_for_report(self, server: str, version: int, requested: RequestedBuild) -> None:
         try:
             self.actor = self.actor or Actor(self.assignment.name, Shard, [self.assignment])
-            self._asked = self._asked or (time.monotonic(), self.actor.call_promptly("report", server, version, requested))
+            self._asked = self._asked or (
+                time.monotonic(),
+                self.actor.call_promptly("report", server, version, requested),
+            )
         except LostError as error:
             self._note_down(str(error))
 

@@ -1,6 +1,5 @@
 """A shard's answer to a question, from the snapshot that suits the version at which it was asked."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np

@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 import time
-
+from typing import Self
 from weakref import WeakValueDictionary
 
 from vicino.builds.status import build_status
@@ -58,7 +58,7 @@ class DatasetShards:
         wanted, serving, now = self._set_of(count), self._serving, time.monotonic()
         is_loaded = all(report.info.state == "serving" for report in wanted.reports)
         # Until its indexes are built, a new set could only scan.
-        is_built = all(report.status != "building" or report.index and report.index.segments for report in wanted.reports)
+        is_built = all(each.status != "building" or (each.index and each.index.segments) for each in wanted.reports)
         if is_loaded and (is_built or not serving or any(each.info.state != "serving" for each in serving.reports)):
             self._serving = wanted
         unwanted = [each for each, actors in self.sets.copy().items() if actors not in (wanted, self._serving)]
@@ -75,18 +75,16 @@ class Coordinator:
         self._stopped, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
         self._has_connected = False
 
-    def start(self) -> None:
-        """After a failure it may be called again."""
-        if not self._thread.is_alive():
-            self._has_connected = ray_adapter.connect(self._address)
-            self._thread.start()
+    def __enter__(self) -> Self:
+        self._has_connected = ray_adapter.connect(self._address)
+        self._thread.start()
+        return self
 
-    def stop(self) -> None:
+    def __exit__(self, *_exception: object) -> None:
         self._stopped.set()
-        if self._thread.is_alive():
-            self._thread.join()
-            sets = [actors for shards in self._tended.values() for actors in shards.sets.values()]
-            wait_for([pending for actors in sets for pending in actors.leave(self._server)], _LEAVING_SECONDS)
+        self._thread.join()
+        sets = [actors for shards in self._tended.values() for actors in shards.sets.values()]
+        wait_for([pending for actors in sets for pending in actors.leave(self._server)], _LEAVING_SECONDS)
         if self._has_connected:
             ray_adapter.disconnect()
 
@@ -99,7 +97,9 @@ class Coordinator:
             if is_busy or seen is not self._catalog.state or time.monotonic() - looked_at > _IDLE_SECONDS:
                 looked_at, seen = time.monotonic(), self._catalog.state
                 try:
-                    is_busy = self._step(seen.stamp, [each for each in seen.snapshots.values() if each.segment_set.is_remote])
+                    is_busy = self._step(
+                        seen.stamp, [each for each in seen.snapshots.values() if each.segment_set.is_remote]
+                    )
                 except Exception as error:
                     if str(error) != last_problem:
                         _log.warning("the shards cannot be looked after just now: %s", error)

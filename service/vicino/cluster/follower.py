@@ -13,12 +13,12 @@ from vicino.builds.segment_builder import build_segment
 from vicino.catalog.catalog import Catalog
 from vicino.catalog.state import State
 from vicino.cluster.ray_adapter import Here, LostError, Pending
+from vicino.errors import StoreUnavailableError
 from vicino.settings import ServerSettings
 from vicino.snapshot.snapshot import Snapshot
 from vicino.store.disk.folder import DataFolder
 from vicino.store.part import Part
 from vicino.store.sql.database import Database
-from vicino.errors import StoreUnavailableError
 
 # A server's query may be a little behind the shard, and then needs points that a later write has deleted.
 _KEPT_SECONDS, _KEPT_SNAPSHOTS = 10.0, 256

@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -20,7 +21,9 @@ SHARDS_VARIABLE = "VICINO_SHARDS_DIR"
 _TOKEN_VARIABLE, _SHORTEST_TOKEN = "RAY_AUTH_TOKEN", 16
 
 
-def run_node(data_dir: Path, host: str, port: int, head: str | None, cores: int | None, stopped: threading.Event) -> None:
+def run_node(
+    data_dir: Path, host: str, port: int, head: str | None, cores: int | None, stopped: threading.Event
+) -> None:
     """Prints the head's address once the node runs, and returns when it is stopped."""
     if len(os.environ.get(_TOKEN_VARIABLE, "")) < _SHORTEST_TOKEN:
         raise StartupError(
@@ -30,7 +33,7 @@ def run_node(data_dir: Path, host: str, port: int, head: str | None, cores: int 
     from vicino.cluster.ray_adapter import ClusterNode
 
     os.environ[SHARDS_VARIABLE] = str(data_dir.resolve() / "shards")
-    node = ClusterNode(host, port, head, cores)
+    node = ClusterNode(socket.gethostbyname(host), port, head, cores)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
     print(node.address, flush=True)
@@ -50,7 +53,9 @@ def with_cluster(settings: ServerSettings) -> Iterator[ServerSettings]:
     os.environ.setdefault(_TOKEN_VARIABLE, secrets.token_hex(32))
     command = [sys.executable, "-P", "-m", __name__, str(settings.data_dir)]
     # In a session of its own, so that Ctrl-C leaves it running until the server has drained.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True) as child:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as child:
         if not (address := child.stdout and child.stdout.readline().strip()):
             raise StartupError("the local Ray node could not start")
         yield settings.model_copy(update={"ray_address": address})

@@ -3,8 +3,8 @@
 Only a process that was given a Ray address imports this.
 """
 
-import logging
 import os
+import socket
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,6 +16,7 @@ os.environ |= {"RAY_AUTH_MODE": "token", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AC
 
 try:
     import ray
+    from ray._private import ray_constants
     from ray._private.node import Node
     from ray._private.parameter import RayParams
     from ray.exceptions import AuthenticationError, GetTimeoutError, RayError
@@ -28,29 +29,40 @@ _NAMESPACE = "vicino"
 _ACTOR_CORES, _TASK_CORES = 0.001, 0.5
 # Calls of this group have a thread of their own, so that long searches cannot make an actor look dead.
 _PROMPT = "prompt"
-_THREADS_AN_ACTOR = 8
+_THREADS_AN_ACTOR, _CONNECT_SECONDS = 8, 5
 # Only large batches pass through the object store, and Ray would set aside a third of the memory for it.
 _OBJECT_STORE_BYTES = 512 << 20
 # A silent node counts as dead after about 5 seconds. Ray's own settings take a minute, and queries fail meanwhile.
-_HEALTH_CHECKS = {"health_check_period_ms": 1_000, "health_check_timeout_ms": 5_000, "health_check_failure_threshold": 3}
+_HEALTH_CHECKS = {
+    "health_check_period_ms": 1_000,
+    "health_check_timeout_ms": 5_000,
+    "health_check_failure_threshold": 3,
+}
 
 
 class LostError(Exception):
     """The actor, the task or their node has died."""
 
 
+def _keep_to_loopback_if(wanted: bool) -> None:
+    """Otherwise Ray swaps a loopback address for one that other machines can reach. Its own switch has an odd name."""
+    if wanted:
+        os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR], ray_constants.ENABLE_RAY_CLUSTER = "0", False
+
+
 def connect(address: str) -> bool:
     """False if this process has joined a cluster already."""
     if ray.is_initialized():
         return False
-    host = address.rpartition(":")[0]
-    # Left to itself, Ray would swap a loopback address for one that other machines can reach.
-    own: dict[str, Any] = {"_node_ip_address": host} if is_loopback(host) else {}
+    host, _, port = address.rpartition(":")
+    _keep_to_loopback_if(is_loopback(host))
     try:
-        ray.init(address, namespace=_NAMESPACE, log_to_driver=False, logging_level=logging.WARNING, configure_logging=False, **own)
+        # Ray itself would go on trying for many minutes, and could not be interrupted.
+        socket.create_connection((host, int(port)), _CONNECT_SECONDS).close()
+        ray.init(address, namespace=_NAMESPACE, log_to_driver=False, configure_logging=False)
     except AuthenticationError:
         raise UnavailableError(f"Ray at {address} wants its token; set RAY_AUTH_TOKEN as on its nodes") from None
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise UnavailableError(f"Ray at {address} cannot be joined from this machine: {error}") from None
     return True
 
@@ -123,13 +135,14 @@ class Here:
 
 class _QuietNode(Node):  # type: ignore[misc]
     def start_api_server(self, **_options: Any) -> None:
-        """Even with usage reports off, this process asks the clouds' metadata services where it is, and reports once."""
+        """Even with usage reports off, that process asks the clouds' metadata services and sends one report."""
 
 
 class ClusterNode:
     """A Ray node in child processes, which end with this one. Without `head` it is the head, and listens on `port`."""
 
     def __init__(self, host: str, port: int, head: str | None, cores: int | None) -> None:
+        _keep_to_loopback_if(is_loopback(host))
         parameters = RayParams(
             node_ip_address=host,
             gcs_address=head,

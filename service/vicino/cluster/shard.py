@@ -13,17 +13,17 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from vicino.builds.merge_policy import build_requested
 from vicino.builds.scheduler import BuildScheduler
 from vicino.builds.status import build_status
-from vicino.builds.merge_policy import build_requested
-from vicino.catalog.loader import has_altered_segment
 from vicino.builds.summary import index_in_use
+from vicino.catalog.loader import has_altered_segment
 from vicino.cluster.answers import Answerer
 from vicino.cluster.follower import Assignment, BuildTask, PartCatalog
 from vicino.cluster.node import SHARDS_VARIABLE
 from vicino.cluster.ray_adapter import Here
 from vicino.errors import VicinoError
-from vicino.heap import return_freed_memory
+from vicino.heap import trim_heap
 from vicino.messages.shards import ShardInfo
 from vicino.snapshot.memory import memory_bytes
 from vicino.snapshot.shard_protocol import Question, ShardReport, UnknownSelectionError
@@ -113,7 +113,7 @@ class Shard:
             self._trimmed_at = time.monotonic()
             if has_altered_segment(snapshot):
                 catalog.reload(snapshot.head.uid)
-            return_freed_memory()
+            trim_heap()
         catalog.forget_old_snapshots()
         self._answerer.keep_only(catalog.recent)
 
@@ -155,10 +155,17 @@ class Shard:
             self._tokens = {each: self._tokens.get(each, "") for each in self._leases} | {server: requested.token}
         status, progress, error = build_status(snapshot, refits=False)
         info = info.model_copy(
-            update={"state": "serving", "points": snapshot.table.count, "memory_bytes": memory_bytes(snapshot), "problem": error or self._problem}
+            update={
+                "state": "serving",
+                "points": snapshot.table.count,
+                "memory_bytes": memory_bytes(snapshot),
+                "problem": error or self._problem,
+            }
         )
         built = not build_requested(snapshot) or status != "building"
-        return ShardReport(info, snapshot.head.version, status, progress, built, self._tokens.get(server, ""), index_in_use(snapshot))
+        return ShardReport(
+            info, snapshot.head.version, status, progress, built, self._tokens.get(server, ""), index_in_use(snapshot)
+        )
 
     def leave(self, server: str) -> None:
         """The last server to leave ends the actor. Its files stay, so that a later start need not build them again."""

@@ -1,18 +1,20 @@
 """What a dataset reports of itself."""
 
-from vicino.builds import merge_policy
 from vicino.builds.status import build_status
+from vicino.builds.summary import index_in_use
+from vicino.errors import ShardUnavailableError
 from vicino.features.named import category_code
 from vicino.features.transform import MISSING_CATEGORY
-from vicino.indexes.base import SCAN
-from vicino.indexes.inverted import INVERTED
-from vicino.messages.datasets import DatasetInfo, Fitted, IndexInUse, SegmentSummary
-from vicino.snapshot.segment import Segment
+from vicino.messages.datasets import DatasetInfo, Fitted
 from vicino.snapshot.snapshot import Snapshot
 
 
 def _fitted(snapshot: Snapshot) -> Fitted | None:
-    space = snapshot.searched().space
+    try:
+        space = snapshot.searched().space
+    except ShardUnavailableError:
+        # A fit that follows the points cannot be made without them, and the rest of a description can.
+        return None
     fit = space.fit
     if fit is None:
         return None
@@ -34,16 +36,7 @@ def _fitted(snapshot: Snapshot) -> Fitted | None:
     )
 
 
-def _summary(snapshot: Snapshot, segment: Segment) -> SegmentSummary:
-    index, rows = segment.data.index, len(segment.data.seqs)
-    dead_rows = rows - merge_policy.live_rows(snapshot, segment)
-    kind = INVERTED if snapshot.searched().space.settings.only_terms else index.kind
-    return SegmentSummary(kind=kind, rows=rows, dead_rows=dead_rows, **index.details())
-
-
 def describe(snapshot: Snapshot, version: int) -> DatasetInfo:
-    segments = [_summary(snapshot, segment) for segment in snapshot.searched().built]
-    indexed = sum(segment.rows - segment.dead_rows for segment in segments)
     return DatasetInfo(
         **dict(snapshot.settings),
         **build_status(snapshot)._asdict(),
@@ -52,10 +45,5 @@ def describe(snapshot: Snapshot, version: int) -> DatasetInfo:
         version=version,
         classes=list(snapshot.class_counts),
         fitted=_fitted(snapshot),
-        index_in_use=IndexInUse(
-            kind=segments[0].kind if segments else INVERTED if snapshot.settings.only_terms else SCAN,
-            exact=not snapshot.searched().is_approximate,
-            segments=segments,
-            unindexed=snapshot.table.count - indexed,
-        ),
+        index_in_use=index_in_use(snapshot),
     )

@@ -12,6 +12,7 @@ from vicino.arrays import Array, Floats, objects
 from vicino.builds.status import is_built
 from vicino.catalog.catalog import Catalog
 from vicino.catalog.state import State
+from vicino.cluster.node import with_cluster
 from vicino.engine.background import Background
 from vicino.engine.demo import load_demo
 from vicino.engine.describe import describe
@@ -79,21 +80,33 @@ class Engine:
         self._serving = folder.lock("serving")
         self._serving.share(when_alone=lambda: clear_counters(folder))
         self.counters, self.refusals = RequestCounters(self.catalog, COUNTERS), Refusals(folder)
-        self._device = ExitStack()
+        self._attached = ExitStack()
 
     def open(self) -> None:
         """Load the datasets, and start the background threads. After a failure it may be called again."""
-        self._device.enter_context(using_device(self.settings.device))
+        self._attached.enter_context(using_device(self.settings.device))
+        if self.settings.ray_address and not self.catalog.shards_of:
+            self._join_cluster()
         self.catalog.open()
         if self.settings.demo:
             load_demo(self.catalog)
         self._background.start()
         self._replayer.start()
 
+    def _join_cluster(self) -> None:
+        with ExitStack() as joined:
+            address = joined.enter_context(with_cluster(self.settings)).ray_address
+            # Imported here, so that without an address Ray is never loaded.
+            from vicino.cluster.coordinator import Coordinator
+
+            coordinator = joined.enter_context(Coordinator(self.catalog, address or ""))
+            self.catalog.shards_of = coordinator.shards_of
+            self._attached.push(joined.pop_all())
+
     def close(self) -> None:
         self._replayer.stop()
         self._background.stop()
-        self._device.close()
+        self._attached.close()
         self.catalog.database.close()
         self._serving.release()
 

@@ -56,7 +56,7 @@ def publish(
     """`seen` is the dataset as it was when the import began."""
     keys: Array | None = conversion.distinct_keys()
     first_points, planned = None, conversion.settings
-    if seen is None or not seen.head.next_seq:
+    if (seen is None or not seen.head.next_seq) and not catalog.is_sharded(planned):
         blocks = staging.blocks(planned.raw_dtype, numbered=keys is None)
         definition = Definition(settings=planned, outgrew_memory=outgrew_memory)
         first_points = FirstPoints.of(blocks, definition, catalog.folder.caches)

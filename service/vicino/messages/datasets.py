@@ -25,6 +25,7 @@ from vicino.spec import (
     Refit,
     ReportedStrategy,
     Scaler,
+    Shards,
     SparseSettings,
     Svd,
     TextSettings,
@@ -62,6 +63,7 @@ class ChangeDataset(Model):
     sparse: SparseSettings | None = None
     text: TextSettings | None = Field(None, description="Only the fields that are given change")
     svd: Svd | None = None
+    shards: Shards | None = None
     ttl_seconds: Ttl | None = Field(None, description="For the points that are written from now on")
 
     @model_validator(mode="before")

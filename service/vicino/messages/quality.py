@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from vicino import limits
 from vicino.messages.common import Filter, NamedValues, Read, Vector
 from vicino.messages.points import Point
+from vicino.messages.shards import ShardInfo
 from vicino.spec import Ef, Exponent, K, Label, Metric, Model, ReportedStrategy, Scaler, Weights
+from vicino.spec.values import optional
 
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
 Task = Literal["classify", "regress"]
@@ -107,6 +109,7 @@ class Stats(BaseModel):
     live_recall: LiveRecall | None = Field(None, description="Null until a query that a graph could answer is replayed")
     memory_bytes: int
     disk_bytes: int
+    shards: list[ShardInfo] | None = optional("Of a sharded dataset. Their memory is not part of `memory_bytes`")
 
 
 class Folds(Model):

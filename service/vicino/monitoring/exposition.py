@@ -25,6 +25,9 @@ _FAMILIES = {
     "points": ("gauge", "Points in the dataset."),
     "memory_bytes": ("gauge", "Size of the arrays that queries read."),
     "status": ("gauge", "1 for the dataset's present status."),
+    "shard_up": ("gauge", "1 while the shard can answer."),
+    "shard_points": ("gauge", "Points that the shard holds."),
+    "shard_memory_bytes": ("gauge", "Size of the arrays that the shard's node holds for it."),
     "live_recall": ("gauge", "Recall of recent real queries, replayed against exact search."),
     "live_recall_low": ("gauge", "The lower end of its 95% interval."),
     "live_recall_high": ("gauge", "The upper end of its 95% interval."),
@@ -69,6 +72,11 @@ def _add_dataset(page: _Page, name: str, snapshot: Snapshot) -> None:
     page.add("memory_bytes", labels, memory_bytes(snapshot))
     for status in ("ready", "building", "failed"):
         page.add("status", f'{{dataset="{name}",status="{status}"}}', status == present)
+    for shard in snapshot.shard_infos:
+        of_shard = f'{{dataset="{name}",of="{shard.of}",shard="{shard.shard}"}}'
+        page.add("shard_up", of_shard, shard.state == "serving")
+        page.add("shard_points", of_shard, shard.points)
+        page.add("shard_memory_bytes", of_shard, shard.memory_bytes)
     if live := live_recall(snapshot):
         page.add("live_recall", labels, live.recall)
         page.add("live_recall_low", labels, live.recall_ci[0])

@@ -129,7 +129,7 @@ class Replayer:
         """Exact search of vectors on disk keeps that busy, so the wait for it is slept off like CPU time."""
         idle_before = time.perf_counter() - time.thread_time()
         replayed = _replay(snapshot, sample, effort)
-        if snapshot.segment_set.is_on_disk:
+        if snapshot.segment_set.may_wait:
             self._waited_seconds += max(0.0, time.perf_counter() - time.thread_time() - idle_before)
         return replayed
 

@@ -19,4 +19,5 @@ def stats_of(snapshot: Snapshot, counters: RequestCounters, always_listed: list[
         live_recall=live_recall(snapshot),
         memory_bytes=memory_bytes(snapshot),
         disk_bytes=snapshot.cache.bytes_used() + stored_bytes(snapshot),
+        shards=snapshot.shard_infos or None,
     )

@@ -13,7 +13,7 @@ from vicino.errors import InvalidError, NotFoundError
 from vicino.features.parse import WrittenVector
 from vicino.messages.queries import ManyQueries, OneQuery, SearchOptions
 from vicino.search.doubts import doubts_about
-from vicino.search.executor import DISK_NANOSECONDS
+from vicino.search.executor import WAIT_NANOSECONDS
 from vicino.search.neighbors import check_total
 from vicino.search.query_vectors import (
     QueryVectors,
@@ -66,7 +66,7 @@ def _explained(answerer: Answerer) -> Answerer:
 
 def _lookup_nanoseconds(snapshot: Snapshot, ids: object) -> float:
     """Of reading the stored points that a request searches from."""
-    return DISK_NANOSECONDS if ids is not None and snapshot.segment_set.is_on_disk else 0
+    return WAIT_NANOSECONDS if ids is not None and snapshot.segment_set.may_wait else 0
 
 
 def _answer_alone(answerer: Answerer, snapshot: Snapshot, request: OneQuery) -> Steps[Rendered]:

@@ -13,11 +13,13 @@ from vicino.search.fusion import RANK_NANOSECONDS, HybridQueries, fused
 from vicino.search.query_vectors import Queries
 from vicino.snapshot.segment import Segment
 from vicino.snapshot.selection import SegmentSelection, Selection
+from vicino.snapshot.shard_protocol import Search
+from vicino.snapshot.sharded_set import ShardedSet
 from vicino.steps import Steps
 
 SCANNED = Plan(SCAN, 0, exact=True)
-DISK_NANOSECONDS = math.inf
-"""The cost of a step that may wait for the disk. No estimate bounds that, so it never runs on the event loop."""
+WAIT_NANOSECONDS = math.inf
+"""The cost of a step that may wait for a disk or a shard. It never runs on the event loop."""
 
 
 def _local_rows(segment: Segment, rows: Ints) -> Ints:
@@ -26,13 +28,14 @@ def _local_rows(segment: Segment, rows: Ints) -> Ints:
     return np.where(inside, segment.local_rows.take(rows - segment.start, mode="clip"), -1).astype(np.int32)
 
 
-def _merged(parts: list[Hits], sizes: list[int], k: int) -> Hits:
-    # The segments stand in write order, so a stable sort keeps equal distances in it.
+def _merged(parts: list[Hits], sizes: list[int], k: int, in_write_order: bool = True) -> Hits:
+    """Segments stand in write order, so a stable sort keeps equal distances in it. Shards' rows are interleaved."""
     distances = np.concatenate([part.distances for part in parts], axis=1)
-    order = distances.argsort(axis=1, kind="stable")[:, :k]
+    rows = np.concatenate([part.rows for part in parts], axis=1)
+    order = (distances.argsort(axis=1, kind="stable") if in_write_order else np.lexsort((rows, distances)))[:, :k]
     if len(order) > 1:
         order += np.arange(0, distances.size, distances.shape[1])[:, None]
-    rows = np.concatenate([part.rows for part in parts], axis=1).take(order)
+    rows = rows.take(order)
     approximate = [part for part in parts if not part.plan.exact]
     if not approximate:
         largest = max(range(len(parts)), key=lambda at: (parts[at].plan.strategy != SCAN, sizes[at]))
@@ -53,15 +56,27 @@ def _search_terms(part: SegmentSelection, queries: TermQueries, k: int) -> Steps
     return (yield from sparse.index.search(queries, k, None if part.is_whole else part))
 
 
-def _search(
+def _search_shards(sharded: ShardedSet, selection: Selection, task: Search, hidden: Ints | None) -> Steps[Hits]:
+    yield WAIT_NANOSECONDS
+    seqs = sharded.table.seqs.values
+    task = task if hidden is None else task._replace(hidden=seqs[hidden])
+    found = [hits for hits in sharded.ask_all(task, selection) if hits.rows.size]
+    hits = _merged(found, [each.rows.size for each in found], task.k + (hidden is not None), in_write_order=False)
+    return hits._replace(rows=np.where(hits.rows < 0, -1, seqs.searchsorted(hits.rows)).astype(np.int32))
+
+
+def search_segments(
     selection: Selection, queries: Floats | TermQueries, k: int, target: SearchTarget, hidden: Ints | None
 ) -> Steps[Hits]:
-    if not selection.parts or not len(queries):
+    """As `nearest`. With `hidden` rows, which an index searches as if it lacked, there may be one neighbour more."""
+    if not selection.count or not len(queries):
         return Hits(np.empty((len(queries), 0), np.int32), np.empty((len(queries), 0)), SCANNED)
+    if isinstance(sharded := selection.segment_set, ShardedSet):
+        return (yield from _search_shards(sharded, selection, Search(queries, k, target, None), hidden))
     found = []
     for part in selection.parts:
         if part.segment.data.is_on_disk:
-            yield DISK_NANOSECONDS
+            yield WAIT_NANOSECONDS
         # A hidden row may be one of the segment's own, and then there is one fewer to find.
         needed = min(k, part.count) if hidden is None else max(1, min(k, part.count - 1))
         if isinstance(queries, TermQueries):
@@ -129,8 +144,8 @@ def nearest(
     if isinstance(queries, HybridQueries):
         return _fused(nearest, selection, queries, k, target, own_rows)
     if own_rows is None:
-        return _search(selection, queries, k, target, None)
-    return _others(_search(selection, queries, k + 1, target, None), own_rows, k)
+        return search_segments(selection, queries, k, target, None)
+    return _others(search_segments(selection, queries, k + 1, target, None), own_rows, k)
 
 
 def search_leave_one_out(
@@ -141,4 +156,4 @@ def search_leave_one_out(
         return _fused(search_leave_one_out, selection, queries, k, target, own_rows)
     if isinstance(queries, TermQueries):
         return nearest(selection, queries, k, target, own_rows)
-    return _others(_search(selection, queries, k, target, own_rows), own_rows, k)
+    return _others(search_segments(selection, queries, k, target, own_rows), own_rows, k)

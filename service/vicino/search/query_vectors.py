@@ -1,5 +1,6 @@
 """What a request searches from: vectors, named features, sparse vectors, texts or stored points."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -114,6 +115,8 @@ def vectors_nanoseconds(snapshot: Snapshot, count: int, sparse: Sequence[Any] | 
     """What it takes to bring this many queries into the searched space, with the fit if that has yet to be made."""
     if fitting := snapshot.fit_policy.nanoseconds:
         return fitting
+    if snapshot.segment_set.is_remote:
+        return math.inf
     space = snapshot.searched().space
     cost = count * space.transform.nanoseconds
     if space.settings.sparse_field:

@@ -11,6 +11,7 @@ from typing import cast
 import uvicorn
 
 from vicino.api.logs import LOGGING
+from vicino.cluster.node import with_cluster
 from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
 from vicino.hosts import is_loopback
 from vicino.indexes.device.choice import check_device
@@ -71,6 +72,11 @@ def serve(settings: ServerSettings) -> None:
     check_device(settings.device)
     logging.config.dictConfig(LOGGING)
     _check_store(settings)
+    with with_cluster(settings) as joined:
+        _run(joined)
+
+
+def _run(settings: ServerSettings) -> None:
     # Every segment and counter file that is mapped keeps a descriptor open.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

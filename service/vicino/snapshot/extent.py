@@ -1,5 +1,6 @@
 """The range of the live points in each number feature."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from vicino.arrays import Floats, Ints, row_slices
 from vicino.kernels.bits import as_bools, count_bits, list_bits
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment import Segment
+from vicino.snapshot.sharded_set import ShardedSet
 from vicino.snapshot.snapshot import Snapshot
 from vicino.steps import Steps
 
@@ -45,22 +47,27 @@ def _known_extent(segment: Segment, table: RowTable, count: int) -> _Extent | No
     return known if known and known.live == count else None
 
 
-def outside_range(snapshot: Snapshot, raw: Floats) -> Steps[list[bool]]:
-    """Whether each raw row has a number below or above every live point's."""
-    if not raw.shape[1]:
-        return [False] * len(raw)
-    table, extents = snapshot.table, []
-    for segment in snapshot.segment_set.segments:
+def extent_of(snapshot: Snapshot) -> Steps[tuple[Floats, Floats] | None]:
+    """The lowest and the highest value of each column. None without points."""
+    table, segment_set = snapshot.table, snapshot.segment_set
+    ranges = list(segment_set.extents) if isinstance(segment_set, ShardedSet) and table.count else []
+    for segment in segment_set.segments:
         if count := count_bits(table.live, segment.start, segment.stop):
             if (extent := _known_extent(segment, table, count)) is None:
                 yield _VALUE_NANOSECONDS * count * segment.data.raw.shape[1]
                 extent = segment.data.memo["extent"] = _measure(segment, table, count)
-            extents.append(extent)
-    if not extents:
+            ranges.append((extent.low, extent.high))
+    if not ranges:
+        return None
+    lows, highs = zip(*ranges, strict=True)
+    return reduce(np.minimum, lows), reduce(np.maximum, highs)
+
+
+def outside_range(snapshot: Snapshot, raw: Floats) -> Steps[list[bool]]:
+    """Whether each raw row has a number below or above every live point's."""
+    if not raw.shape[1] or (extent := (yield from extent_of(snapshot))) is None:
         return [False] * len(raw)
-    low, high = extents[0].low, extents[0].high
-    for extent in extents[1:]:
-        low, high = np.minimum(low, extent.low), np.maximum(high, extent.high)
+    low, high = extent
     outside = (raw < low) | (raw > high)
     if snapshot.settings.features:
         outside[:, snapshot.settings.category_columns] = False

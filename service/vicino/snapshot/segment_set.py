@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -50,6 +51,9 @@ class SegmentSet:
     chunk: TailChunk | None = None
     spill_folder: Path | None = None
 
+    is_remote: ClassVar[bool] = False
+    """Whether shards hold the vectors; see `ShardedSet`."""
+
     @property
     def built(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.data.info]
@@ -61,6 +65,15 @@ class SegmentSet:
     @property
     def is_on_disk(self) -> bool:
         return any(segment.data.is_on_disk for segment in self.segments)
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether reading a vector may wait for a disk or for another process."""
+        return self.is_on_disk
+
+    def at(self, version: int, table: RowTable, wanted: Space) -> "SegmentSet":
+        """As the snapshot of this version and table has it."""
+        return self
 
     def _coding(self) -> Codes:
         codes = self.segments[0].data.index.codes if self.segments and self.segments[0].data.info else NO_CODES

@@ -1,5 +1,7 @@
 """The rows that may answer a query, in the whole dataset and in each segment."""
 
+import secrets
+
 import numpy as np
 
 from vicino.arrays import Bits, Ints, frozen
@@ -48,7 +50,19 @@ class Selection:
             for segment, part in pairs
             if (count := count_bits(bits, segment.start, segment.stop))
         ]
-        self.count = sum(part.count for part in self.parts)
+        self.count = (
+            count_bits(bits, 0, 64 * len(bits)) if segment_set.is_remote else sum(part.count for part in self.parts)
+        )
+        self._wider = wider
+
+    @property
+    def before_exclusions(self) -> "Selection":
+        return self._wider.before_exclusions if self._wider else self
+
+    @lazy
+    def key(self) -> str:
+        """Its name in other processes."""
+        return secrets.token_hex(12)
 
     def without(self, rows: Ints) -> "Selection":
         """Negative rows are passed over."""

@@ -24,6 +24,7 @@ from vicino.snapshot.shard_protocol import (
     Selected,
     ShardReport,
     Shards,
+    ShardSet,
     Task,
 )
 from vicino.sparse_rows import SparseRows
@@ -55,6 +56,10 @@ class ShardedSet(SegmentSet):
         return any(index.default_target()) and not only_scans(index, self.table.count)
 
     @property
+    def serving(self) -> ShardSet:
+        return self.shards.serving(self.space.settings.shards or 1)
+
+    @property
     def reports(self) -> list[ShardReport]:
         return self.shards.reports(self.space.settings.shards or 1)
 
@@ -66,7 +71,12 @@ class ShardedSet(SegmentSet):
         return self
 
     def rearranged(
-        self, old: RowTable, table: RowTable, space: Space, manifest: Manifest | None = None, built: Sequence[SegmentData] = ()
+        self,
+        old: RowTable,
+        table: RowTable,
+        space: Space,
+        manifest: Manifest | None = None,
+        built: Sequence[SegmentData] = (),
     ) -> SegmentSet:
         return self
 
@@ -75,7 +85,7 @@ class ShardedSet(SegmentSet):
         whole, seqs = selection.before_exclusions, self.table.seqs.values
         excluded = NO_SEQS if whole is selection else seqs[self.table.rows_in(whole.bits ^ selection.bits)]
         question = Question(task, self.version, self.space.key, Selected(whole.key, whole.narrowed, excluded))
-        serving, listed = self.shards.serving(self.space.settings.shards or 1), list[Ints]()
+        serving, listed = self.serving, list[Ints]()
 
         def seqs_of(shard: int) -> PackedSeqs:
             if not listed:
@@ -87,9 +97,11 @@ class ShardedSet(SegmentSet):
 
     def _fetched(self, rows: Ints, task_for: Callable[[Ints], Task]) -> tuple[list[Any], Ints]:
         """The rows shard by shard, and where each of `rows` then stands."""
-        serving, seqs = self.shards.serving(self.space.settings.shards or 1), self.table.seqs.values[rows]
+        serving, seqs = self.serving, self.table.seqs.values[rows]
         owners = shards_of(seqs, serving.count)
-        questions = {shard: Question(task_for(seqs[owners == shard]), self.version) for shard in np.unique(owners).tolist()}
+        questions = {
+            shard: Question(task_for(seqs[owners == shard]), self.version) for shard in np.unique(owners).tolist()
+        }
         answers = serving.ask(questions)
         return [answers[shard] for shard in questions], owners.argsort(kind="stable").argsort()
 
@@ -114,6 +126,6 @@ class ShardedSet(SegmentSet):
 
     @lazy
     def extents(self) -> list[tuple[Floats, Floats]]:
-        serving = self.shards.serving(self.space.settings.shards or 1)
+        serving = self.serving
         answers = serving.ask(dict.fromkeys(range(serving.count), Question(FindExtent(), self.version)))
         return [extent for extent in answers.values() if extent]

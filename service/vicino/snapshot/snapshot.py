@@ -16,6 +16,7 @@ from vicino.features.transform import Fit
 from vicino.filters.language import ParsedFilter
 from vicino.kernels.bits import count_bits
 from vicino.lazy import lazy
+from vicino.messages.shards import ShardInfo
 from vicino.metrics import METRICS
 from vicino.snapshot.corpus import Corpus
 from vicino.snapshot.fit_policy import FitPolicy, fit_of_rows, is_small
@@ -23,6 +24,7 @@ from vicino.snapshot.live_queries import LiveQueries, Need
 from vicino.snapshot.rows import RowTable
 from vicino.snapshot.segment_set import SegmentSet
 from vicino.snapshot.selection import Selection
+from vicino.snapshot.sharded_set import ShardedSet
 from vicino.spec import DatasetSettings, Label
 from vicino.store.disk.manifest import Cache, RequestedBuild
 from vicino.store.records import Change, Definition, Head
@@ -67,6 +69,11 @@ class Snapshot:
     @property
     def settings(self) -> DatasetSettings:
         return self.definition.settings
+
+    @property
+    def shard_infos(self) -> list[ShardInfo]:
+        """Empty unless shards hold the vectors."""
+        return [report.info for report in self.segment_set.reports] if isinstance(self.segment_set, ShardedSet) else []
 
     def fit_now(self, settings: DatasetSettings) -> Fit | None:
         return fit_of_rows(settings, self.segment_set, self.table.rows_in(self.table.live))
@@ -178,5 +185,6 @@ class Snapshot:
             )
         # A patch moves no point, so a fit that follows the points still holds after one.
         policy = snapshot.fit_policy if table.live is self.table.live else snapshot.fit_policy.after_points_changed()
+        segment_set = segment_set.at(change.head.version, table, snapshot.definition.space)
         snapshot = replace(snapshot, head=change.head, table=table, segment_set=segment_set, fit_policy=policy)
         return snapshot.in_wanted_space() if change.edit and not indexed_until else snapshot

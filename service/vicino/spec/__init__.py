@@ -1,6 +1,6 @@
 """A dataset's settings, and the value types that requests share."""
 
-from vicino.spec.dataset import DatasetSettings, Defaults, Svd, Ttl, is_distance
+from vicino.spec.dataset import DatasetSettings, Defaults, Shards, Svd, Ttl, is_distance
 from vicino.spec.features import Curve, Feature, Projection, Projections, category_text
 from vicino.spec.indexes import (
     INDEX_SPECS,
@@ -97,6 +97,7 @@ __all__ = [
     "Refit",
     "ReportedStrategy",
     "Scaler",
+    "Shards",
     "ShortText",
     "SparseMetric",
     "SparseSettings",

@@ -35,6 +35,7 @@ from vicino.spec.values import (
 
 _USUAL_TERMS = 50
 Svd = Annotated[int, Field(ge=1, le=limits.MAX_SVD)]
+Shards = Annotated[int, Field(ge=1, le=limits.MAX_SHARDS)]
 Ttl = Annotated[float, Field(gt=0, le=limits.MAX_TTL_SECONDS)]
 
 
@@ -70,6 +71,7 @@ class DatasetSettings(Model):
     sparse: SparseSettings | None = optional("Points have a sparse vector")
     text: TextSettings | None = optional("Points have a text")
     svd: Svd | None = optional("The sparse part is searched as this many dense components")
+    shards: Shards | None = optional("The points are spread over a Ray cluster in this many parts")
     ttl_seconds: Ttl | None = optional("A point that is written without `expires_at` expires after this long")
 
     @model_validator(mode="after")

@@ -99,6 +99,10 @@ class Attributes:
         return cls(objects(labels), np.array(targets, np.float64), objects(metadata), np.array(expiries, np.float64))
 
     @classmethod
+    def blank(cls, count: int) -> Self:
+        return cls.from_bytes(b"\n", count)
+
+    @classmethod
     def joined(cls, parts: Sequence["Attributes"]) -> Self:
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__dataclass_fields__))
 

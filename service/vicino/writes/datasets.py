@@ -39,7 +39,13 @@ def add_dataset(catalog: Catalog, writer: Transaction, name: str, settings: Data
     return Snapshot.empty(head, definition, cache)
 
 
+def _check_cluster(catalog: Catalog, shards: int | None) -> None:
+    if shards and not catalog.shards_of:
+        raise InvalidError("shards: this server has no cluster; start it with --ray-address")
+
+
 def create(catalog: Catalog, name: str, settings: DatasetSettings, points: Sequence[Point] = ()) -> None:
+    _check_cluster(catalog, settings.shards)
     with catalog.writing() as writer:
         snapshot = add_dataset(catalog, writer, name, settings)
         if points:
@@ -62,6 +68,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
     """Store the new settings, and ask for the build that they need."""
     catalog.refresh()
     seen = catalog.state.snapshot(name)
+    _check_cluster(catalog, changes.shards)
     if changes.index:
         check_installed(changes.index)
     chooses_anew = "index" in changes.model_fields_set
@@ -78,10 +85,13 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
         if definition.settings != snapshot.settings or outgrew != definition.outgrew_memory:
             definition = definition.replaced(outgrew_memory=outgrew)
             writer.record(snapshot.head, refit.on_write(definition, snapshot.head, snapshot.table.count))
+        if catalog.is_sharded(definition.settings) != snapshot.segment_set.is_remote:
+            # The vectors change hands, so the dataset must be read from the store anew.
+            writer.note_rename(snapshot.head.name)
     _check_shown(catalog, writer)
     snapshot = catalog.state.snapshot(snapshot.head.name)
     if snapshot.table.count and not merge_policy.is_current(snapshot):
-        _request_build(catalog, snapshot)
+        request_build(catalog, snapshot)
 
 
 def build(catalog: Catalog, name: str, must_refit: bool) -> None:
@@ -93,10 +103,10 @@ def build(catalog: Catalog, name: str, must_refit: bool) -> None:
             catalog.refresh()
         snapshot = catalog.state.snapshot(snapshot.head.name)
     if not merge_policy.is_whole(snapshot):
-        _request_build(catalog, snapshot)
+        request_build(catalog, snapshot)
 
 
-def _request_build(catalog: Catalog, snapshot: Snapshot) -> None:
+def request_build(catalog: Catalog, snapshot: Snapshot) -> None:
     try:
         with catalog.folder.lock("wish"):
             earlier = snapshot.cache.read(RequestedBuild) or RequestedBuild()

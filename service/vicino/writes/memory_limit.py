@@ -44,6 +44,8 @@ class Growth(NamedTuple):
 
     @classmethod
     def of_block(cls, snapshot: Snapshot | None, block: Block, replaced: Ints) -> "Growth":
+        if snapshot and snapshot.segment_set.is_remote:
+            return cls.of(snapshot.table, block.attributes, replaced)
         freed = snapshot.segment_set.sparse(replaced, texts=True) if snapshot and len(replaced) else None
         sparse = Growth(0, bytes_when_indexed(block.sparse) - bytes_when_indexed(freed))
         return cls.of(snapshot.table if snapshot else RowTable(), block.attributes, replaced).plus(sparse)
@@ -63,6 +65,8 @@ class Growth(NamedTuple):
 def bytes_per_point(definition: Definition) -> int:
     """In the index, and unless that leaves them on disk: as written, as searched if that differs, and as codes."""
     settings, index, dim = definition.settings, definition.index, definition.settings.dim or 0
+    if settings.shards:
+        return _BYTES_PER_POINT
     cycles = 2 * len(CYCLE_SECONDS) * len(settings.datetime_columns)
     width = (
         settings.svd or settings.pca or dim + one_hot_width(definition.categories) + cycles

@@ -9,7 +9,9 @@ from pydantic import BaseModel
 
 from vicino.api.routing import Routes, Server, StartingServer
 from vicino.errors import UnavailableError
+from vicino.messages.shards import ShardInfo
 from vicino.monitoring.exposition import CONTENT_TYPE
+from vicino.spec.values import optional
 
 routes = Routes("health")
 
@@ -22,6 +24,7 @@ class Ready(BaseModel):
     status: Literal["ready"] = "ready"
     version: int
     store: Literal["up", "down"]
+    shards: dict[str, list[ShardInfo]] | None = optional("By dataset, where there are sharded ones")
 
 
 @routes.serves()
@@ -32,10 +35,14 @@ async def healthz() -> Alive:
 
 @routes.serves()
 async def readyz(server: StartingServer) -> Ready:
-    """The datasets are loaded. It stays so while the store is down, since queries go on."""
+    """The datasets are loaded. It stays so while the store or a shard is down, since other queries go on."""
     if server.not_ready:
         raise UnavailableError(f"the server is not ready: {server.not_ready}")
-    return Ready(version=server.engine.state.stamp.version, store="up" if server.engine.store_is_up else "down")
+    state, store_is_up = server.engine.state, server.engine.store_is_up
+    shards = {
+        name: snapshot.shard_infos for name, snapshot in state.snapshots.items() if snapshot.segment_set.is_remote
+    }
+    return Ready(version=state.stamp.version, store="up" if store_is_up else "down", shards=shards or None)
 
 
 @routes.serves(response_class=PlainTextResponse)

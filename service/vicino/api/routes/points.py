@@ -70,7 +70,7 @@ async def delete_points(server: Server, name: DatasetName, body: DeletePoints) -
 async def get_point(server: Server, name: DatasetName, id: PathId, min_version: MinVersion = None) -> Response:
     """One point as it was written."""
     await server.catch_up(min_version)
-    if server.engine.state.snapshot(name).segment_set.is_on_disk:
+    if server.engine.state.snapshot(name).segment_set.may_wait:
         return json_reply(to_json(await server.reads.run(server.engine.get_point, name, id)))
     return json_reply(to_json(server.engine.get_point(name, id)))
 

@@ -47,6 +47,15 @@ const operationsTable = (operations) =>
       ({ title, numeric: true, cell: ({ latency_ms }) => (latency_ms ? milliseconds(latency_ms[title]) : "–") })),
   ], operations);
 
+const shardsTable = (shards) =>
+  table("Shards", [
+    { title: "Shard", cell: ({ shard, of }) => `${shard} of ${of}` },
+    { title: "State", cell: ({ state }) => state },
+    { title: "Node", cell: ({ node }) => node ?? "–" },
+    { title: "Points", numeric: true, cell: ({ points }) => count(points) },
+    { title: "Memory", numeric: true, cell: ({ memory_bytes }) => bytes(memory_bytes) },
+  ], shards, ({ problem }) => problem);
+
 export function trafficCard(current, signal) {
   const panel = new Panel(signal);
   const plot = new Plot("Latency percentiles by operation; the table below has the figures", signal);
@@ -66,9 +75,10 @@ export function trafficCard(current, signal) {
       muted("Counts are since the server started, and percentiles are of recent requests. The console's own are included."));
   }
 
-  function render({ operations, live_recall: live, memory_bytes, disk_bytes }, { fresh }) {
+  function render({ operations, live_recall: live, memory_bytes, disk_bytes, shards }, { fresh }) {
     fill(figures,
       tiles(recallFigure(live, current()), ["Memory", bytes(memory_bytes)], ["Disk", bytes(disk_bytes)]),
+      shards && shardsTable(shards),
       live?.effort_factor > 1 && notice("caution",
         `To hold ${percent(live.target_recall)} recall on real queries, the search effort was raised ${live.effort_factor} times.`));
     if (drawn !== (drawn = JSON.stringify(operations))) showLatencies(operations);

@@ -13,7 +13,7 @@ from vicino.indexes.base import NO_ROWS
 from vicino.messages.queries import Fusion
 from vicino.messages.recommend import RecommendRequest, WrittenExample
 from vicino.search.doubts import doubts_about
-from vicino.search.executor import DISK_NANOSECONDS
+from vicino.search.executor import WAIT_NANOSECONDS
 from vicino.search.query_vectors import QueryVectors, vectors_nanoseconds
 from vicino.search.recommend.geometry import DenseGeometry, Geometry, SparseGeometry
 from vicino.snapshot.snapshot import Snapshot
@@ -83,8 +83,8 @@ def examples_of(snapshot: Snapshot, source: Snapshot, request: RecommendRequest)
         else:
             examples[item] = example
     each = _EXAMPLE_NANOSECONDS + _VALUE_NANOSECONDS * (source.settings.dim or 0)
-    if source.segment_set.is_on_disk:
-        yield DISK_NANOSECONDS
+    if source.segment_set.may_wait:
+        yield WAIT_NANOSECONDS
     yield len(given) * each + vectors_nanoseconds(snapshot, len(given))
     yield sum(encoding_nanoseconds([part]) for each in examples.values() if (part := each.sparse_part) is not None)
 

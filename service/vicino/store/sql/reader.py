@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from sqlalchemy import Connection, Executable, Row, bindparam, case, func, null, select
 
+from vicino.store.part import Part
 from vicino.store.records import Attributes, Block, Definition, Edit, Head, Stamp
 from vicino.store.sparse_bytes import sparse_from_bytes
 from vicino.store.sql import schema
@@ -24,6 +25,7 @@ _BLOCK_SIZES = (
     .where(_blocks.owner == bindparam("uid"), _blocks.last_seq.between(bindparam("first"), bindparam("last")))
     .order_by(_blocks.last_seq)
 )
+_BLOCK_SPANS = _BLOCK_SIZES.with_only_columns(_blocks.first_seq, _blocks.last_seq)
 _BLOCKS = (
     _BLOCK_SIZES.execution_options(returns_bytes=True)
     .with_only_columns(
@@ -81,17 +83,19 @@ class Reader:
     def __init__(self, connection: Connection, stamp: Stamp | None = None) -> None:
         self.connection = connection
         self.stamp = stamp or Stamp(*connection.execute(STAMP).one())
+        self._part: Part | None = connection.get_execution_options().get("part")
         self._found_heads: dict[int, list[Head]] = {}
 
     def heads(self, since: int = -1) -> list[Head]:
         """The datasets that changed after the version, as they were first found. A follower asks more than once."""
         if since not in self._found_heads:
-            self._found_heads[since] = [Head(*row) for row in self.connection.execute(_HEADS, {"since": since})]
+            query = _HEADS.where(_datasets.uid == self._part.dataset) if self._part else _HEADS
+            self._found_heads[since] = [Head(*row) for row in self.connection.execute(query, {"since": since})]
         return self._found_heads[since]
 
     def aliases(self) -> dict[str, str]:
         """Each alias, with the uid of its dataset."""
-        return {row.alias: row.dataset for row in self.connection.execute(select(schema.aliases))}
+        return {} if self._part else {row.alias: row.dataset for row in self.connection.execute(select(schema.aliases))}
 
     def definition(self, uid: str) -> Definition:
         row = self.connection.execute(_DEFINITION, {"uid": uid}).one()
@@ -105,6 +109,16 @@ class Reader:
 
     def blocks(self, uid: str, dtype: str, first: int = 0, last: int = LAST, vectors_from: int = 0) -> Iterator[Block]:
         """The points from seq `first` on, in the blocks that end by `last`, deleted ones included."""
+        if (part := self._part) is None:
+            return self._blocks(uid, dtype, first, last, vectors_from)
+        spans = self._sizes(_BLOCK_SPANS, uid, first, last)
+        runs = (list(run) for wanted, run in groupby(spans, lambda span: part.may_hold(*span)) if wanted)
+        blocks = (
+            each for run in runs for each in self._blocks(uid, dtype, max(first, run[0][0]), run[-1][1], vectors_from)
+        )
+        return (own for own in map(part.of, blocks) if len(own.seqs))
+
+    def _blocks(self, uid: str, dtype: str, first: int, last: int, vectors_from: int) -> Iterator[Block]:
         sizes = self._sizes(_BLOCK_SIZES, uid, first, last) if last - first >= _FEW_ROWS else []
         for start, end in _fetches(first, last, sizes):
             rows = self.connection.execute(
@@ -125,4 +139,6 @@ class Reader:
             edits += map(_edit, self.connection.execute(_EDITS, {"uid": uid, "first": start, "last": end}))
             if len(edits) > 1:
                 edits = [Edit.combined(edits)]
+        if edits and self._part:
+            return Edit.deleting(edits[0].deleted)
         return edits[0] if edits else None
