@@ -113,7 +113,8 @@ def test_dense_answers_are_the_unsharded_ones_while_the_shards_change(client, db
     assert client.recall("d", sample=30).results[0].recall > 0.9
     eventually(lambda: client.neighbors_batch("d", queries) and client.stats("d").live_recall)
 
-    shards = eventually(lambda: sum(each.points for each in (listed := client.stats("d").shards)) == 3_181 and listed)
+    eventually(lambda: sum(each.points for each in client.stats("d").shards) == db.describe("d").count)
+    shards = client.stats("d").shards
     assert len({each.node for each in shards}) == len(nodes.processes(SHARD)) == 3
     assert not list(joined.data_dir.rglob("*.seg"))
     assert all(list(nodes.folder_of(number).rglob("*.seg")) for number in range(3))
