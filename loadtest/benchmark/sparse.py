@@ -106,7 +106,10 @@ def _bm25(bench: Bench, db: InProcessClient, texts: Texts) -> Iterator[Target]:
 
     tokens = partial(bm25s.tokenize, stopwords=None, return_ids=False, show_progress=False)
     # bm25s takes no text without a word.
-    stored, queries = ([text for text, words in zip(some, tokens(some), strict=True) if words] for some in texts[1:3])
+    stored, queries = (
+        [text for text, words in zip(some, tokens(some), strict=True) if words]
+        for some in (texts.stored, texts.queries)
+    )
     ours, peers = _filled(db, "bm25", stored, text={"weighting": "bm25"}), {}
     for backend in ("numpy", "numba"):
         peer = bm25s.BM25(backend=backend)

@@ -51,7 +51,8 @@ def _opened(client: BlockingClient, name: str, settings: Settings) -> DatasetInf
     with suppress(NotFoundError):
         return client.describe(name)
     with suppress(ConflictError):
-        return client.create(name, **(_NEW_DATASET | settings))
+        text = {**_NEW_DATASET["text"], **settings.get("text", {})}
+        return client.create(name, **(_NEW_DATASET | settings | {"text": text}))
     return client.describe(name)
 
 

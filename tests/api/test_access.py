@@ -13,7 +13,7 @@ FULL, READ = ({"authorization": f"Bearer {key}"} for key in (FULL_KEY, READ_KEY)
 FOREIGN = {"origin": "https://elsewhere.example"}
 PUBLIC = {"GET /healthz", "GET /readyz"}
 QUERIES = [task + form for task in ("neighbors", "classify", "regress", "recommend") for form in ("", "/batch")]
-STUDIES = ["recall", "evaluate", "evaluate/file", "tune", "predict", "outliers", "duplicates", "map"]
+STUDIES = ["recall", "compare", "evaluate", "evaluate/file", "tune", "predict", "outliers", "duplicates", "map"]
 READING_POSTS = {f"/v1/datasets/{{name}}/{route}" for route in (*QUERIES, *STUDIES, "points/get")}
 
 

@@ -78,7 +78,7 @@ def test_auto_stores_the_fit_of_a_large_dataset(create):
 def test_queries_that_wait_for_a_fit_share_one(monkeypatch):
     fits = []
     monkeypatch.setattr(
-        fit_policy, "fit", lambda settings, raw: fits.append(len(raw)) or time.sleep(0.05) or fit(settings, raw)
+        fit_policy, "fit", lambda settings, raw, _: fits.append(len(raw)) or time.sleep(0.05) or fit(settings, raw)
     )
     points = oracle.clustered(2_001, 8)
     with vicino.open() as engine, ThreadPoolExecutor(8) as callers:

@@ -97,6 +97,9 @@ def test_auto_picks_ivf_when_a_graph_would_not_fit_and_keeps_to_it(tmp_path):
             db.change("d", metric="manhattan")
         with pytest.raises(MemoryFullError):
             db.import_file("d", file, mode="append")
+        # With too few points left for `auto` to want any index, the vectors still would not fit.
+        db.delete("d", range(len(FEW) // 4))
+        assert db.change("d", defaults={"k": 4}).defaults.k == 4
 
     with vicino.open(tmp_path / "data") as db:
         assert db.change("d", defaults={"k": 3}).index_in_use.kind == "ivf"

@@ -130,7 +130,7 @@ def test_changing_the_training_array_changes_no_answer():
         ({"metric": "mahalanobis"}, POINTS, "metric: got 'mahalanobis'; expected 'euclidean'"),
         ({"metric": np.dot}, POINTS, "metric: .* expected a name"),
         ({"p": 0.5}, POINTS, "p: got 0.5"),
-        ({"algorithm": "lsh"}, POINTS, "algorithm: got 'lsh'; expected one of auto, brute"),
+        ({"algorithm": "cover"}, POINTS, "algorithm: got 'cover'; expected one of auto, brute"),
         ({"metric": "dot", "weights": "distance"}, POINTS, "dot is not a distance"),
         ({"metric_params": {"w": [1]}}, POINTS, "metric_params: got 'w'"),
         ({"weights": "near"}, POINTS, "weights: got 'near'"),

@@ -5,28 +5,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 METRICS = ["cosine", "dot", "euclidean", "manhattan", "jaccard"]
-_COMMONEST = [
-    "run",
-    "runs",
-    "running",
-    "the",
-    "of",
-    "and",
-    "free",
-    "prize",
-    "call",
-    "win",
-    "winner",
-    "lunch",
-    "home",
-    "late",
-    "sorry",
-    "über",
-    "東京",
-    "0871",
-    "meet",
-    "meeting",
-]
+_COMMONEST = "run runs running the of and free prize call win winner lunch home late sorry über 東京 0871 meet meeting"
 
 
 def random_rows(count, width=60, seed=0):

@@ -54,7 +54,9 @@ def _show_recall(report: RecallReport) -> None:
 def recall(
     dataset: Dataset,
     k: Annotated[int, typer.Option("--k", "-k", help="How many neighbours count.")] = 10,
-    ef_search: Annotated[list[str] | None, typer.Option(help="The values to compare, such as 16,64,256.")] = None,
+    ef_search: Annotated[
+        list[str] | None, typer.Option("--effort", "--ef-search", help="The values to compare, such as 16,64,256.")
+    ] = None,
     queries: Annotated[Path | None, typer.Option(help="A .npy file of queries that are not in the dataset.")] = None,
     sample: Annotated[int | None, typer.Option(help="How many live or stored queries to use otherwise.")] = None,
     conditions: FilterJson = None,

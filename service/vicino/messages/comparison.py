@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from vicino import limits
 from vicino.messages.common import Read
 from vicino.spec import INDEX_SPECS, IndexSpec, K, Recall
 
@@ -28,7 +27,7 @@ class CompareRequest(Read):
     k: K = Field(10, description="How many neighbours count")
     target_recall: Recall = Field(0.98, description="For each approximate index that names no effort of its own")
     sample: int | None = Field(
-        None, ge=1, le=limits.MAX_INTEGER, description="The most points to index; 50,000 by default, or fewer wide ones"
+        None, ge=1, le=100_000_000, description="The most points to index; 50,000 by default, or fewer wide ones"
     )
     indexes: Annotated[list[IndexSpec], Field(min_length=1, max_length=MOST_INDEXES, fail_fast=True)] | None = Field(
         None, description="By default every installed kind that suits the dataset"

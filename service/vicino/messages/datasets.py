@@ -85,21 +85,27 @@ class ChangeDataset(Model):
         for field in {"sparse", "text"} & self.model_fields_set:
             if (getattr(self, field) is None) != (getattr(settings, field) is None):
                 raise InvalidError(f"{field}: a dataset cannot gain or lose its sparse part; create another one")
-        changes: dict[str, Any] = {}
-        part: SparseSettings | TextSettings | None = self.sparse or settings.sparse or settings.text
-        if self.text and settings.text:
-            given, known = self.text.model_dump(exclude_unset=True), settings.text.model_dump()
-            if fixed := [name for name in ANALYSIS_SETTINGS if given.get(name, known[name]) != known[name]]:
-                raise InvalidError(f"text.{fixed[0]} cannot change; create another dataset")
-            part = parse_value(
-                TextSettings, known | ({"metric": None} if given.get("weighting") == "bm25" else {}) | given, "text"
-            )
-            changes["text"] = part.model_dump() if part else None
+        part, name = settings.text or settings.sparse, settings.sparse_field
+        if part is None or name is None:
+            return {}
+        svd = self.svd if "svd" in self.model_fields_set else settings.svd
+        only_terms, asked = settings.dim == 0 and not svd, self.text or self.sparse
+        given, known = asked.model_dump(exclude_unset=True) if asked else {}, part.model_dump()
+        if fixed := [each for each in ANALYSIS_SETTINGS if given.get(each, known.get(each)) != known.get(each)]:
+            raise InvalidError(f"text.{fixed[0]} cannot change; create another dataset")
+        # Without a dense part, `metric` can only mean the sparse part's.
+        implied = {"metric": self.metric} if only_terms and self.metric else {}
+        if given.get("weighting") == "bm25":
+            known["metric"] = None
+        changed = parse_value(type(part), known | implied | given, name)
+        changes: dict[str, Any] = {name: changed.model_dump()}
         # The components of `svd` are searched by the dense metric, which follows the sparse part's unless it is given.
-        moves_metric = (self.svd and not settings.svd) or (settings.svd and part and part.ranking != settings.ranking)
-        if part and moves_metric and self.metric is None and part.ranking != "bm25":
-            changes["metric"] = part.ranking
-        if self.svd and not settings.svd and self.index is None:
+        follows = not settings.svd or changed.ranking != part.ranking or "metric" in self.model_fields_set
+        if only_terms:
+            changes |= {"metric": "euclidean", "p": None}
+        elif svd and follows and self.metric is None and changed.ranking != "bm25":
+            changes["metric"] = changed.ranking
+        if bool(svd) != bool(settings.svd) and self.index is None:
             changes["index"] = {"kind": "auto"}
         return changes
 

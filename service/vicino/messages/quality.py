@@ -38,6 +38,9 @@ class RecallRequest(Read):
 
     k: K = 10
     ef_search: Annotated[list[Ef], Field(min_length=1, max_length=32)] | None = Field(
+        None, description="Another name for `effort`"
+    )
+    effort: Annotated[list[Ef], Field(min_length=1, max_length=32)] | None = Field(
         None, description="By default, the effort that the dataset's own settings give"
     )
     queries: (
@@ -54,6 +57,8 @@ class RecallRequest(Read):
     def _queries_or_sample(self) -> Self:
         if self.queries is not None and self.sample is not None:
             raise ValueError("give queries or sample, not both")
+        if self.effort and self.ef_search:
+            raise ValueError("give effort or ef_search, not both")
         return self
 
 

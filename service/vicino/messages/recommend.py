@@ -25,7 +25,7 @@ class WrittenExample(Model):
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if sum(form is not None for form in (self.id, self.vector, self.features, self.sparse, self.text)) != 1:
-            raise ValueError("expected an id, or an object with exactly one of vector and features, sparse, text or id")
+            raise ValueError("expected an id, or an object with exactly one of id, vector, features, sparse and text")
         return self
 
     @property

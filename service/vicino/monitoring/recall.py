@@ -119,7 +119,7 @@ def measure_recall(snapshot: Snapshot, request: RecallRequest, checkpoint: Check
     source, queries = _queries_for(snapshot, request)
     exact = _timed(selection, queries, request.k, EXACT, checkpoint)
     results = []
-    for ef_search in request.ef_search or (None,):
+    for ef_search in request.effort or request.ef_search or (None,):
         run = _timed(
             selection, queries, request.k, target_for(snapshot, SearchOptions(ef_search=ef_search)), checkpoint
         )

@@ -50,7 +50,8 @@ class QueryVectors(NamedTuple):
     @classmethod
     def from_raw(cls, snapshot: Snapshot, raw: Floats, sparse: SparseRows | None = None) -> "QueryVectors":
         if not snapshot.table.count:
-            return cls(raw, raw)
+            # Nothing is fitted, and nothing will be searched.
+            return cls(raw, raw[:, :0])
         if sparse is not None:
             return cls.among(snapshot.corpus, raw, sparse)
         return cls(raw, np.ascontiguousarray(snapshot.searched().space.transform(raw), np.float64))
@@ -81,10 +82,13 @@ class QueryVectors(NamedTuple):
 
     def searched(self, fusion: Fusion | None = None) -> Queries:
         """Both parts where there are two, unless one of them has the weight 0."""
+        has_dense, has_sparse = self.vectors.shape[1] > 0, self.terms is not None
+        if fusion and has_dense != has_sparse and not (fusion.dense if has_dense else fusion.sparse):
+            raise InvalidError("fusion: gives the weight 0 to the only part that this query has")
         if self.terms is None:
             return self.vectors
         fusion = fusion or _EVEN
-        if not self.vectors.shape[1] or not fusion.dense:
+        if not has_dense or not fusion.dense:
             return self.terms
         # A point that shares no term has no rank to speak of, and would get one only by being written early.
         return (

@@ -66,13 +66,19 @@ class SegmentSet:
         codes = self.segments[0].data.index.codes if self.segments and self.segments[0].data.info else NO_CODES
         return codes if len(codes.rows) else NO_CODES
 
+    def _is_worth_a_file(self, block: Block) -> bool:
+        """Whether the chunk that these points begin goes on disk. Each such chunk keeps a descriptor open."""
+        if block.sparse is not None:
+            return len(block.seqs) * self.space.transform.width > _CHUNK_VALUES // 16
+        return self.chunk is not None or len(block.seqs) * (self.space.settings.dim or 0) > _CHUNK_VALUES
+
     def appended(self, start: int, block: Block) -> "SegmentSet":
         """With these points, which are the table's rows from `start` on."""
         chunk, segments, seqs, raw = self.chunk, self.segments, block.seqs, block.raw
         assert raw is not None
         if chunk and _has_room(chunk, len(seqs)):
             start, segments = segments[-1].start, segments[:-1]
-        elif self.spill_folder and (chunk or raw.size > _CHUNK_VALUES):
+        elif self.spill_folder and self._is_worth_a_file(block):
             # A sparse part fills its chunk long before the vectors could fill a file of the usual size.
             room = len(raw) if block.sparse is not None else max(len(raw), _DISK_CHUNK_VALUES // raw.shape[1])
             chunk = TailChunk.on_disk(self.space, room, self.spill_folder)

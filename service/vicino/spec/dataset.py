@@ -87,13 +87,17 @@ class DatasetSettings(Model):
         if self.sparse and self.text:
             raise InvalidError("give sparse or text, not both; a point has one sparse part")
         if not self.sparse_field and (self.svd or self.dim == 0):
-            raise InvalidError(f"{'svd' if self.svd else 'dim: 0'} needs the setting sparse or text")
+            raise InvalidError(f"{'svd' if self.svd else 'dim: got 0, which'} needs the setting sparse or text")
         if self.svd:
             self._settle_svd()
         if self.dim != 0:
             return
-        if not METRICS[self.metric].takes_scaling:
-            raise InvalidError(f"metric: {self.metric} needs a dense part; the sparse part has a metric of its own")
+        is_passed_over = self.searches_terms and self.metric not in ("euclidean", self.ranking)
+        if is_passed_over or (self.svd and not METRICS[self.metric].takes_scaling):
+            raise InvalidError(
+                f"metric: {self.metric} is for a dense part, and the points have only {self.sparse_field}; "
+                f"set {self.sparse_field}.metric instead"
+            )
         for name in ("scaler", "pca", "feature_weights", "projections"):
             if getattr(self, name) not in (None, "none"):
                 raise InvalidError(f"{name}: needs a dense part, and the points have only {self.sparse_field}")

@@ -68,6 +68,7 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
     memory_limit.admit_settings(catalog, seen, changes.applied_to(seen.settings), chooses_anew)
     # Fitting can take seconds, so it is done before the write lock is taken, and again only after a rival change.
     definition = refit.redefined(seen, changes.applied_to(seen.settings))
+    memory_limit.admit_fit(catalog, seen.definition, definition)
     with catalog.writing() as writer:
         snapshot = catalog.state.snapshot(name)
         if snapshot.definition is not seen.definition or (refit.awaits_fit(definition) and snapshot.head != seen.head):

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from vicino import limits
 from vicino.arrays import Ints
 from vicino.catalog.catalog import Catalog
 from vicino.errors import MemoryFullError
@@ -106,12 +107,20 @@ def admit_settings(catalog: Catalog, snapshot: Snapshot, settings: DatasetSettin
         check_room(catalog, more * count, "these settings need")
         return definition.outgrew_memory
 
-    if not _may_go_to_disk(in_memory, count):
+    # A dataset that has gone to disk may stay there, however few points it is down to.
+    has_outgrown = snapshot.definition.outgrew_memory
+    if not _may_go_to_disk(in_memory, limits.MAX_INTEGER if has_outgrown else count):
         return check(in_memory)
-    if chooses_anew or not snapshot.definition.outgrew_memory:
+    if chooses_anew or not has_outgrown:
         with suppress(MemoryFullError):
             return check(in_memory)
     return check(in_memory.replaced(outgrew_memory=True))
+
+
+def admit_fit(catalog: Catalog, before: Definition, after: Definition) -> None:
+    """The components of `svd` can take more room than the points do."""
+    old, new = (fit.content.nbytes if fit else 0 for fit in (before.space.term_fit, after.space.term_fit))
+    check_room(catalog, new - old, "the fit of these settings needs")
 
 
 def _live_bytes(snapshot: Snapshot) -> int:
