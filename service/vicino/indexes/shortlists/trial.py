@@ -10,7 +10,7 @@ from vicino.arrays import Bools, Floats, Ints, frozen, row_slices
 from vicino.indexes.base import NO_ROWS, Allowed, CodedVectors, Index
 from vicino.indexes.calibration import Calibration, calibrate
 from vicino.indexes.flat import FlatIndex
-from vicino.indexes.held_out import choose_held_out
+from vicino.indexes.held_out import choose_held_out, true_distances
 from vicino.indexes.quantizers.sq8 import make_codes
 from vicino.indexes.threads import Progress, on_all_cores, part_of
 from vicino.kernels.bits import Mask, from_bools
@@ -70,9 +70,8 @@ class Trial(NamedTuple):
         weights = np.minimum(np.bincount(first_copy)[held_out], _HEAVIEST_QUERY).astype(float)
         return cls(held_out, weights, ~np.isin(first_copy, held_out))
 
-    def _truth(self, source: CodedVectors, queries: Floats, progress: Progress) -> Floats:
+    def _truth(self, source: CodedVectors, queries: Floats, depth: int, progress: Progress) -> Floats:
         """The exact distances to the nearest known rows. Each block is coded, scanned by all queries, and let go."""
-        depth = min(_DEPTH, int(self.known.sum()) // 4)
         truth = np.full((len(queries), depth), np.inf)
         blocks = row_slices(len(source.vectors), queries.shape[1], _BLOCK_VALUES)
 
@@ -97,9 +96,13 @@ class Trial(NamedTuple):
         queries, allowed = index.vectors[self.held_out].astype(np.float64), _Rows.where(self.known)
         # When the index serves, the held-out rows will take their share of each shortlist.
         share = len(allowed.rows) / len(self.known)
+        source, depth, stage = index.source, min(_DEPTH, len(allowed.rows) // 4), part_of(progress, 0, 0.6)
+        truth = true_distances(
+            FlatIndex(source), queries, depth, allowed, lambda some: self._truth(source, some, depth, stage)
+        )
         return calibrate(
             lambda chosen, k, effort: search(queries[chosen], k, allowed, effort * share),
-            self._truth(index.source, queries, part_of(progress, 0, 0.6)),
+            truth,
             self.weights,
             _scan_seconds(index.source, queries),
             len(index.vectors),
