@@ -51,14 +51,24 @@ class Shards(Result):
 
     def targets(self) -> Iterator[Target]:
         detail = f"{self.server_peak_bytes / self.points:.0f} at its peak during the import"
-        yield Target.at_most("the serving process's memory", self.server_bytes / self.points, 150, "bytes a point", detail)
+        yield Target.at_most(
+            "the serving process's memory", self.server_bytes / self.points, 150, "bytes a point", detail
+        )
         share = self.held_bytes / _SHARDS
         detail = f"{max(self.node_bytes) / 2**20:.0f} MB; all the shards' arrays take {self.held_bytes / self.points:.0f} bytes a point"
         yield Target.at_most("the fullest node's memory", max(self.node_bytes) / share, 1.3, "x its share", detail)
         beyond, bare = self.single_ms[_OURS] - self.single_ms[_LOCAL], self.single_ms[_bare_name(_SHARDS)]
-        yield Target.at_most("a single query, beyond its search", beyond / bare, 2, "x a bare round trip", f"{beyond:.2f} against {bare:.2f} ms")
+        yield Target.at_most(
+            "a single query, beyond its search",
+            beyond / bare,
+            2,
+            "x a bare round trip",
+            f"{beyond:.2f} against {bare:.2f} ms",
+        )
         detail = f"recall {self.recall:.3f} at effort {_EFFORT}"
-        yield Target.at_least("batches of 1,000", self.batch_ms[_LOCAL] / self.batch_ms[_OURS], 0.5, "x one process", detail)
+        yield Target.at_least(
+            "batches of 1,000", self.batch_ms[_LOCAL] / self.batch_ms[_OURS], 0.5, "x one process", detail
+        )
 
     def tables(self) -> Iterator[Table]:
         rows: list[list[str | float]] = [[f"one query, {name}", ms] for name, ms in self.single_ms.items()]

@@ -283,14 +283,14 @@ def test_a_node_dies_during_queries_writes_and_a_build(client, joined, nodes):
     assert client.build("d").index_in_use.kind == "hnsw"
     assert dataset.ids([2e6] * 16, k=len(ids), exact=True) == ids[::-1]
 
-    # An actor that dies alone comes back, and maps the files that it had if it is on the same node.
-    nodes.processes(SHARD)[0].kill()
-    assert (
-        eventually(
-            lambda: (reply := dataset.post("neighbors", id=ids[0], k=1, exact=True)).is_success and reply.json()
-        )["neighbors"][0]["id"]
-        == ids[1]
-    )
+    frozen = nodes.processes(SHARD)[0]
+    frozen.suspend()
+    detail = refused(dataset.post("neighbors", vector=[0] * 16), 503)
+    [down] = [each for each in ok(joined.http.get("/readyz"))["shards"]["d"] if each["state"] == "down"]
+    assert detail == f"shard {down['shard']} of 3 of 'd' cannot answer just now: it does not answer"
+    frozen.kill()
+    eventually(lambda: dataset.post("neighbors", vector=[0] * 16).is_success)
+    assert dataset.ids([2e6] * 16, k=len(ids), exact=True) == ids[::-1]
 
 
 def test_without_an_address_ray_is_never_imported_and_shards_are_refused(server):

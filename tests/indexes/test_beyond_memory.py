@@ -98,7 +98,7 @@ def test_auto_picks_ivf_when_a_graph_would_not_fit_and_keeps_to_it(tmp_path):
         with pytest.raises(MemoryFullError):
             db.import_file("d", file, mode="append")
         # With too few points left for `auto` to want any index, the vectors still would not fit.
-        db.delete("d", range(len(FEW) // 4))
+        db.delete("d", range(len(FEW) // 3))
         assert db.change("d", defaults={"k": 4}).defaults.k == 4
 
     with vicino.open(tmp_path / "data") as db:
