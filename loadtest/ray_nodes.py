@@ -43,7 +43,7 @@ class RayNodes:
             raise RuntimeError(f"Ray node {number} did not start")
 
     def processes(self, title: str, number: int | None = None) -> list[psutil.Process]:
-        """Those whose title begins so, on one node or on all. A shard's is `ray::Shard`, and a build's `ray::_build`."""
+        """Those whose title begins so, on one node or on all. Shards are `ray::Shard`, and builds `ray::_build`."""
         found = []
         for node in self.nodes.values() if number is None else [self.nodes[number]]:
             for process in node.children(recursive=True):

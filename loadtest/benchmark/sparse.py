@@ -116,7 +116,8 @@ def _bm25(bench: Bench, db: InProcessClient, texts: Texts) -> Iterator[Target]:
         peer.index(tokens(stored), show_progress=False)
         peers[backend] = partial(lambda peer, some: peer.retrieve(tokens(some), k=K, show_progress=False), peer)
 
-    searches, count = {"Vicino": ours, **peers}, bench.scaled(_SINGLES_A_TURN)
+    searches: dict[str, Callable[[Any], Any]] = {"Vicino": ours, **peers}
+    count = bench.scaled(_SINGLES_A_TURN)
     singles = {name: _one_by_one(search, [[query] for query in queries], count) for name, search in searches.items()}
     batches = {name: partial(search, queries) for name, search in searches.items()}
     for work, speeds in [

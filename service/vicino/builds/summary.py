@@ -18,7 +18,7 @@ def _summary(snapshot: Snapshot, segment: Segment) -> SegmentSummary:
 
 def index_in_use(snapshot: Snapshot) -> IndexInUse:
     if isinstance(sharded := snapshot.segment_set, ShardedSet):
-        parts = [report.index for report in sharded.reports[-sharded.serving.count :] if report.index]
+        parts = [report.in_use for report in sharded.reports[-sharded.serving.count :] if report.in_use]
         segments, exact = [each for part in parts for each in part.segments], all(part.exact for part in parts)
     else:
         segments = [_summary(snapshot, segment) for segment in snapshot.searched().built]

@@ -58,7 +58,7 @@ class DatasetShards:
         wanted, serving, now = self._set_of(count), self._serving, time.monotonic()
         is_loaded = all(report.info.state == "serving" for report in wanted.reports)
         # Until its indexes are built, a new set could only scan.
-        is_built = all(each.status != "building" or (each.index and each.index.segments) for each in wanted.reports)
+        is_built = all(each.status != "building" or (each.in_use and each.in_use.segments) for each in wanted.reports)
         if is_loaded and (is_built or not serving or any(each.info.state != "serving" for each in serving.reports)):
             self._serving = wanted
         unwanted = [each for each, actors in self.sets.copy().items() if actors not in (wanted, self._serving)]

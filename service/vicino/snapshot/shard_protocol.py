@@ -57,7 +57,7 @@ class PackedSeqs(NamedTuple):
         return cls(first, gaps.astype(np.min_scalar_type(gaps.max(initial=0))))
 
     def unpacked(self) -> Ints:
-        return self.first + self.gaps.cumsum(dtype=np.int64)
+        return np.asarray(self.first + self.gaps.cumsum(dtype=np.int64))
 
 
 class Selected(NamedTuple):
@@ -94,7 +94,7 @@ class ShardReport(NamedTuple):
     progress: float = 0.0
     is_built: bool = False
     build_token: str = ""
-    index: IndexInUse | None = None
+    in_use: IndexInUse | None = None
 
 
 class ShardSet(Protocol):
