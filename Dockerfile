@@ -13,7 +13,8 @@ RUN if [ "$(uname -m)" = x86_64 ]; then export CFLAGS="-march=$X86_LEVEL" CXXFLA
     && HNSWLIB_NO_NATIVE=1 pip install --constraint constraints.txt --no-binary hnswlib hnswlib
 COPY pyproject.toml README.md ./
 COPY service ./service
-RUN pip install --constraint constraints.txt ".[files,postgres]"
+ARG EXTRAS=files,postgres
+RUN pip install --constraint constraints.txt ".[$EXTRAS]"
 
 FROM ${PYTHON_IMAGE}
 RUN useradd --uid 10001 --create-home vicino && install --directory --owner vicino /data

@@ -1,5 +1,6 @@
 # docker compose up                            one server with the demo datasets, at http://127.0.0.1:8000
 # docker compose --profile replicas up proxy   PostgreSQL and three replicas, at http://127.0.0.1:8080
+# docker compose --profile cluster up head     PostgreSQL and three Ray nodes, at http://127.0.0.1:8090
 name: vicino
 
 x-server: &server
@@ -30,6 +31,19 @@ x-replica: &replica
   depends_on:
     postgres: {condition: service_healthy}
 
+x-node: &node
+  <<: *server
+  build: {context: ., args: {EXTRAS: "files,postgres,ray"}}
+  profiles: [cluster]
+  # Ray passes large batches through shared memory.
+  shm_size: 1gb
+  environment:
+    <<: *settings
+    VICINO_DATABASE_URL: postgresql://vicino@postgres/vicino
+    PGPASSWORD: *password
+    # Whoever has this can run code on every node. It has no default, and a node does not start without it.
+    RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:-}
+
 services:
   vicino:
     <<: *server
@@ -39,7 +53,7 @@ services:
 
   postgres:
     image: postgres:15
-    profiles: [replicas]
+    profiles: [replicas, cluster]
     restart: unless-stopped
     environment:
       POSTGRES_USER: vicino
@@ -68,7 +82,31 @@ services:
     volumes: ["./deploy/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro"]
     depends_on: [replica1, replica2, replica3]
 
+  # A server needs a node on its own machine, so this container runs both. Ray's ports are not published.
+  head:
+    <<: *node
+    entrypoint: [sh, -c, "vicino node --host head --cores 0 & exec vicino serve --ray-address head:6379"]
+    ports: ["127.0.0.1:${CLUSTER_PORT:-8090}:8000"]
+    volumes: ["head:/data"]
+    depends_on:
+      postgres: {condition: service_healthy}
+      worker1: {condition: service_started}
+      worker2: {condition: service_started}
+  worker1:
+    <<: *node
+    command: [node, --host, worker1, --join, "head:6379"]
+    healthcheck: {disable: true}
+    volumes: ["shards1:/data"]
+  worker2:
+    <<: *node
+    command: [node, --host, worker2, --join, "head:6379"]
+    healthcheck: {disable: true}
+    volumes: ["shards2:/data"]
+
 volumes:
+  head:
+  shards1:
+  shards2:
   data:
   postgres:
   cache1:

@@ -55,7 +55,7 @@ class Shards(Result):
             "the serving process's memory", self.server_bytes / self.points, 150, "bytes a point", detail
         )
         share = self.held_bytes / _SHARDS
-        detail = f"{max(self.node_bytes) / 2**20:.0f} MB; the shards report {self.held_bytes / self.points:.0f} bytes a point"
+        detail = f"{max(self.node_bytes) / 2**20:.0f} MB, where a quarter of all the arrays is {share / 2**20:.0f}"
         yield Target.at_most("the fullest node's memory", max(self.node_bytes) / share, 1.3, "x its share", detail)
         beyond, bare = self.single_ms[_OURS] - self.single_ms[_LOCAL], self.single_ms[_bare_name(_SHARDS)]
         yield Target.at_most(

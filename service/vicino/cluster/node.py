@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from vicino.errors import StartupError
+from vicino.errors import StartupError, quoted
 from vicino.settings import ServerSettings
 
 LOCAL = "local"
@@ -33,7 +33,11 @@ def run_node(
     from vicino.cluster.ray_adapter import ClusterNode
 
     os.environ[SHARDS_VARIABLE] = str(data_dir.resolve() / "shards")
-    node = ClusterNode(socket.gethostbyname(host), port, head, cores)
+    try:
+        address = socket.gethostbyname(host)
+    except OSError as error:
+        raise StartupError(f"--host: {quoted(host)} has no address: {error.strerror}") from None
+    node = ClusterNode(address, port, head, cores)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
     print(node.address, flush=True)

@@ -88,9 +88,12 @@ class Shard:
         scheduler = BuildScheduler(catalog, partial(BuildTask, self._here, self._assignment), refits=False)
 
         def build() -> None:
+            catalog.changed.clear()
             if not catalog.store_problem:
                 scheduler.step()
+            # Writes may come by the thousand a second, and need not each be looked at.
             time.sleep(_BUILD_TICK_SECONDS)
+            catalog.changed.wait(_POLL_SECONDS / 2)
 
         self._repeat(build)
         return catalog
