@@ -71,6 +71,10 @@ class ShardUnavailableError(UnavailableError):
     code = "shard_unavailable"
 
 
+class ShardMovedOnError(ShardUnavailableError):
+    """A shard no longer has what the version of a request needs. At a newer version it can answer."""
+
+
 class VersionNotReachedError(UnavailableError):
     code = "version_not_reached"
 

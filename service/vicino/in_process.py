@@ -23,6 +23,7 @@ from vicino.client.queries import parts_and_options
 from vicino.client.transport import Call, Upload
 from vicino.engine.engine import Engine, Neighbors
 from vicino.engine.operations import OPERATIONS, Operation, match
+from vicino.engine.queries import query_steps
 from vicino.engine.waits import version_wanted
 from vicino.errors import InvalidError, UnavailableError
 from vicino.files.scratch import scratch_file
@@ -121,7 +122,7 @@ class InProcessClient(BlockingClient):
     def _perform(self, operation: Operation, call: Call, name: str, request: BaseModel | None) -> Any:
         engine, params = self._engine, call.given_params
         if operation.query:
-            return finish(operation.query(engine.catalog.state_for(name), name, request))
+            return finish(query_steps(engine.catalog, operation, name, request))
         if call.upload:
             return self._send_file(operation, name, call.upload, params, call.download)
         if call.download:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib.util import find_spec
 
@@ -15,11 +16,12 @@ from hypothesis.stateful import rule, run_state_machine_as_test
 from loadtest.ray_nodes import RayNodes
 from tests import oracle
 from tests.conftest import needs
+from tests.forks import run_vicino
 from tests.postgres import postgres, shared_cluster
 from tests.proofs import test_model
 from tests.proofs.forms import LONG, report
 from tests.proofs.watching import segments_of
-from tests.servers import Server, eventually, ok, refused
+from tests.servers import Server, eventually, free_port, ok, refused
 from tests.sparse.data import random_texts
 from vicino.client import Client
 from vicino.store.part import Part, shards_of
@@ -118,7 +120,7 @@ def test_dense_answers_are_the_unsharded_ones_while_the_shards_change(client, db
     assert len({each.node for each in shards}) == len(nodes.processes(SHARD)) == 3
     assert not list(joined.data_dir.rglob("*.seg"))
     assert all(list(nodes.folder_of(number).rglob("*.seg")) for number in range(3))
-    assert [each["state"] for each in ok(joined.http.get("/readyz"))["shards"]["d"]] == ["serving"] * 3
+    assert [each["state"] for each in ok(joined.http.get("/readyz"))["shards"]] == ["serving"] * 3
     assert 'vicino_shard_up{dataset="d",of="3",shard="2"} 1.0' in joined.http.get("/metrics").text
 
     with Client(launch(*joined.flags).url) as second:
@@ -132,6 +134,8 @@ def test_dense_answers_are_the_unsharded_ones_while_the_shards_change(client, db
     for each in (client, db):
         each.change("d", metric="manhattan", scaler="minmax")
     assert_twins(client, db, calls[:2])
+    client.export_file("d", tmp_path / "d.parquet")
+    assert db.import_file("copy", tmp_path / "d.parquet").settings.shards is None
     client.change("d", shards=None)
     assert_twins(client, db, calls[:2])
     eventually(lambda: not nodes.processes(SHARD))
@@ -157,6 +161,44 @@ def test_text_and_hybrid_answers_are_the_unsharded_ones(client, db):
     for each in (client, db):
         each.change("d", text={"weighting": "tfidf"})
     assert_twins(client, db, calls)
+
+
+def test_short_queries_are_answered_while_writes_replace_the_points(client):
+    points, stopped = oracle.clustered(3_000, 4, 0), threading.Event()
+    client.create("d", shards=1)
+    client.upsert("d", points, ids=range(3_000))
+    client.build("d")
+
+    def replace():
+        while not stopped.is_set():
+            client.upsert("d", points, ids=range(3_000))
+
+    with ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(replace)
+        try:
+            found = [client.neighbors("d", points[at], k=1)["neighbors"][0]["id"] for at in range(60)]
+        finally:
+            stopped.set()
+    writing.result()
+    assert found == list(range(60))
+
+
+def test_a_copy_of_a_store_gets_shards_of_its_own(tmp_path):
+    needs(find_spec("ray"), "The extra ray")
+    from vicino.cluster.follower import Assignment
+
+    def name(folder, url=None):
+        return Assignment("uid", Part("d", 0, 2), tmp_path / folder, url).name
+
+    assert name("original") != name("copy")
+    assert name("a", "postgresql://v@db/live") != name("a", "postgresql://v@db/staging")
+    assert name("a", "postgresql://v:old@db/live") == name("b", "postgresql://v:new@db/live")
+
+
+def test_more_shards_than_the_cores_allow_and_a_wrong_head_are_refused(joined, tmp_path):
+    assert "the cluster's cores allow 12" in refused(joined.http.post("/v1/datasets", json={"name": "s", "shards": 13}))
+    for head, cause in [("127.0.0.1", "expected HOST:PORT"), (f"127.0.0.1:{free_port()}", "refused")]:
+        assert cause in run_vicino("node", "--join", head, "--data-dir", tmp_path).stderr
 
 
 class ShardedMachine(test_model.Machine):
@@ -286,7 +328,7 @@ def test_a_node_dies_during_queries_writes_and_a_build(client, joined, nodes):
     frozen = nodes.processes(SHARD)[0]
     frozen.suspend()
     detail = refused(dataset.post("neighbors", vector=[0] * 16), 503)
-    [down] = [each for each in ok(joined.http.get("/readyz"))["shards"]["d"] if each["state"] == "down"]
+    [down] = [each for each in ok(joined.http.get("/readyz"))["shards"] if each["state"] == "down"]
     assert detail == f"shard {down['shard']} of 3 of 'd' cannot answer just now: it does not answer"
     frozen.kill()
     eventually(lambda: dataset.post("neighbors", vector=[0] * 16).is_success)

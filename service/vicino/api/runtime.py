@@ -15,6 +15,7 @@ from vicino.api.query_batcher import INLINE_NANOSECONDS, QueryBatcher
 from vicino.api.write_batcher import WriteBatcher
 from vicino.engine.engine import Engine
 from vicino.engine.operations import Operation
+from vicino.engine.queries import query_steps
 from vicino.engine.waits import pauses_until_version, version_wanted
 from vicino.errors import UnavailableError, VicinoError
 from vicino.messages.common import Read
@@ -106,8 +107,7 @@ class Runtime:
                 return to_json(answer)
         if (wanted := version_wanted(request, min_version)) or self.not_ready or self._catalog.is_behind:
             await self.catch_up(wanted, name)
-        assert operation.query
-        steps = operation.query(self._catalog.state_for(name), name, request)
+        steps = query_steps(self._catalog, operation, name, request)
         if done := advance(steps, INLINE_NANOSECONDS):
             return to_json(done.result)
         return await self.reads.run_while_caller_waits(receive, _finished_reply, steps)

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from vicino.catalog.overtaking import Overtaking
 from vicino.catalog.state import State
 from vicino.errors import StoreUnavailableError
 from vicino.settings import ServerSettings
-from vicino.snapshot.shard_protocol import Shards
+from vicino.snapshot.shard_protocol import Cluster
 from vicino.snapshot.snapshot import Snapshot
 from vicino.spec import DatasetSettings
 from vicino.store.disk.folder import DataFolder
@@ -45,8 +45,8 @@ class Catalog:
         self.settings = settings
         self.folder = DataFolder(settings.data_dir)
         self.database = database or Database(self.folder, settings.database_url)
-        self.shards_of: Callable[[Stamp, Head], Shards] | None = None
-        """Set where there is a cluster. Without one, a sharded dataset is held here like any other."""
+        self.cluster: Cluster | None = None
+        """Without one, a sharded dataset is held here like any other."""
         self.state = State()
         self.changed = threading.Event()
         self.publications = 0
@@ -262,12 +262,12 @@ class Catalog:
         self._spoilt.clear()
 
     def is_sharded(self, settings: DatasetSettings) -> bool:
-        return self.shards_of is not None and settings.shards is not None
+        return self.cluster is not None and settings.shards is not None
 
     def _load(self, reader: Reader, head: Head) -> Snapshot:
         cache = self._cache(reader.stamp, head)
-        if self.shards_of and self.is_sharded(reader.definition(head.uid).settings):
-            return loader.load_sharded(reader, head, cache, self.shards_of(reader.stamp, head))
+        if self.cluster and self.is_sharded(reader.definition(head.uid).settings):
+            return loader.load_sharded(reader, head, cache, self.cluster.shards_of(reader.stamp, head))
         return loader.load(reader, head, cache)
 
     def _cache(self, stamp: Stamp, head: Head) -> Cache:

@@ -1,9 +1,10 @@
 """A server's side of one set of shards: asking them, and knowing how each fares."""
 
 import pickle
+import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from vicino.cluster.follower import Assignment
@@ -17,6 +18,8 @@ from vicino.store.disk.manifest import RequestedBuild
 # How long a request waits for a shard that is down or loading. One that is busy with the request is waited for.
 _PATIENCE_SECONDS = 10.0
 _SILENT_SECONDS, _RETRY_SECONDS = 5.0, 0.1
+# Each waiting request holds one of the server's few threads, which its other datasets need too.
+_waiting_places = threading.BoundedSemaphore(2)
 
 
 class _Link:
@@ -27,8 +30,11 @@ class _Link:
         self.actor: Actor | None = None
         self.report = ShardReport(ShardInfo(shard=assignment.part.number, of=assignment.part.shards, state="loading"))
         self._asked: tuple[float, Pending] | None = None
+        self.down_since = 0.0
 
     def _note_down(self, problem: str) -> None:
+        if self.report.info.state != "down":
+            self.down_since = time.monotonic()
         self.report = ShardReport(self.report.info.model_copy(update={"state": "down", "problem": problem}))
 
     def ask_for_report(self, server: str, version: int, requested: RequestedBuild) -> None:
@@ -79,47 +85,67 @@ class ActorSet:
         actor = self._links[shard].actor
         return actor.call("answer", pickled) if actor else None
 
-    def _refusal(self, shard: int, reason: str | None) -> ShardUnavailableError:
+    def _refusal(self, shard: int, cause: Exception) -> ShardUnavailableError:
         info = self._links[shard].report.info
-        reason = reason or info.problem or "it is starting"
-        return ShardUnavailableError(f"{info.name} of {quoted(self._name)} cannot answer just now: {reason}")
+        kind = type(cause) if isinstance(cause, ShardUnavailableError) else ShardUnavailableError
+        reason = str(cause) or info.problem or "it is starting"
+        return kind(f"{info.name} of {quoted(self._name)} cannot answer just now: {reason}")
 
-    def _outcome(self, shard: int, pending: Pending | None, deadline: float) -> Any:
+    def _outcome(self, shard: int, pending: Pending | None, patience: "_Patience") -> Any:
         """The answer, or an error as a value."""
+        link = self._links[shard]
         while pending:
             try:
                 return pickle.loads(pending.result(_RETRY_SECONDS * 5))
             except TimeoutError:
-                if self._links[shard].report.info.state != "serving" and time.monotonic() > deadline:
+                if link.report.info.state != "serving" and not patience.lasts_for(link):
                     break
             except LostError as error:
                 return NotReadyError(str(error))
         return NotReadyError()
 
     def ask(self, questions: dict[int, Question], seqs_of: Callable[[int], PackedSeqs] | None = None) -> dict[int, Any]:
-        deadline, answers = time.monotonic() + _PATIENCE_SECONDS, {}
-        while questions:
-            # Most questions are the same for every shard.
-            pickles = {id(each): each for each in questions.values()}
-            pickled = {key: pickle.dumps(each, pickle.HIGHEST_PROTOCOL) for key, each in pickles.items()}
-            sent = {shard: self._send(shard, pickled[id(question)]) for shard, question in questions.items()}
-            again, must_wait = {}, False
-            for shard, question in questions.items():
-                outcome = self._outcome(shard, sent[shard], deadline)
-                if isinstance(outcome, UnknownSelectionError) and question.selected and seqs_of:
-                    again[shard] = question._replace(selected=question.selected._replace(seqs=seqs_of(shard)))
-                elif isinstance(outcome, NotReadyError) and time.monotonic() < deadline:
-                    again[shard], must_wait = question, True
-                elif isinstance(outcome, NotReadyError | UnavailableError):
-                    raise self._refusal(shard, str(outcome))
-                elif isinstance(outcome, VicinoError):
-                    raise outcome
-                else:
-                    answers[shard] = outcome
-            if must_wait:
-                time.sleep(_RETRY_SECONDS)
-            questions = again
+        answers: dict[int, Any] = {}
+        with _Patience() as patience:
+            while questions:
+                # Most questions are the same for every shard.
+                distinct = {id(each): each for each in questions.values()}
+                pickled = {key: pickle.dumps(each, pickle.HIGHEST_PROTOCOL) for key, each in distinct.items()}
+                sent = {shard: self._send(shard, pickled[id(question)]) for shard, question in questions.items()}
+                again, must_wait = {}, False
+                for shard, question in questions.items():
+                    outcome = self._outcome(shard, sent[shard], patience)
+                    if isinstance(outcome, UnknownSelectionError) and question.selected and seqs_of:
+                        again[shard] = question._replace(selected=question.selected._replace(seqs=seqs_of(shard)))
+                    elif isinstance(outcome, NotReadyError) and patience.lasts_for(self._links[shard]):
+                        again[shard], must_wait = question, True
+                    elif isinstance(outcome, NotReadyError | UnavailableError):
+                        raise self._refusal(shard, outcome)
+                    elif isinstance(outcome, VicinoError):
+                        raise outcome
+                    else:
+                        answers[shard] = outcome
+                if must_wait:
+                    time.sleep(_RETRY_SECONDS)
+                questions = again
         return answers
+
+
+class _Patience(ExitStack):
+    """How long one request goes on waiting for shards that cannot answer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started, self._has_place = time.monotonic(), False
+
+    def lasts_for(self, link: _Link) -> bool:
+        since = min(self._started, link.down_since) if link.report.info.state == "down" else self._started
+        if time.monotonic() - since > _PATIENCE_SECONDS:
+            return False
+        if not self._has_place and _waiting_places.acquire(blocking=False):
+            self._has_place = True
+            self.callback(_waiting_places.release)
+        return self._has_place
 
 
 def wait_for(pendings: list[Pending], seconds: float) -> None:

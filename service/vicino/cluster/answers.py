@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vicino.arrays import Ints, positions_in
-from vicino.errors import UnavailableError
+from vicino.errors import ShardMovedOnError
 from vicino.indexes.runner import Hits
 from vicino.kernels.bits import NO_BITS, with_bits
 from vicino.search.executor import search_segments
@@ -37,7 +37,7 @@ def _held_rows(snapshot: Snapshot, seqs: Ints) -> Ints:
         for segment in snapshot.segment_set.segments
     )
     if held < len(seqs):
-        raise UnavailableError(_MOVED_ON)
+        raise ShardMovedOnError(_MOVED_ON)
     return rows
 
 
@@ -79,7 +79,7 @@ class Answerer:
         task, version, space, selected = question
         able = [each for each in recent if each.head.version >= version and space in (None, each.segment_set.space.key)]
         if not able:
-            raise UnavailableError(_MOVED_ON)
+            raise ShardMovedOnError(_MOVED_ON)
         # Of the snapshots at one version, a later one has the better segments. Past it, an earlier one lacks the least.
         snapshot = next((each for each in reversed(able) if each.head.version == version), able[0])
         match task:

@@ -21,6 +21,8 @@ _log = logging.getLogger(__name__)
 # Reports come often while someone may be waiting for a build.
 _BUSY_SECONDS, _IDLE_SECONDS = 0.1, 1.0
 _LEAVING_SECONDS = 5.0
+# Even an empty shard takes 170 MB, so one careless setting could otherwise exhaust the machines.
+_SHARDS_A_CORE = 4
 # A query that began on an earlier set has this long to finish.
 _GRACE_SECONDS = 3.0
 
@@ -87,6 +89,9 @@ class Coordinator:
         wait_for([pending for actors in sets for pending in actors.leave(self._server)], _LEAVING_SECONDS)
         if self._has_connected:
             ray_adapter.disconnect()
+
+    def most_shards(self) -> int:
+        return _SHARDS_A_CORE * ray_adapter.cores()
 
     def shards_of(self, stamp: Stamp, head: Head) -> DatasetShards:
         return self._datasets.setdefault((stamp.uid, head.uid), DatasetShards(self._catalog, stamp.uid, head))

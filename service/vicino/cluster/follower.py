@@ -8,6 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import xxhash
+from sqlalchemy import make_url
+
 from vicino.builds.process import NICENESS, Order, Report, reason_of
 from vicino.builds.segment_builder import build_segment
 from vicino.catalog.catalog import Catalog
@@ -34,7 +37,10 @@ class Assignment(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.store}-{self.part.dataset}-{self.part.number}-of-{self.part.shards}"
+        """A store that was copied as a folder keeps its uid, so its place is part of the name. A password is not."""
+        place = str(make_url(self.database_url) if self.database_url else self.data_dir)
+        store = xxhash.xxh3_128_hexdigest(f"{self.store} {place}".encode())
+        return f"{store}-{self.part.dataset}-{self.part.number}-of-{self.part.shards}"
 
     def database(self, own: Path) -> Database:
         if self.database_url is None and not (self.data_dir / "store.db").exists():

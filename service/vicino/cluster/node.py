@@ -33,6 +33,8 @@ def run_node(
     from vicino.cluster.ray_adapter import ClusterNode
 
     os.environ[SHARDS_VARIABLE] = str(data_dir.resolve() / "shards")
+    # Left alone, glibc raises this as large blocks are freed, and then keeps the room of a bulk load's tail for good.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(4 << 20))
     try:
         address = socket.gethostbyname(host)
     except OSError as error:

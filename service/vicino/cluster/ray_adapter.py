@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from vicino.errors import StartupError, UnavailableError
+from vicino.errors import StartupError, UnavailableError, quoted
 from vicino.hosts import is_loopback
 
 # Ray reads these as it is imported, and hands them on to the processes that it starts.
@@ -32,7 +32,7 @@ _PROMPT = "prompt"
 _THREADS_AN_ACTOR, _CONNECT_SECONDS = 8, 5
 # Only large batches pass through the object store, and Ray would set aside a third of the memory for it.
 _OBJECT_STORE_BYTES = 512 << 20
-# A silent node counts as dead after about 5 seconds. Ray's own settings take a minute, and queries fail meanwhile.
+# A node counts as dead once three checks in a row have failed. Ray's own settings take longer, and queries wait.
 _HEALTH_CHECKS = {
     "health_check_period_ms": 1_000,
     "health_check_timeout_ms": 5_000,
@@ -50,21 +50,31 @@ def _keep_to_loopback_if(wanted: bool) -> None:
         os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR], ray_constants.ENABLE_RAY_CLUSTER = "0", False
 
 
+def _knock(address: str) -> None:
+    """Raises if nothing listens there. Ray itself would go on trying for many minutes, and could not be stopped."""
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65_535:
+        raise ValueError(f"expected HOST:PORT, and got {quoted(address)}")
+    socket.create_connection((host, int(port)), _CONNECT_SECONDS).close()
+
+
 def connect(address: str) -> bool:
     """False if this process has joined a cluster already."""
     if ray.is_initialized():
         return False
-    host, _, port = address.rpartition(":")
-    _keep_to_loopback_if(is_loopback(host))
+    _keep_to_loopback_if(is_loopback(address.rpartition(":")[0]))
     try:
-        # Ray itself would go on trying for many minutes, and could not be interrupted.
-        socket.create_connection((host, int(port)), _CONNECT_SECONDS).close()
+        _knock(address)
         ray.init(address, namespace=_NAMESPACE, log_to_driver=False, configure_logging=False)
     except AuthenticationError:
         raise UnavailableError(f"Ray at {address} wants its token; set RAY_AUTH_TOKEN as on its nodes") from None
     except (OSError, RuntimeError, ValueError) as error:
         raise UnavailableError(f"Ray at {address} cannot be joined from this machine: {error}") from None
     return True
+
+
+def cores() -> int:
+    return int(ray.cluster_resources().get("CPU", 0))
 
 
 def disconnect() -> None:
@@ -160,9 +170,13 @@ class ClusterNode:
             _system_config=None if head else _HEALTH_CHECKS,
         )
         try:
+            if head:
+                _knock(head)
             self._node = _QuietNode(parameters, head=head is None, shutdown_at_exit=True, spawn_reaper=True)
-        except (RayError, ConnectionError, RuntimeError) as error:
-            raise StartupError(f"the Ray node could not start: {error}") from None
+        except (RayError, OSError, RuntimeError, ValueError) as error:
+            raise StartupError(
+                f"the Ray node could not {f'join {quoted(head)}' if head else 'start'}: {error}"
+            ) from None
         self.address: str = self._node.gcs_address
 
     @property

@@ -34,6 +34,8 @@ from vicino.writes.datasets import request_build
 _log = logging.getLogger(__name__)
 # A server that was killed cannot say that it has left.
 LEASE_SECONDS = 30.0
+# Holds the lease of a new or restarted actor until the first server calls.
+_NOBODY = ""
 _POLL_SECONDS, _BUILD_TICK_SECONDS, _CATCH_UP_SECONDS, _TRIM_SECONDS = 0.5, 0.05, 1.0, 5.0
 
 
@@ -51,7 +53,7 @@ class Shard:
         self._problem: str | None = None
         self._wanted, self._advanced = threading.Event(), threading.Condition()
         # By server: when its lease ends, and the token of the last build that it asked for.
-        self._leases: dict[str, float] = {"": time.monotonic() + LEASE_SECONDS}
+        self._leases: dict[str, float] = {_NOBODY: time.monotonic() + LEASE_SECONDS}
         self._tokens: dict[str, str] = {}
         self._trimmed_at = 0.0
         self._repeat(self._follow)
@@ -139,12 +141,16 @@ class Shard:
             return pickle.dumps(self._answerer.answer(question, self._catalog.recent), pickle.HIGHEST_PROTOCOL)
         except (VicinoError, UnknownSelectionError, NotReadyError) as error:
             return pickle.dumps(error)
+        except Exception as error:
+            # Raised from here, it would look to the server like the actor's death, and be tried again and again.
+            _log.exception("%s failed to answer", self._assignment.name)
+            return pickle.dumps(VicinoError(f"shard {self._assignment.part.number} failed: {error!r}"))
 
     def report(self, server: str, version: int, requested: RequestedBuild) -> ShardReport:
         """Renews this server's lease, and takes up the build that it asks for."""
-        self._leases = {each: ends for each, ends in self._leases.items() if each and ends > time.monotonic()} | {
-            server: time.monotonic() + LEASE_SECONDS
-        }
+        self._leases = {
+            each: ends for each, ends in self._leases.items() if each != _NOBODY and ends > time.monotonic()
+        } | {server: time.monotonic() + LEASE_SECONDS}
         _, number, shards = self._assignment.part
         info = ShardInfo(shard=number, of=shards, state="loading", node=self._here.node, problem=self._problem)
         self._reaches(version, 0)
@@ -172,7 +178,7 @@ class Shard:
 
     def leave(self, server: str) -> None:
         """The last server to leave ends the actor. Its files stay, so that a later start need not build them again."""
-        self._leases = {each: ends for each, ends in self._leases.items() if each not in ("", server)}
+        self._leases = {each: ends for each, ends in self._leases.items() if each not in (_NOBODY, server)}
         if max(self._leases.values(), default=0) < time.monotonic():
             if self._catalog:
                 with suppress(VicinoError):

@@ -10,10 +10,12 @@ from vicino.snapshot.snapshot import Snapshot
 
 
 def _fitted(snapshot: Snapshot) -> Fitted | None:
+    # A fit that follows the points cannot be made without every shard, and the rest of a description can.
+    if snapshot.fit_policy.nanoseconds and any(shard.state != "serving" for shard in snapshot.shard_infos):
+        return None
     try:
         space = snapshot.searched().space
     except ShardUnavailableError:
-        # A fit that follows the points cannot be made without them, and the rest of a description can.
         return None
     fit = space.fit
     if fit is None:

@@ -85,7 +85,7 @@ class Engine:
     def open(self) -> None:
         """Load the datasets, and start the background threads. After a failure it may be called again."""
         self._attached.enter_context(using_device(self.settings.device))
-        if self.settings.ray_address and not self.catalog.shards_of:
+        if self.settings.ray_address and not self.catalog.cluster:
             self._join_cluster()
         self.catalog.open()
         if self.settings.demo:
@@ -99,8 +99,7 @@ class Engine:
             # Imported here, so that without an address Ray is never loaded.
             from vicino.cluster.coordinator import Coordinator
 
-            coordinator = joined.enter_context(Coordinator(self.catalog, address or ""))
-            self.catalog.shards_of = coordinator.shards_of
+            self.catalog.cluster = joined.enter_context(Coordinator(self.catalog, address or ""))
             self._attached.push(joined.pop_all())
 
     def close(self) -> None:

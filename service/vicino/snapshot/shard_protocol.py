@@ -10,6 +10,7 @@ from vicino.indexes.base import SearchTarget
 from vicino.indexes.inverted import TermQueries
 from vicino.messages.datasets import IndexInUse, Status
 from vicino.messages.shards import ShardInfo
+from vicino.store.records import Head, Stamp
 
 
 class Search(NamedTuple):
@@ -38,7 +39,10 @@ class CountTerms(NamedTuple):
 
 
 class FindExtent(NamedTuple):
-    """Answered by the lowest and the highest value of each column, or by None without points."""
+    """Answered by the lowest and the highest value of each column, or by None without points.
+
+    It only serves to flag a query that lies outside the data, so a shard that is ahead may count later writes too.
+    """
 
 
 Task = Search | FetchRaw | FetchSparse | CountTerms | FindExtent
@@ -104,6 +108,15 @@ class ShardSet(Protocol):
 
     def ask(self, questions: dict[int, Question], seqs_of: Callable[[int], PackedSeqs] | None = None) -> dict[int, Any]:
         """Each shard's answer, or else an error that names a shard. `seqs_of` gives a shard's selected seqs."""
+
+
+class Cluster(Protocol):
+    """A server's link to the machines that hold shards."""
+
+    def most_shards(self) -> int:
+        """Of one dataset."""
+
+    def shards_of(self, stamp: Stamp, head: Head) -> "Shards": ...
 
 
 class Shards(Protocol):

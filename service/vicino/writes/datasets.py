@@ -40,8 +40,10 @@ def add_dataset(catalog: Catalog, writer: Transaction, name: str, settings: Data
 
 
 def _check_cluster(catalog: Catalog, shards: int | None) -> None:
-    if shards and not catalog.shards_of:
+    if shards and not catalog.cluster:
         raise InvalidError("shards: this server has no cluster; start it with --ray-address")
+    if shards and catalog.cluster and shards > (most := catalog.cluster.most_shards()):
+        raise InvalidError(f"shards: got {shards}, but each is a process, and the cluster's cores allow {most}")
 
 
 def create(catalog: Catalog, name: str, settings: DatasetSettings, points: Sequence[Point] = ()) -> None:
@@ -59,7 +61,8 @@ def _check_shown(catalog: Catalog, writer: Transaction) -> None:
         raise StoreUnavailableError("the settings are stored, but the dataset cannot be read back just now")
 
 
-def _check_missing_values(snapshot: Snapshot, settings: DatasetSettings) -> None:
+def _check_stored_points(snapshot: Snapshot, settings: DatasetSettings) -> None:
+    snapshot.check_stored_coordinates(settings)
     if snapshot.settings.imputes and not settings.imputes and (holes := snapshot.rows_with_missing_values()):
         raise InvalidError(f"missing: {holes} stored points lack a value, so it must stay median; delete them first")
 
@@ -73,15 +76,16 @@ def change(catalog: Catalog, name: str, changes: ChangeDataset) -> None:
         check_installed(changes.index)
     chooses_anew = "index" in changes.model_fields_set
     memory_limit.admit_settings(catalog, seen, changes.applied_to(seen.settings), chooses_anew)
-    # Fitting can take seconds, so it is done before the write lock is taken, and again only after a rival change.
+    # Fitting and checking can take seconds, so they come before the write lock, and again only after a rival change.
     definition = refit.redefined(seen, changes.applied_to(seen.settings))
     memory_limit.admit_fit(catalog, seen.definition, definition)
+    _check_stored_points(seen, definition.settings)
     with catalog.writing() as writer:
         snapshot = catalog.state.snapshot(name)
         if snapshot.definition is not seen.definition or (refit.awaits_fit(definition) and snapshot.head != seen.head):
             definition = refit.redefined(snapshot, changes.applied_to(snapshot.settings))
-        _check_missing_values(snapshot, definition.settings)
-        snapshot.check_stored_coordinates(definition.settings)
+        if snapshot.head != seen.head:
+            _check_stored_points(snapshot, definition.settings)
         outgrew = memory_limit.admit_settings(catalog, snapshot, definition.settings, chooses_anew)
         if definition.settings != snapshot.settings or outgrew != definition.outgrew_memory:
             definition = definition.replaced(outgrew_memory=outgrew)

@@ -59,14 +59,14 @@ class Growth(NamedTuple):
     def plus(self, more: "Growth") -> "Growth":
         return Growth(self.points + more.points, self.other_bytes + more.other_bytes)
 
-    def bytes_under(self, definition: Definition) -> int:
-        return self.points * bytes_per_point(definition) + self.other_bytes
+    def bytes_under(self, catalog: Catalog, definition: Definition) -> int:
+        return self.points * bytes_per_point(catalog, definition) + self.other_bytes
 
 
-def bytes_per_point(definition: Definition) -> int:
+def bytes_per_point(catalog: Catalog, definition: Definition) -> int:
     """In the index, and unless that leaves them on disk: as written, as searched if that differs, and as codes."""
     settings, index, dim = definition.settings, definition.index, definition.settings.dim or 0
-    if settings.shards:
+    if catalog.is_sharded(settings):
         return _BYTES_PER_POINT
     cycles = 2 * len(CYCLE_SECONDS) * len(settings.datetime_columns)
     width = (
@@ -92,13 +92,15 @@ def admit(
     It is the given one, unless `auto` has to give up on a graph.
     """
     try:
-        check_room(catalog, growth.bytes_under(definition))
+        check_room(catalog, growth.bytes_under(catalog, definition))
     except MemoryFullError:
         if definition.outgrew_memory or not _may_go_to_disk(definition, final_count):
             raise
         definition = definition.replaced(outgrew_memory=True)
         after = growth.plus(Growth.of_all(snapshot)) if snapshot else growth
-        check_room(catalog, after.bytes_under(definition) - (_live_bytes(snapshot) if snapshot else 0))
+        check_room(
+            catalog, after.bytes_under(catalog, definition) - (_live_bytes(catalog, snapshot) if snapshot else 0)
+        )
     return definition
 
 
@@ -107,7 +109,7 @@ def admit_settings(catalog: Catalog, snapshot: Snapshot, settings: DatasetSettin
     in_memory, count = snapshot.definition.replaced(settings=settings, outgrew_memory=False), snapshot.table.count
 
     def check(definition: Definition) -> bool:
-        more = bytes_per_point(definition) - bytes_per_point(snapshot.definition)
+        more = bytes_per_point(catalog, definition) - bytes_per_point(catalog, snapshot.definition)
         check_room(catalog, more * count, "these settings need")
         return definition.outgrew_memory
 
@@ -127,11 +129,11 @@ def admit_fit(catalog: Catalog, before: Definition, after: Definition) -> None:
     check_room(catalog, new - old, "the fit of these settings needs")
 
 
-def _live_bytes(snapshot: Snapshot) -> int:
+def _live_bytes(catalog: Catalog, snapshot: Snapshot) -> int:
     """Deleted points are left out, since the next build frees them and a delete must make room at once."""
     if snapshot.definition.index.on_disk:
         # What is in memory now says little: the tail has no codes yet, and an earlier index is about to go.
-        return Growth.of_all(snapshot).bytes_under(snapshot.definition)
+        return Growth.of_all(snapshot).bytes_under(catalog, snapshot.definition)
     if snapshot not in _measured:
         _measured[snapshot] = memory_bytes(snapshot) * snapshot.table.count // (snapshot.table.size or 1)
     return _measured[snapshot]
@@ -144,7 +146,7 @@ def check_room(catalog: Catalog, growth: int, cause: str = "this write needs") -
         _allowances[catalog] = allowance - max(growth, 0)
         return
     limit = catalog.settings.max_memory_mb << 20
-    used = sum(map(_live_bytes, catalog.state.snapshots.values()))
+    used = sum(_live_bytes(catalog, snapshot) for snapshot in catalog.state.snapshots.values())
     if used + growth > limit:
         raise MemoryFullError(
             f"the datasets take {used / 2**20:.1f} MB of memory, and {cause} {growth / 2**20:.1f} MB more; "

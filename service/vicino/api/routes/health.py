@@ -5,11 +5,10 @@ from typing import Literal
 
 from fastapi import Response
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from vicino.api.routing import Routes, Server, StartingServer
 from vicino.errors import UnavailableError
-from vicino.messages.shards import ShardInfo
 from vicino.monitoring.exposition import CONTENT_TYPE
 from vicino.spec.values import optional
 
@@ -20,11 +19,18 @@ class Alive(BaseModel):
     status: Literal["ok"] = "ok"
 
 
+class ShardState(BaseModel):
+    dataset: str | None = Field(description="Null on a server that has a key")
+    shard: int
+    of: int
+    state: Literal["loading", "serving", "down"]
+
+
 class Ready(BaseModel):
     status: Literal["ready"] = "ready"
     version: int
     store: Literal["up", "down"]
-    shards: dict[str, list[ShardInfo]] | None = optional("By dataset, where there are sharded ones")
+    shards: list[ShardState] | None = optional("Where there are sharded datasets")
 
 
 @routes.serves()
@@ -39,9 +45,12 @@ async def readyz(server: StartingServer) -> Ready:
     if server.not_ready:
         raise UnavailableError(f"the server is not ready: {server.not_ready}")
     state, store_is_up = server.engine.state, server.engine.store_is_up
-    shards = {
-        name: snapshot.shard_infos for name, snapshot in state.snapshots.items() if snapshot.segment_set.is_remote
-    }
+    # This route asks for no key, so where the others do, it gives no dataset's name away.
+    shards = [
+        ShardState(dataset=None if server.settings.has_key else name, shard=each.shard, of=each.of, state=each.state)
+        for name, snapshot in state.snapshots.items()
+        for each in snapshot.shard_infos
+    ]
     return Ready(version=state.stamp.version, store="up" if store_is_up else "down", shards=shards or None)
 
 

@@ -84,7 +84,8 @@ def _schema(snapshot: Snapshot, runs: list[Ints]) -> Any:
     if table.has_expiries:
         fields["expires_at"] = _TIME
     fields["metadata"] = pa.json_()
-    return pa.schema(fields, {SETTINGS_KEY: settings.model_dump_json()})
+    # How to spread the points is a matter for whichever server imports them.
+    return pa.schema(fields, {SETTINGS_KEY: settings.model_dump_json(exclude={"shards"})})
 
 
 def _batch(snapshot: Snapshot, rows: Ints, schema: Any) -> Any:
