@@ -146,7 +146,10 @@ def test_cosine_tells_apart_vectors_that_share_a_large_offset(create, kind):
     # So near the diagonal, the angle is the distance across it over the length along it.
     across = [each - each.mean(axis=1, keepdims=True) for each in (queries, points)]
     rows, gaps = oracle.nearest(*across, 5)
-    results = dataset.batch("neighbors", queries)
+    # A kind that aims at a recall of 0.98 may rightly miss one of these 50, so it gets the effort to miss none.
+    results = dataset.batch(
+        "neighbors", queries, **({"effort": 600} if dataset.get()["index"].get("target_recall") else {})
+    )
     np.testing.assert_array_equal(oracle.ids_of(results), rows)
     np.testing.assert_allclose(oracle.distances_of(results), gaps**2 / (2 * 6e18), rtol=1e-4)
     assert dataset.neighbors(points[3] * 3, k=1)["neighbors"] == [{"id": 3, "distance": 0}]
