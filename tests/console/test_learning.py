@@ -36,6 +36,8 @@ def test_one_button_tunes_and_the_result_is_applied_and_undone(visit, client):
 def test_explore_says_why_neighbours_are_near_and_predicts_for_a_file(visit, client):
     client.change("board", feature_weights={"<b>x</b>": 1_000})
     page, new = visit("/#/explore/board", refusals=[422]), checkers(20, seed=1)[0].rename(columns={"x": "<b>x</b>"})
+    # A few points lie so far from the rest in x that no neighbour is near in it, so the choice is not left to chance.
+    page.evaluate("Math.random = () => 0")
     press(page, "Try a random point")
     expect(card(page, "Answer")).to_contain_text("Near in <b>x</b>")
     predicting = card(page, "Predict for a file")

@@ -56,7 +56,7 @@ def test_recall_is_what_new_queries_get_from_the_index_once_it_is_chosen(db):
 def test_the_sample_is_of_live_points_in_the_searched_space(db):
     filled(db, oracle.clustered(1_000, 40), pca=4)
     db.delete("d", range(400))
-    whole, part = (db.compare("d", [{"kind": "brute"}], sample=sample) for sample in (10**9, 100))
+    whole, part = (db.compare("d", [{"kind": "brute"}], sample=sample) for sample in (10**8, 100))
     assert (whole.points, whole.sample, whole.warnings) == (600, 540, [])
     assert 540 * 4 * 8 < whole.results[0].memory_bytes < 540 * 40 * 8
     assert part.sample == 100
