@@ -216,6 +216,15 @@ class ShardedMachine(test_model.Machine):
     @rule(shards=st.integers(1, 3))
     def reshard(self, shards):
         self.shards = self.dataset.change(shards=shards)["shards"]
+        self.await_shards()
+
+    def await_shards(self):
+        """On a busy machine an actor takes longer to start than a request waits for it."""
+        eventually(lambda: all(each["state"] == "serving" for each in self.dataset.get("stats").get("shards", ())), 120)
+
+    def read_everything(self):
+        self.await_shards()
+        super().read_everything()
 
     @rule(refit=st.booleans())
     def build(self, refit):
