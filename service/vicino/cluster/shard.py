@@ -44,7 +44,7 @@ class NotReadyError(Exception):
 
 
 class Shard:
-    """Questions and answers travel as pickles, since Ray's own way with arrays takes longer than a search."""
+    """Questions and answers travel as pickles, so that a question for all the shards is serialised only once."""
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment, self._here, self._answerer = assignment, Here(), Answerer()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -85,13 +86,16 @@ class ShardedSet(SegmentSet):
         whole, seqs = selection.before_exclusions, self.table.seqs.values
         excluded = NO_SEQS if whole is selection else seqs[self.table.rows_in(whole.bits ^ selection.bits)]
         question = Question(task, self.version, self.space.key, Selected(whole.key, whole.narrowed, excluded))
-        serving, listed = self.serving, list[Ints]()
+        serving = self.serving
+
+        @cache
+        def seqs_and_owners() -> tuple[Ints, Ints]:
+            selected = seqs[self.table.rows_in(whole.bits)]
+            return selected, shards_of(selected, serving.count)
 
         def seqs_of(shard: int) -> PackedSeqs:
-            if not listed:
-                listed.append(seqs[self.table.rows_in(whole.bits)])
-                listed.append(shards_of(listed[0], serving.count))
-            return PackedSeqs.of(listed[0][listed[1] == shard])
+            selected, owners = seqs_and_owners()
+            return PackedSeqs.of(selected[owners == shard])
 
         return list(serving.ask(dict.fromkeys(range(serving.count), question), seqs_of).values())
 
