@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+import uuid
 
 import pytest
 
@@ -48,6 +49,14 @@ def browser():
         launched = start_browser(playwright)
         yield launched
         launched.close()
+
+
+@pytest.fixture
+def fresh(server):
+    """A dataset that does not exist yet."""
+    dataset = server.dataset(f"u{uuid.uuid4().hex[:12]}")
+    yield dataset
+    server.http.delete(dataset.path)
 
 
 @pytest.fixture

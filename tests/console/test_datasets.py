@@ -18,14 +18,6 @@ FRUIT = "code,<i>mass</i>,skin,kind\n" + "".join(
 )
 
 
-@pytest.fixture
-def fresh(server):
-    """A dataset that does not exist yet."""
-    dataset = server.dataset(f"u{uuid.uuid4().hex[:12]}")
-    yield dataset
-    server.http.delete(dataset.path)
-
-
 def drop_files(page, files):
     script = """(zone, files) => {
         const dataTransfer = new DataTransfer();

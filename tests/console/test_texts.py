@@ -1,6 +1,3 @@
-import uuid
-
-import pytest
 from playwright.sync_api import expect
 
 from tests.console.looking import card, choose_file, column, figure, messages, plotted, press
@@ -12,13 +9,6 @@ REVIEWS = """id,body,stars,kind
 3,we came back for the bread,4,good
 4,the waiter was rude to us,2,bad
 """
-
-
-@pytest.fixture
-def fresh(server):
-    dataset = server.dataset(f"u{uuid.uuid4().hex[:12]}")
-    yield dataset
-    server.http.delete(dataset.path)
 
 
 def test_a_text_column_is_imported_and_asked_by_its_words(visit, fresh):
