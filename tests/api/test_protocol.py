@@ -54,6 +54,18 @@ def test_offers_of_an_upgrade_are_declined_however_the_bytes_are_split(server, o
             assert sizes(replies_until_closed(caller)) == [1, 2, 3, 4]
 
 
+def test_a_query_without_a_task_gets_the_head_that_one_with_a_task_gets(server):
+    # A query string sends a query through FastAPI.
+    heads = []
+    for path in (NEIGHBORS, f"{NEIGHBORS}?min_version=0"):
+        with connect(server, query(1, path) + query(2, path, connection="close", x_request_id="mine")) as caller:
+            replies = replies_until_closed(caller)
+        assert sizes(replies) == [1, 2]
+        assert replies[1].headers["x-request-id"] == "mine"
+        heads.append([(sorted(each.headers), each.headers["content-type"]) for each in replies])
+    assert heads[0] == heads[1]
+
+
 def test_a_caller_that_has_finished_sending_gets_every_reply(server, create):
     assert sizes(exchange(server, query(1) + query(2, f"{NEIGHBORS}?min_version=0") + query(3))) == [1, 2, 3]
     # An import stops when its caller leaves, so it must not take this one for gone.

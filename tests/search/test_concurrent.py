@@ -62,7 +62,10 @@ def dataset(server):
     [
         ("neighbors", {"include": ["metadata", "vector"]}),
         ("neighbors", {"radius": 1.5, "exact": True}),
+        ("neighbors", {"filter": {"flag": True}, "include": ["metadata"]}),
+        ("neighbors", {"filter": {"$target": {"$gt": 1}}, "k": 300, "include": ["vector"]}),
         ("classify", {"weights": "distance", "include": ["neighbors"]}),
+        ("classify", {"positive_label": True, "threshold": 0.2, "filter": {"flag": 1}}),
         ("regress", {"k": 7}),
     ],
 )
@@ -94,6 +97,17 @@ def test_one_odd_query_changes_nothing_for_the_others(server, dataset, route, od
     "options", [lambda value: {"filter": {"flag": value}}, lambda value: {"positive_label": value}]
 )
 def test_true_is_not_taken_for_one(server, dataset, options):
-    bodies = [{"vector": b64(QUERIES[9]), "include": ["neighbors"], **options(value)} for value in (True, 1)]
-    first, second = map(essence, check_as_alone(server, dataset, "classify", bodies))
+    bodies = [{"vector": b64(QUERIES[9]), "include": ["neighbors"], **options(value)} for value in (True, 1) * 2]
+    first, second, *_ = map(essence, check_as_alone(server, dataset, "classify", bodies))
     assert first != second
+
+
+def test_nan_is_not_taken_for_null(server, dataset):
+    bodies = [{"vector": b64(QUERIES[9]), "filter": {"flag": value}} for value in (None, float("nan"))]
+    assert [reply.status_code for reply in all_at_once(server, f"{dataset.path}/neighbors", bodies)] == [200, 422]
+
+
+def test_queries_under_two_filters_share_two_searches_in_whatever_order_they_come(server, dataset):
+    bodies = [{"vector": b64(query), "filter": {"$label": row % 2 == 0}} for row, query in enumerate(QUERIES)]
+    replies = check_as_alone(server, dataset, "neighbors", bodies)
+    assert len({reply.json()["search"]["took_ms"] for reply in replies}) < len(replies) / 2

@@ -82,11 +82,25 @@ def file_chunks(runtime: Runtime, request: Request) -> AsyncIterator[bytes]:
     return _chunks(dict(request.scope["headers"]), request.receive, runtime.settings.max_import_mb, remedy)
 
 
-def _check_type(headers: Headers) -> None:
-    content_type = headers.get(b"content-type", b"")
+def _is_json(content_type: bytes) -> bool:
     media_type = content_type.partition(b";")[0].strip().lower()
-    if media_type != JSON_TYPE and not media_type.endswith(b"+json"):
+    return media_type == JSON_TYPE or media_type.endswith(b"+json")
+
+
+def _check_type(headers: Headers) -> None:
+    if not _is_json(content_type := headers.get(b"content-type", b"")):
         raise ContentTypeError(f"Content-Type: got {quoted(content_type.decode('latin-1'))}; expected application/json")
+
+
+def _may_be_large(headers: Headers) -> bool:
+    is_encoded = b"transfer-encoding" in headers or b"content-encoding" in headers
+    return is_encoded or int(headers.get(b"content-length", 0)) > SMALL_BYTES
+
+
+def is_small_json(headers: Headers) -> bool:
+    """Whether the body needs nothing but `parse_body`."""
+    content_type = headers.get(b"content-type", b"")
+    return (content_type == JSON_TYPE or _is_json(content_type)) and not _may_be_large(headers)
 
 
 class Bodies:
@@ -100,11 +114,7 @@ class Bodies:
     ) -> _ModelT | None:
         """None only for an optional body that was left out."""
         body: bytes | bytearray = b""
-        if (
-            b"transfer-encoding" in headers
-            or b"content-encoding" in headers
-            or int(headers.get(b"content-length", 0)) > SMALL_BYTES
-        ):
+        if _may_be_large(headers):
             body = await self._read_large(scope, headers, receive)
             # A small body is parsed on the event loop, in well under a millisecond.
             if len(body) > SMALL_BYTES:

@@ -1,4 +1,7 @@
-"""The outermost ASGI layer: it admits and logs requests, serves the frequent ones, and hands the rest to FastAPI."""
+"""The outermost ASGI layer: it admits and logs requests, serves the frequent ones, and hands the rest to FastAPI.
+
+A small query does not even get a task: the server offers it to `query_of`, and then adds it to the `batcher`.
+"""
 
 import asyncio
 import logging
@@ -11,9 +14,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from vicino.api import shutdown
 from vicino.api.auth import NO_WRITES, SAFE_METHODS, Headers, KeyedAccess, OpenAccess
-from vicino.api.bodies import BODIES, JSON_TYPE, Bodies, json_reply
+from vicino.api.bodies import BODIES, JSON_TYPE, Bodies, is_small_json, json_reply
 from vicino.api.logs import ID_HEADER, REQUEST_ID, request_id_for
 from vicino.api.problems import error_for, problem
+from vicino.api.query_batcher import BEGUN, Caller, Query, QueryBatcher, Rest
 from vicino.api.replies import STATUS, Reply
 from vicino.api.request_memory import CLAIMED, SMALL_BYTES, RequestMemory
 from vicino.api.runtime import Runtime
@@ -24,6 +28,7 @@ from vicino.snapshot.points import to_json
 
 _log = logging.getLogger(__name__)
 _JSON_HEADER = (b"content-type", JSON_TYPE)
+_HEADER_LINES = b"content-type: %s\r\ncontent-length: %%d\r\n%s: %%s\r\n" % (JSON_TYPE, ID_HEADER)
 _CALLER_LEFT = 499
 _LOGGED_PATH_LENGTH = 256
 
@@ -50,14 +55,44 @@ class FastPath:
         self._admit = (KeyedAccess(settings) if settings.has_key else OpenAccess(settings)).admit
         self._memory, self._logs_reads = RequestMemory(settings), settings.access_log
         self._bodies = Bodies(runtime, self._memory)
+        self.batcher = QueryBatcher(runtime, self._reply)
+
+    def query_of(self, scope: Scope, caller: Caller) -> Query | None:
+        """From a request's head. None for anything but an admitted query with a small JSON body."""
+        started, method, path = time.perf_counter(), scope["method"], scope["path"]
+        found = match(method, path)
+        if not found or not found.operation.query or scope["query_string"]:
+            return None
+        headers = dict(scope["headers"])
+        try:
+            self._admit(method, path, headers)
+            if is_small_json(headers):
+                return Query(caller, scope, found.operation, found.arguments["name"], request_id_for(headers), started)
+        except Exception:
+            # The request's task meets the same failure, and reports it.
+            pass
+        return None
+
+    def _reply(self, query: Query, reply: bytes) -> None:
+        if len(reply) > SMALL_BYTES:
+            # It must claim its memory for as long as the caller takes to read it.
+            query.hand_over(lambda _: asyncio.sleep(0, reply))
+            return
+        seconds = time.perf_counter() - query.started
+        self._runtime.engine.counters.record(query.name, query.operation.name, seconds)
+        query.caller.reply(_HEADER_LINES % (len(reply), query.request_id), reply)
+        if self._logs_reads:
+            REQUEST_ID.set(query.request_id)
+            _log_request(query.scope, 200, query.started)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             shutdown.watch_signals()
             await self.app(scope, receive, send)
             return
-        started, method, path, headers = time.perf_counter(), scope["method"], scope["path"], dict(scope["headers"])
-        REQUEST_ID.set(request_id := request_id_for(headers))
+        method, path, headers, query = scope["method"], scope["path"], dict(scope["headers"]), scope.pop(BEGUN, None)
+        started = query.started if query else time.perf_counter()
+        REQUEST_ID.set(request_id := query.request_id if query else request_id_for(headers))
         try:
             no_writes = self._admit(method, path, headers)
             found = match(method, path)
@@ -66,7 +101,7 @@ class FastPath:
             if writes and no_writes:
                 raise ForbiddenError(no_writes)
             if found and found.operation.frequent and not scope["query_string"]:
-                reply = await self._serve(found, scope, headers, receive, started)
+                reply = await self._serve(found, scope, headers, receive, started, query and query.rest)
                 if len(reply) > SMALL_BYTES:
                     await json_reply(reply)(scope, receive, Reply(scope, send, self._memory, refusable=not writes))
                 else:
@@ -90,17 +125,12 @@ class FastPath:
             if CLAIMED in scope:
                 self._memory.release(scope)
 
-    async def _serve(self, found: Match, scope: Scope, headers: Headers, receive: Receive, started: float) -> bytes:
-        (operation, arguments), runtime, seconds = found, self._runtime, None
-        assert operation.body
-        counter = operation.counter
+    async def _serve(
+        self, found: Match, scope: Scope, headers: Headers, receive: Receive, started: float, rest: Rest | None
+    ) -> bytes:
+        counter, seconds = found.operation.counter, None
         try:
-            request = await self._bodies.read(operation.body, scope, headers, receive)
-            if operation.query:
-                reply = await runtime.answer(operation, arguments["name"], cast(Read, request), receive)
-            else:
-                await runtime.ready()
-                reply = to_json(vars(await self._endpoints[operation.name](runtime, body=request, **arguments)))
+            reply = await (rest(receive) if rest else self._perform(found, scope, headers, receive))
             seconds = time.perf_counter() - started
             return reply
         except ClientDisconnect:
@@ -108,7 +138,16 @@ class FastPath:
             raise
         finally:
             if counter:
-                runtime.engine.counters.record(arguments["name"], counter, seconds)
+                self._runtime.engine.counters.record(found.arguments["name"], counter, seconds)
+
+    async def _perform(self, found: Match, scope: Scope, headers: Headers, receive: Receive) -> bytes:
+        (operation, arguments), runtime = found, self._runtime
+        assert operation.body
+        request = await self._bodies.read(operation.body, scope, headers, receive)
+        if operation.query:
+            return await runtime.answer(operation, arguments["name"], cast(Read, request), receive)
+        await runtime.ready()
+        return to_json(vars(await self._endpoints[operation.name](runtime, body=request, **arguments)))
 
     async def _pass_on(
         self, scope: Scope, receive: Receive, send: Send, no_writes: str | None, writes: bool, started: float

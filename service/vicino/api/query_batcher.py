@@ -1,75 +1,161 @@
-"""Single queries that arrive in one turn of the event loop, and differ only in their vector, are answered as a batch.
+"""The queries that arrive in one turn of the event loop are answered at its end, as batches where they are alike.
 
 Most of a lone query's time is Python's, which a batch pays once, and a scan reads each row once for several queries.
 """
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import cache, partial
+from operator import itemgetter
+from typing import Any, Protocol
 
-from vicino.api.pools import Pool
-from vicino.catalog.catalog import Catalog
+from starlette.types import Receive, Scope
+
+from vicino.api.logs import REQUEST_ID
+from vicino.api.runtime import INLINE_NANOSECONDS, Runtime
+from vicino.engine.operations import Operation
+from vicino.engine.queries import query_steps
+from vicino.engine.waits import version_wanted
 from vicino.errors import VicinoError
-from vicino.features.parse import WrittenVector
-from vicino.search.batch import Answerer, answer_alike
-from vicino.snapshot.points import Rendered
-from vicino.steps import Steps, advance, finish
+from vicino.messages.validation import parse_body
+from vicino.search.batch import answer_alike
+from vicino.snapshot.points import Rendered, to_json
+from vicino.steps import advance, finish
 
-# A query may hold the event loop for this long, by estimate. Handing a quicker one to a thread would cost more.
-INLINE_NANOSECONDS = 1_000_000
+# The key of a request's scope that holds the `Query` which its task takes over.
+BEGUN = "vicino.begun"
 _LARGEST_GROUP = 16
-# A query with any of these is answered alone. Equal filters or labels could share a batch, but Python's == cannot
-# tell which are equal: it takes true for 1.
-_ONLY_ALONE = ("features", "id", "exclude", "min_version", "filter", "positive_label", "sparse", "text")
-_NONE_GIVEN = [None] * len(_ONLY_ALONE)
+# A query with any of these is answered alone.
+_ONLY_ALONE = ("features", "id", "exclude", "min_version", "sparse", "text")
+_only_alone, _NONE_GIVEN = itemgetter(*_ONLY_ALONE), (None,) * len(_ONLY_ALONE)
+
+Rest = Callable[[Receive], Awaitable[bytes]]
+"""What a task has yet to do for a query's reply."""
+
+
+class Caller(Protocol):
+    """A request as the server holds it. It must get either `reply` or `start_task`, once."""
+
+    def body(self) -> bytearray | None:
+        """None if the caller cannot take a reply now."""
+
+    def reply(self, headers: bytes, body: bytes) -> None:
+        """Send a whole 200. `headers` are whole lines."""
+
+    def start_task(self) -> None:
+        """Serve the request through ASGI."""
 
 
 @dataclass(slots=True)
-class _Group:
-    """`unfinished` is a batch that outgrew the event loop, and `on_thread` is that batch once a thread has it."""
+class Query:
+    """An admitted request with a small JSON body. A task that takes it over does the `rest`, or else all of it."""
 
-    options: dict[str, Any]
-    vectors: list[WrittenVector] = field(default_factory=list)
-    is_open: bool = True
-    answers: list[Rendered] | None = None
-    unfinished: Steps[list[Rendered]] | None = None
-    on_thread: Awaitable[list[Rendered]] | None = None
+    caller: Caller
+    scope: Scope
+    operation: Operation
+    name: str
+    request_id: bytes
+    started: float
+    request: Any = None
+    rest: Rest | None = None
+
+    def hand_over(self, rest: Rest | None = None) -> None:
+        self.rest, self.scope[BEGUN] = rest, self
+        self.caller.start_task()
+
+    def likeness(self) -> object:
+        """Equal for queries that differ only in their vector. It is text, because Python's == takes true for 1."""
+        options = vars(self.request)
+        if not self.operation.answerer or options["vector"] is None or _only_alone(options) != _NONE_GIVEN:
+            return id(self)
+        return self.operation, self.name, repr([*(options | {"vector": None}).values()])
+
+
+def _groups(queries: list[Query]) -> Iterator[list[Query]]:
+    alike: dict[object, list[Query]] = {}
+    for query in queries:
+        alike.setdefault(query.likeness(), []).append(query)
+    for group in alike.values():
+        for start in range(0, len(group), _LARGEST_GROUP):
+            yield group[start : start + _LARGEST_GROUP]
+
+
+async def _fail(error: Exception, _receive: Receive) -> bytes:
+    raise error
+
+
+def _is_parsed(query: Query) -> bool:
+    assert query.operation.body
+    if (body := query.caller.body()) is None:
+        query.hand_over()
+        return False
+    try:
+        query.request = parse_body(query.operation.body, body)
+    except Exception as error:
+        query.hand_over(partial(_fail, error))
+        return False
+    return True
 
 
 class QueryBatcher:
-    def __init__(self, catalog: Catalog, pool: Pool) -> None:
-        self._catalog, self._pool = catalog, pool
-        self._open: dict[tuple[Answerer, str], _Group] = {}
+    """It neither waits nor refuses. A query that must wait, or that fails, is handed over to a task."""
 
-    async def answer(self, answerer: Answerer, name: str, request: Any) -> Rendered | None:
-        """None tells the caller to answer the query alone. So an error reaches only the query that caused it."""
-        key, options = (answerer, name), request.__dict__ | {"vector": None}
-        if request.vector is None or list(map(options.get, _ONLY_ALONE)) != _NONE_GIVEN:
-            return None
-        group = self._open.get(key)
-        if group is None or len(group.vectors) == _LARGEST_GROUP or group.options != options:
-            group = self._open[key] = _Group(options)
-        place = len(group.vectors)
-        group.vectors.append(request.vector)
-        await asyncio.sleep(0)
-        if group.is_open:
-            group.is_open = False
-            if self._open.get(key) is group:
-                del self._open[key]
-            if len(group.vectors) > 1 and not self._catalog.is_behind_on(name):
-                self._begin(group, answer_alike(answerer, self._catalog.state_for(name), name, request, group.vectors))
-        if group.unfinished:
-            with self._pool.place(), suppress(VicinoError):
-                group.on_thread = group.on_thread or self._pool.start(finish, group.unfinished)
-                group.answers = await asyncio.shield(group.on_thread)
-        return group.answers[place] if group.answers else None
+    def __init__(self, runtime: Runtime, reply: Callable[[Query, bytes], None]) -> None:
+        self._runtime, self._catalog, self._reply = runtime, runtime.engine.catalog, reply
+        self._arrived: list[Query] = []
 
-    @staticmethod
-    def _begin(group: _Group, steps: Steps[list[Rendered]]) -> None:
-        with suppress(VicinoError):
-            if done := advance(steps, INLINE_NANOSECONDS * len(group.vectors)):
-                group.answers = done.result
-            else:
-                group.unfinished = steps
+    def add(self, query: Query) -> None:
+        """Once its whole body has arrived."""
+        if not self._arrived:
+            asyncio.get_running_loop().call_soon(self._end_turn)
+        self._arrived.append(query)
+
+    def _end_turn(self) -> None:
+        arrived, self._arrived = self._arrived, []
+        queries = list(filter(_is_parsed, arrived))
+        for group in [queries] if len(queries) == 1 else _groups(queries):
+            for query, outcome in zip(group, self._outcomes(group), strict=True):
+                if isinstance(outcome, bytes):
+                    self._reply(query, outcome)
+                else:
+                    query.hand_over(outcome)
+
+    def _outcomes(self, group: list[Query]) -> list[bytes | Rest]:
+        first = group[0]
+        REQUEST_ID.set(first.request_id)
+        try:
+            if not (self._runtime.not_ready or self._catalog.is_behind_on(first.name) or version_wanted(first.request)):
+                return self._together(group) if len(group) > 1 else [self._alone(first)]
+        except Exception as error:
+            if len(group) == 1 or not isinstance(error, VicinoError):
+                return [partial(_fail, error)] * len(group)
+        # Each is answered on its own, so that an error reaches only the query that caused it.
+        return [partial(self._anew, query) for query in group]
+
+    def _alone(self, query: Query) -> bytes | Rest:
+        steps = query_steps(self._catalog, query.operation, query.name, query.request)
+        done = advance(steps, INLINE_NANOSECONDS)
+        return to_json(done.result) if done else partial(self._runtime.finish_on_thread, steps)
+
+    def _together(self, group: list[Query]) -> list[bytes | Rest]:
+        first, vectors = group[0], [query.request.vector for query in group]
+        assert first.operation.answerer
+        state = self._catalog.state_for(first.name)
+        steps = answer_alike(first.operation.answerer, state, first.name, first.request, vectors)
+        if done := advance(steps, INLINE_NANOSECONDS * len(group)):
+            return list(map(to_json, done.result))
+        on_thread = cache(partial(self._runtime.reads.start, finish, steps))
+        return [partial(self._share, on_thread, place, query) for place, query in enumerate(group)]
+
+    async def _share(
+        self, on_thread: Callable[[], Awaitable[list[Rendered]]], place: int, query: Query, receive: Receive
+    ) -> bytes:
+        """One query's reply from a batch that outgrew the event loop. The first to find room in the pool starts it."""
+        with self._runtime.reads.place(), suppress(VicinoError):
+            return to_json((await asyncio.shield(on_thread()))[place])
+        return await self._anew(query, receive)
+
+    async def _anew(self, query: Query, receive: Receive) -> bytes:
+        return await self._runtime.answer(query.operation, query.name, query.request, receive)

@@ -11,7 +11,6 @@ from weakref import WeakValueDictionary
 from starlette.types import Receive
 
 from vicino.api.pools import Pool
-from vicino.api.query_batcher import INLINE_NANOSECONDS, QueryBatcher
 from vicino.api.write_batcher import WriteBatcher
 from vicino.engine.engine import Engine
 from vicino.engine.operations import Operation
@@ -27,6 +26,8 @@ _log = logging.getLogger(__name__)
 _ResultT = TypeVar("_ResultT")
 _Args = TypeVarTuple("_Args")
 
+# A query may hold the event loop for this long, by estimate. Handing a quicker one to a thread would cost more.
+INLINE_NANOSECONDS = 1_000_000
 _STARTUP_WAIT_SECONDS, _OPEN_RETRY_SECONDS = 5.0, 1.0
 
 
@@ -39,7 +40,6 @@ class Runtime:
         self.writes = Pool("writes", 4, settings.max_queue)
         self.measurements = Pool("measurements", 2, min(8, settings.max_queue))
         self.write_batcher = WriteBatcher(self._catalog, self.writes)
-        self._query_batcher = QueryBatcher(self._catalog, self.reads)
         self.not_ready: str | None = "the datasets are being loaded"
         self._loaded = asyncio.Event()
         self._catching_up = WeakValueDictionary[str | None, asyncio.Lock]()
@@ -101,15 +101,14 @@ class Runtime:
         self, operation: Operation, name: str, request: Read, receive: Receive, min_version: int | None = None
     ) -> bytes:
         """A query's reply. It begins on the event loop, and goes on in a thread once its steps grow costly."""
-        if operation.answerer and not (min_version or self.not_ready):
-            answer = await self._query_batcher.answer(operation.answerer, name, request)
-            if answer:
-                return to_json(answer)
         if (wanted := version_wanted(request, min_version)) or self.not_ready or self._catalog.is_behind:
             await self.catch_up(wanted, name)
         steps = query_steps(self._catalog, operation, name, request)
         if done := advance(steps, INLINE_NANOSECONDS):
             return to_json(done.result)
+        return await self.finish_on_thread(steps, receive)
+
+    async def finish_on_thread(self, steps: Steps[Rendered], receive: Receive) -> bytes:
         return await self.reads.run_while_caller_waits(receive, _finished_reply, steps)
 
 

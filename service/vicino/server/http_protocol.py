@@ -8,7 +8,7 @@ import logging
 from collections.abc import Sized
 from contextvars import Context
 from enum import Enum
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import httptools
 from uvicorn.protocols.http.flow_control import FlowControl
@@ -18,7 +18,12 @@ from vicino.api.logs import ID_HEADER, REQUEST_ID, request_id_for
 from vicino.api.problems import problem
 from vicino.errors import UnreadableError
 from vicino.limits import MAX_HEAD_BYTES, MAX_URL_BYTES
+from vicino.server.exchange import Exchange
 from vicino.server.transport import ReplyTransport
+
+if TYPE_CHECKING:
+    # The kernels come with it, and a server that refuses to start must not wait for them.
+    from vicino.api.query_batcher import Query
 
 _log = logging.getLogger(__name__)
 _MALFORMED = "the request is not well-formed HTTP/1.1; the server speaks neither TLS nor HTTP/2"
@@ -51,6 +56,8 @@ class _Flow(FlowControl):
 class Connection(HttpToolsProtocol):
     # The request that is being answered. `cycle` is the last one that was read, which differs under pipelining.
     _running: RequestResponseCycle | None = None
+    # The running request, while it is a small query whose body is still arriving. It has no task.
+    _query: "Query | None" = None
     # The scope of the last request that arrived whole.
     _arrived: object = None
     _head_bytes = 0
@@ -106,6 +113,7 @@ class Connection(HttpToolsProtocol):
         if not self.parser.should_upgrade():
             self._arrived, self.cycle.more_body = self.scope, False
             self.cycle.message_event.set()
+            self._pass_query_on()
 
     def _is_in_head(self) -> bool:
         return self.scope is not self._arrived and (self.cycle is None or self.cycle.scope is not self.scope)
@@ -114,12 +122,28 @@ class Connection(HttpToolsProtocol):
         return self.scope is not self._arrived and not self._is_in_head()
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._running = cycle
-        task = self.loop.create_task(cycle.run_asgi(app))
-        task.add_done_callback(self.tasks.discard)
-        self.tasks.add(task)
+        self._running, exchange = cycle, Exchange(self, cycle, self._replies)
+        self._query = None if cycle.waiting_for_100_continue else app.query_of(cycle.scope, exchange)
+        if not self._query:
+            exchange.start_task()
+        elif not cycle.more_body:
+            self._pass_query_on()
+
+    def _pass_query_on(self) -> None:
+        """To the batcher if it is whole. Otherwise to a task, which logs that its caller left or the server stopped."""
+        if query := self._query:
+            self._query = None
+            if self._running and not self._running.more_body:
+                self.app.batcher.add(query)
+            else:
+                query.hand_over()
+
+    def shutdown(self) -> None:
+        self._pass_query_on()
+        super().shutdown()
 
     def _abandon_running(self) -> None:
+        self._pass_query_on()
         if running := self._running:
             self._running, running.disconnected, running.waiting_for_100_continue = None, True, False
             running.message_event.set()

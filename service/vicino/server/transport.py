@@ -24,13 +24,15 @@ class ReplyTransport:
         if head := self._head:
             self._head = b""
             self._transport.writelines((head, data))
-        elif self._probed:
-            self._probed = False
-            self._transport.write(data[1:])
-        elif data[: len(_GOOD_HEAD)] == _GOOD_HEAD:
+        elif data[: len(_GOOD_HEAD)] == _GOOD_HEAD and not self._probed:
             self._head = data
         else:
-            self._transport.write(data)
+            self.write_now(data)
+
+    def write_now(self, data: bytes) -> None:
+        """For a reply that comes in one piece."""
+        self._transport.write(data[1:] if self._probed else data)
+        self._probed = False
 
     def flush(self) -> None:
         if self._head and not self.is_closing():
