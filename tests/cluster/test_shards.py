@@ -1,15 +1,16 @@
-"""Sharded datasets on a real cluster of three nodes, beside an unsharded twin in this process."""
+"""Sharded datasets on a real cluster of a head and two nodes, beside an unsharded twin in this process."""
 
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.util import find_spec
+from itertools import count
 
 import numpy as np
 import psutil
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import rule, run_state_machine_as_test
 
@@ -19,7 +20,7 @@ from tests.conftest import needs
 from tests.forks import run_vicino
 from tests.postgres import postgres, shared_cluster
 from tests.proofs import test_model
-from tests.proofs.forms import LONG, report
+from tests.proofs.forms import LONG, SEEDED, report
 from tests.proofs.watching import segments_of
 from tests.servers import Server, eventually, free_port, ok, refused
 from tests.sparse.data import random_texts
@@ -28,6 +29,8 @@ from vicino.store.part import Part, shards_of
 
 __all__ = ["postgres", "shared_cluster"]
 SHARD, BUILD = "ray::Shard", "ray::_build"
+# The head offers no cores, so wherever Ray places a shard, it is on a node that a test may kill.
+HOLDERS = (1, 2)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +38,8 @@ def nodes(tmp_path_factory):
     needs(find_spec("ray"), "The extra ray")
     with closing(RayNodes(tmp_path_factory.mktemp("nodes"))) as cluster, pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_AUTH_TOKEN", cluster.token["RAY_AUTH_TOKEN"])
-        for number in range(3):
+        cluster.start(0, cores=0)
+        for number in HOLDERS:
             cluster.start(number)
         yield cluster
 
@@ -61,6 +65,11 @@ def client(joined, nodes):
         for dataset in connected.datasets():
             connected.drop(dataset.name)
     eventually(lambda: not nodes.processes(SHARD))
+
+
+def await_shards(dataset):
+    """On a busy machine an actor takes longer to start than a request waits for it."""
+    eventually(lambda: all(each["state"] == "serving" for each in dataset.get("stats").get("shards", ())), 120)
 
 
 def said(answer):
@@ -94,6 +103,7 @@ def test_dense_answers_are_the_unsharded_ones_while_the_shards_change(client, db
     np.save(tmp_path / "more.npy", points[:500] + 1)
     for each, shards in [(client, {"shards": 3}), (db, {})]:
         each.create("d", scaler="standard", refit="manual", index={"kind": "hnsw"}, **shards)
+        await_shards(joined.dataset("d"))
         each.upsert("d", points, **columns, metadata=[{"group": at % 7} for at in range(3_000)])
         each.build("d")
         each.import_file("d", tmp_path / "more.npy", mode="append")
@@ -117,9 +127,12 @@ def test_dense_answers_are_the_unsharded_ones_while_the_shards_change(client, db
 
     eventually(lambda: sum(each.points for each in client.stats("d").shards) == db.describe("d").count)
     shards = client.stats("d").shards
-    assert len({each.node for each in shards}) == len(nodes.processes(SHARD)) == 3
+    assert len({each.node for each in shards}) == len(HOLDERS)
+    assert len(nodes.processes(SHARD)) == 3
+    assert all(each.nice() <= psutil.Process().nice() for each in nodes.processes(SHARD))
+    assert not nodes.processes(SHARD, 0)
     assert not list(joined.data_dir.rglob("*.seg"))
-    assert all(list(nodes.folder_of(number).rglob("*.seg")) for number in range(3))
+    assert all(list(nodes.folder_of(number).rglob("*.seg")) for number in HOLDERS)
     assert [each["state"] for each in ok(joined.http.get("/readyz"))["shards"]] == ["serving"] * 3
     assert 'vicino_shard_up{dataset="d",of="3",shard="2"} 1.0' in joined.http.get("/metrics").text
 
@@ -139,7 +152,7 @@ def test_dense_answers_are_the_unsharded_ones_while_the_shards_change(client, db
     client.change("d", shards=None)
     assert_twins(client, db, calls[:2])
     eventually(lambda: not nodes.processes(SHARD))
-    assert not [path for number in range(3) for path in nodes.folder_of(number).rglob("*.seg")]
+    assert not [path for number in HOLDERS for path in nodes.folder_of(number).rglob("*.seg")]
 
 
 def test_text_and_hybrid_answers_are_the_unsharded_ones(client, db):
@@ -196,7 +209,7 @@ def test_a_copy_of_a_store_gets_shards_of_its_own(tmp_path):
 
 
 def test_more_shards_than_the_cores_allow_and_a_wrong_head_are_refused(joined, tmp_path):
-    assert "the cluster's cores allow 12" in refused(joined.http.post("/v1/datasets", json={"name": "s", "shards": 13}))
+    assert "the cluster's cores allow 8" in refused(joined.http.post("/v1/datasets", json={"name": "s", "shards": 9}))
     for head, cause in [("127.0.0.1", "expected HOST:PORT"), (f"127.0.0.1:{free_port()}", "refused")]:
         assert cause in run_vicino("node", "--join", head, "--data-dir", tmp_path).stderr
 
@@ -216,14 +229,10 @@ class ShardedMachine(test_model.Machine):
     @rule(shards=st.integers(1, 3))
     def reshard(self, shards):
         self.shards = self.dataset.change(shards=shards)["shards"]
-        self.await_shards()
-
-    def await_shards(self):
-        """On a busy machine an actor takes longer to start than a request waits for it."""
-        eventually(lambda: all(each["state"] == "serving" for each in self.dataset.get("stats").get("shards", ())), 120)
+        await_shards(self.dataset)
 
     def read_everything(self):
-        self.await_shards()
+        await_shards(self.dataset)
         super().read_everything()
 
     @rule(refit=st.booleans())
@@ -257,20 +266,12 @@ def test_the_state_machine_agrees_with_a_sharded_dataset(nodes, launch):
         machine.answers_agree()
         machine.query(0, 1000, 1, exact=True)
     machine.teardown()
-    limits = settings(
-        max_examples=12 if LONG else 2,
-        stateful_step_count=30 if LONG else 8,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
+    limits = settings(SEEDED, max_examples=12 if LONG else 2, stateful_step_count=30 if LONG else 8)
     run_state_machine_as_test(lambda: ShardedMachine(server, None, counts), settings=limits)
     report("state machine on shards", counts)
 
-    server.create(shards=1)
-    eventually(lambda: nodes.processes(SHARD))
+    await_shards(server.create(shards=1))
+    assert nodes.processes(SHARD)
     server.stop()
     eventually(lambda: not nodes.processes(SHARD), seconds=20)
 
@@ -290,8 +291,27 @@ def test_every_port_is_on_loopback_and_wants_the_token(nodes, launch):
     assert "wants its token" in refused(stranger.http.get("/readyz"), 503)
 
 
+def node_with_a_stopped_build(client, nodes):
+    """Switches `d` to a graph, and stops a build's process in mid-work. If all end unseen, it switches once more."""
+    efforts = count(400)
+
+    def catch():
+        for number in HOLDERS:
+            for build in nodes.processes(BUILD, number):
+                with suppress(psutil.NoSuchProcess):
+                    build.suspend()
+                    if build in nodes.processes(BUILD, number):
+                        return number
+                    build.resume()
+        if client.describe("d").status == "ready":
+            client.change("d", index={"kind": "hnsw", "builder": "hnswlib", "ef_construction": next(efforts)}, wait=0)
+        return None
+
+    return eventually(catch, seconds=120)
+
+
 def test_a_node_dies_during_queries_writes_and_a_build(client, joined, nodes):
-    points, queries = oracle.clustered(24_000, 16, 0), oracle.clustered(5, 16, 1)
+    points, queries = oracle.clustered(12_000, 16, 0), oracle.clustered(5, 16, 1)
     client.create("d", shards=3, index={"kind": "brute"})
     client.upsert("d", points)
     client.build("d")
@@ -302,7 +322,7 @@ def test_a_node_dies_during_queries_writes_and_a_build(client, joined, nodes):
     stopped, replies, written = threading.Event(), [], []
 
     def keep(step):
-        while not stopped.wait(0.02):
+        while not stopped.wait(0.1):
             step()
 
     def query():
@@ -315,9 +335,7 @@ def test_a_node_dies_during_queries_writes_and_a_build(client, joined, nodes):
     for thread in threads:
         thread.start()
     try:
-        client.change("d", index={"kind": "hnsw", "builder": "hnswlib", "ef_construction": 400}, wait=0)
-        victim = eventually(lambda: next((number for number in (1, 2) if nodes.processes(BUILD, number)), None))
-        nodes.kill(victim)
+        nodes.kill(node_with_a_stopped_build(client, nodes))
         killed_at = len(replies)
         eventually(lambda: any(reply.status_code == 200 for reply in replies[killed_at + 1 :]), seconds=120)
     finally:
@@ -340,7 +358,7 @@ def test_a_node_dies_during_queries_writes_and_a_build(client, joined, nodes):
     [down] = [each for each in ok(joined.http.get("/readyz"))["shards"] if each["state"] == "down"]
     assert detail == f"shard {down['shard']} of 3 of 'd' cannot answer just now: it does not answer"
     frozen.kill()
-    eventually(lambda: dataset.post("neighbors", vector=[0] * 16).is_success)
+    eventually(lambda: dataset.post("neighbors", vector=[0] * 16).is_success, seconds=120)
     assert dataset.ids([2e6] * 16, k=len(ids), exact=True) == ids[::-1]
 
 

@@ -3,15 +3,12 @@ import operator
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from tests.files.files import send
+from tests.proofs.forms import SEEDED
 from tests.servers import ok, refused
-
-seeded = settings(
-    phases=[Phase.generate], derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
 
 NUMBERS = [
     0,
@@ -195,7 +192,7 @@ def test_filters_agree_with_plain_python_through_patches_deletes_and_compaction(
             assert_agrees(dataset, points, conditions)
 
         @seed(number)
-        @settings(seeded, max_examples=80)
+        @settings(SEEDED, max_examples=80)
         @given(filters)
         def check(points, conditions):
             asked.append(conditions)
@@ -246,7 +243,7 @@ def test_any_json_as_a_filter_is_answered_rightly_or_refused(create):
     dataset.call("points", points=[{"vector": [0], **any_attributes(random)} for _ in range(40)])
     points = dataset.all_points()
 
-    @settings(seeded, max_examples=300)
+    @settings(SEEDED, max_examples=300)
     @given(json_values | entry(PATHS, json_values))
     def check(conditions):
         response = dataset.post("neighbors", vector=[0], filter=conditions)

@@ -2,7 +2,13 @@
 
 import os
 
+from hypothesis import HealthCheck, Phase, settings
+
 LONG = os.environ.get("VICINO_PROOF") == "long"
+# Background work makes a run unrepeatable in its details, which shrinking would take for flakiness.
+SEEDED = settings(
+    phases=[Phase.generate], derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 
 
 def report(title, counts):

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 )
 
 from tests import oracle
-from tests.proofs.forms import LONG, report
+from tests.proofs.forms import LONG, SEEDED, report
 from tests.proofs.outages import FlakyDatabase, await_store
 from tests.proofs.watching import QUICK_INDEX, once, segments_of
 from tests.servers import eventually, ok, refused
@@ -346,16 +346,7 @@ def test_a_tour_of_flushes_and_merges(forked_server):
 def test_random_steps_agree_with_the_model(forked_server, flaky_database):
     forked_server.constants = MANY_SEGMENTS
     server, counts = forked_server.start(), Counter()
-    limits = settings(
-        max_examples=30 if LONG else 3,
-        stateful_step_count=50 if LONG else 20,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        # Background work makes a run unrepeatable in its details, which shrinking would take for flakiness.
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
+    limits = settings(SEEDED, max_examples=30 if LONG else 3, stateful_step_count=50 if LONG else 20)
     try:
         run_state_machine_as_test(lambda: Machine(server, flaky_database, counts), settings=limits)
     finally:

@@ -20,7 +20,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from tests.api.operations import document_of, operations_in
-from tests.proofs.forms import LONG
+from tests.proofs.forms import LONG, SEEDED
 
 REQUESTS = int(os.environ.get("VICINO_PROOF_REQUESTS", 200_000 if LONG else 1))
 FIRST_SEED = int(os.environ.get("VICINO_PROOF_SEED", 1))
@@ -87,13 +87,7 @@ def fuzz(server, session, generated, operation, seed, statuses):
     choose = random.Random(seed)
 
     @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=EXAMPLES_PER_ROUND,
-        deadline=None,
-        database=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
+    @hypothesis.settings(SEEDED, max_examples=EXAMPLES_PER_ROUND)
     @hypothesis.given(st.one_of(generated.as_strategy(generation_mode=mode) for mode in GenerationMode))
     def send(case):
         for variant in variants(case, operation, choose):

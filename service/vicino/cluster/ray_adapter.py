@@ -38,6 +38,9 @@ _HEALTH_CHECKS = {
     "health_check_timeout_ms": 5_000,
     "health_check_failure_threshold": 3,
 }
+# Ray would run its workers at niceness 15, with a thirtieth of the weight of any other process, and a busy machine
+# would starve them. Shards answer queries, and a build lowers its own priority.
+_PRIORITY = {"worker_niceness": 0}
 
 
 class LostError(Exception):
@@ -167,7 +170,7 @@ class ClusterNode:
             include_dashboard=False,
             include_log_monitor=False,
             no_monitor=True,
-            _system_config=None if head else _HEALTH_CHECKS,
+            _system_config=None if head else _HEALTH_CHECKS | _PRIORITY,
         )
         try:
             if head:
