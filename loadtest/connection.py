@@ -1,4 +1,4 @@
-"""HTTP with next to no cost for the client: requests encoded ahead, and one at a time on a raw connection."""
+"""Talking to a server at next to no cost for the client: requests encoded ahead, one at a time on a raw connection."""
 
 import asyncio
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ import httpx
 import orjson
 
 Reply = tuple[int, bytes]
+"""A status and a body. A protocol other than HTTP gives 200 for an answer, and 500 for an error."""
 
 
 def encode_requests(http: httpx.Client, path: str, bodies: Iterable[Any], method: str = "POST") -> list[bytes]:
@@ -22,16 +23,9 @@ def encode_requests(http: httpx.Client, path: str, bodies: Iterable[Any], method
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self) -> None:
-        self._parser = httptools.HttpResponseParser(self)
-        self._chunks: list[bytes] = []
-        self._reply: asyncio.Future[Reply] | None = None
+    """A subclass speaks one protocol: it reads what arrives, and calls `finish` when a reply is whole."""
 
-    @classmethod
-    async def open(cls, url: httpx.URL) -> Self:
-        secure = url.scheme == "https"
-        port, tls = url.port or (443 if secure else 80), httpx.create_ssl_context(trust_env=False) if secure else None
-        return (await asyncio.get_running_loop().create_connection(cls, url.host, port, ssl=tls))[1]
+    _reply: asyncio.Future[Reply] | None = None
 
     @property
     def is_open(self) -> bool:
@@ -45,7 +39,11 @@ class Connection(asyncio.Protocol):
         self._transport.write(request)
         return self._reply
 
-    def _fail(self, reason: str) -> None:
+    def finish(self, status: int, body: bytes) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_result((status, body))
+
+    def fail(self, reason: str) -> None:
         if self._reply and not self._reply.done():
             self._reply.set_exception(ConnectionError(reason))
 
@@ -53,21 +51,32 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._fail("the server closed the connection")
+        self.fail("the server closed the connection")
+
+
+class HttpConnection(Connection):
+    def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self._chunks: list[bytes] = []
+
+    @classmethod
+    async def open(cls, url: httpx.URL) -> Self:
+        secure = url.scheme == "https"
+        port, tls = url.port or (443 if secure else 80), httpx.create_ssl_context(trust_env=False) if secure else None
+        return (await asyncio.get_running_loop().create_connection(cls, url.host, port, ssl=tls))[1]
 
     def data_received(self, data: bytes) -> None:
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserError:
-            self._fail("the reply is not HTTP")
+            self.fail("the reply is not HTTP")
             self.close()
 
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
 
     def on_message_complete(self) -> None:
-        if self._reply and not self._reply.done():
-            self._reply.set_result((self._parser.get_status_code(), b"".join(self._chunks)))
+        self.finish(self._parser.get_status_code(), b"".join(self._chunks))
         self._chunks.clear()
         if not self._parser.should_keep_alive():
             self.close()

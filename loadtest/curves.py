@@ -17,7 +17,8 @@ Search = Callable[[Floats, int, int], Array]
 
 _KeyT = TypeVar("_KeyT")
 _LADDER = [round(10 * 2 ** (step / 2)) for step in range(17)]
-_TOP_RECALL = 0.99
+# No speed is compared at a higher recall.
+_TOP_RECALL = 0.98
 
 
 class Sample(NamedTuple):

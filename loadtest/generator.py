@@ -9,7 +9,7 @@ import threading
 import time
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ import httpx
 import numpy as np
 import uvloop
 
-from loadtest.connection import Connection, encode_requests
+from loadtest.connection import Connection, HttpConnection, encode_requests
 from vicino.messages.quality import Latency
 
 # select() takes descriptors below 1,024.
@@ -35,6 +35,20 @@ class Traffic(NamedTuple):
     bodies: Sequence[Any]
     weight: float = 1.0
     method: str = "POST"
+
+
+class Wire(NamedTuple):
+    """How to reach one server: opening a connection to it, and writing traffic in its protocol."""
+
+    connect: Callable[[], Awaitable[Connection]]
+    encode: Callable[[Traffic], list[bytes]]
+
+
+def http_wire(http: httpx.Client) -> Wire:
+    return Wire(
+        lambda: HttpConnection.open(http.base_url),
+        lambda traffic: encode_requests(http, traffic.path, traffic.bodies, traffic.method),
+    )
 
 
 @dataclass(frozen=True)
@@ -99,9 +113,8 @@ class Outcome(NamedTuple):
 class _Source:
     """One kind of traffic, encoded."""
 
-    def __init__(self, http: httpx.Client, tally: Tally) -> None:
-        self.tally, self.sent = tally, 0
-        self.requests = encode_requests(http, tally.traffic.path, tally.traffic.bodies, tally.traffic.method)
+    def __init__(self, wire: Wire, tally: Tally) -> None:
+        self.tally, self.sent, self.requests = tally, 0, wire.encode(tally.traffic)
 
 
 _Turns = Iterator[tuple[_Source, float | None]]
@@ -126,15 +139,15 @@ def _timed(source: _Source, rate: float, count: int) -> _Turns:
 
 
 class _Run:
-    def __init__(self, url: httpx.URL, pace: Pace, stop: threading.Event) -> None:
-        self._url, self._pace, self._stop = url, pace, stop
+    def __init__(self, wire: Wire, pace: Pace, stop: threading.Event) -> None:
+        self._wire, self._pace, self._stop = wire, pace, stop
         self.started = self.deadline = 0.0
 
     async def send_all(self, lanes: list[_Turns]) -> None:
         connections: list[Connection] = []
         try:
             for _ in range(len(lanes) * self._pace.connections):
-                connections.append(await asyncio.wait_for(Connection.open(self._url), self._pace.timeout))
+                connections.append(await asyncio.wait_for(self._wire.connect(), self._pace.timeout))
             self.started = time.perf_counter()
             self.deadline = self.started + self._pace.seconds
             await asyncio.gather(*map(self._send, connections, itertools.cycle(lanes)))
@@ -161,7 +174,7 @@ class _Run:
             try:
                 async with asyncio.timeout(self._pace.timeout):
                     if not connection.is_open:
-                        connection = await Connection.open(self._url)
+                        connection = await self._wire.connect()
                     status, reply = await connection.exchange(source.requests[number])
             except OSError as error:
                 connection.close()
@@ -182,16 +195,21 @@ def _punctual_loop() -> asyncio.AbstractEventLoop:
 
 
 def generate(
-    http: httpx.Client, mix: Sequence[Traffic], pace: Pace, kept_replies: int = 0, stop: threading.Event | None = None
+    server: httpx.Client | Wire,
+    mix: Sequence[Traffic],
+    pace: Pace,
+    kept_replies: int = 0,
+    stop: threading.Event | None = None,
 ) -> Outcome:
-    """Send the mix to the server of `http`, until the pace's bounds or `stop`. Requests under way are waited for.
+    """Send the mix to the server, until the pace's bounds or `stop`. Requests under way are waited for.
 
     At a fixed rate each kind has connections of its own, so that slow writes cannot hold up reads in the client.
     """
-    sources = [_Source(http, Tally(traffic, kept_replies)) for traffic in mix]
+    wire = server if isinstance(server, Wire) else http_wire(server)
+    sources = [_Source(wire, Tally(traffic, kept_replies)) for traffic in mix]
     timetable = _timetable(sources, pace.rate, pace.requests) if pace.rate else []
     lanes = [_timed(source, *times) for source, times in zip(sources, timetable, strict=False)]
-    run, cpu_before = _Run(http.base_url, pace, stop or threading.Event()), time.thread_time()
+    run, cpu_before = _Run(wire, pace, stop or threading.Event()), time.thread_time()
     with asyncio.Runner(loop_factory=_punctual_loop if lanes else uvloop.new_event_loop) as runner:
         runner.run(run.send_all(lanes or [_mixed(sources, pace)]))
     seconds = time.perf_counter() - run.started

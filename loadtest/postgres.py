@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Self
 
 import psutil
-import psycopg
 
 from loadtest.servers import free_port
 
@@ -24,17 +23,24 @@ def find_programs() -> Path | None:
 
 
 class Cluster:
-    def __init__(self, programs: Path) -> None:
+    """It begins empty, or with a copy of the `data` of a cluster that was stopped."""
+
+    def __init__(self, programs: Path, data: Path | None = None) -> None:
         self.programs, self.port = programs, free_port()
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
         self.folder = Path(tempfile.mkdtemp(prefix="vicino-postgres-"))
+        self.data = self.folder / "data"
+        if data:
+            shutil.copytree(data, self.data)
         if self.user:
-            shutil.chown(self.folder, self.user)
-        self._run("initdb", "--username=vicino", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+            for path in (self.folder, *self.folder.rglob("*")):
+                shutil.chown(path, self.user)
+        if not data:
+            self._run("initdb", "--username=vicino", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
 
     def _run(self, program: str, *arguments: str) -> None:
-        command = [str(self.programs / program), f"--pgdata={self.folder / 'data'}", *arguments]
+        command = [str(self.programs / program), f"--pgdata={self.data}", *arguments]
         result = subprocess.run(command, user=self.user, cwd=self.folder, capture_output=True, text=True)
         if result.returncode:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
@@ -44,6 +50,9 @@ class Cluster:
         self._run("pg_ctl", "start", "--wait", "--timeout=180", f"--log={self.folder / 'log'}", "--options", options)
         return self
 
+    def stop(self) -> None:
+        self._run("pg_ctl", "stop", "--wait", "--timeout=180")
+
     def crash(self) -> None:
         """No checkpoint is made, so the next start recovers from the log."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
@@ -51,7 +60,7 @@ class Cluster:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Every process of the cluster stands still, while the system goes on accepting connections for it."""
-        postmaster = psutil.Process(int((self.folder / "data" / "postmaster.pid").read_text().split()[0]))
+        postmaster = psutil.Process(int((self.data / "postmaster.pid").read_text().split()[0]))
         postmaster.suspend()
         processes = [*postmaster.children(), postmaster]
         try:
@@ -66,7 +75,7 @@ class Cluster:
 
     @property
     def is_running(self) -> bool:
-        return (self.folder / "data" / "postmaster.pid").exists()
+        return (self.data / "postmaster.pid").exists()
 
     def close(self) -> None:
         if self.is_running:
@@ -77,6 +86,8 @@ class Cluster:
         return f"postgresql://vicino@127.0.0.1:{self.port}/{database}"
 
     def execute(self, statement: str) -> None:
+        import psycopg
+
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 

@@ -16,6 +16,8 @@ import httpx
 import orjson
 import psutil
 
+from loadtest.generator import Wire, http_wire
+
 Cores = Collection[int] | None
 _STARTUP_SECONDS, _STOP_SECONDS, _REPLY_SECONDS = 600, 60, 3_700
 
@@ -68,7 +70,10 @@ def call(http: httpx.Client, method: str, path: str, body: Any = None, **params:
 
 
 class Server:
-    """Any HTTP server, as a context manager. `folder` is a scratch folder that lasts as long."""
+    """Any server, as a context manager. `folder` is a scratch folder that lasts as long.
+
+    One that does not speak HTTP replaces `wire` and `is_ready`.
+    """
 
     ready_path = "/readyz"
 
@@ -86,15 +91,24 @@ class Server:
     def command(self) -> Sequence[object]:
         raise NotImplementedError
 
+    @property
+    def wire(self) -> Wire:
+        return http_wire(self.http)
+
+    def is_ready(self) -> bool:
+        try:
+            return self.http.get(self.ready_path).is_success
+        except httpx.TransportError:
+            return False
+
     def start(self) -> float:
         """Returns the seconds from launch until ready."""
         started = time.perf_counter()
         with self.log.open("ab") as log, pinned(self.cores):
             self.process = subprocess.Popen(list(map(str, self.command())), stdout=log, stderr=log, env=self.env)
         while self.process.poll() is None and time.perf_counter() - started < _STARTUP_SECONDS:
-            with suppress(httpx.TransportError):
-                if self.http.get(self.ready_path).is_success:
-                    return time.perf_counter() - started
+            if self.is_ready():
+                return time.perf_counter() - started
             time.sleep(0.02)
         raise RuntimeError(f"{type(self).__name__} did not become ready:\n{self.log.read_text()[-3_000:]}")
 

@@ -1,6 +1,7 @@
 """A target beside its measured figure."""
 
-from collections.abc import Iterable, Sequence
+import statistics
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,10 @@ def figure(value: float) -> str:
 
 def spread(values: Sequence[float]) -> str:
     return f"{figure(min(values))} to {figure(max(values))}"
+
+
+def geometric_mean(ratios: Collection[float]) -> float:
+    return statistics.geometric_mean(ratios) if all(ratios) else 0.0
 
 
 def percentiles(seconds: Sequence[float]) -> str:
@@ -51,6 +56,15 @@ class Target(NamedTuple):
     def __str__(self) -> str:
         line = f"{'met   ' if self.met else 'MISSED'} {self.work}: {self.reached} (target: {self.wanted})"
         return f"{line}; {self.detail}" if self.detail else line
+
+
+def mean_and_least(work: str, ratios: Mapping[str, float], peer: str, mean: float, least: float) -> Iterator[Target]:
+    """The floors of several ratios to a peer, which are named by their cases. Without ratios there are no targets."""
+    if ratios:
+        cases = "; ".join(f"{case}: {figure(ratio)}" for case, ratio in ratios.items())
+        yield Target.at_least(f"{work}: geometric mean", geometric_mean(ratios.values()), mean, f"x {peer}", cases)
+        worst = min(ratios, key=ratios.__getitem__)
+        yield Target.at_least(f"{work}: the least", ratios[worst], least, f"x {peer}", worst)
 
 
 def show(targets: Iterable[Target]) -> bool:

@@ -7,17 +7,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from loadtest import sets, upload
-from loadtest.generator import Outcome, Pace, Traffic, generate
-from loadtest.peers import chroma
-from loadtest.servers import Server, Vicino, pinned, split_cores
+from loadtest.generator import Outcome, Pace, Traffic, Wire, generate
+from loadtest.servers import Vicino, pinned, split_cores
 from loadtest.sets import VectorSet
 
 K, CONNECTIONS = 10, 16
 BUCKETS = 10
 _FEWEST_POINTS, _FEWEST_QUERIES = 500, 100
+
+
+class Reachable(Protocol):
+    """A server of any protocol."""
+
+    @property
+    def wire(self) -> Wire: ...
 
 
 class Served(NamedTuple):
@@ -44,9 +50,9 @@ def fill(server: Vicino, vectors: VectorSet, **columns: Any) -> Served:
     return Served(server, path, vectors, uploaded - started, time.perf_counter() - uploaded)
 
 
-def flawless(server: Server, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
+def flawless(server: Reachable, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
     """Send load, and insist that all of it is answered."""
-    outcome = generate(server.http, [traffic], pace, kept_replies)
+    outcome = generate(server.wire, [traffic], pace, kept_replies)
     outcome.tallies[0].flawless_latency_ms()
     return outcome
 
@@ -92,9 +98,9 @@ class Bench:
         points = whole.points[: self.scaled(len(whole.points), _FEWEST_POINTS)]
         return VectorSet(name, points, whole.queries[: self.scaled(len(whole.queries), _FEWEST_QUERIES)])
 
-    def has(self, peer: str, package: str) -> bool:
-        """Whether an optional peer takes part. Its absence is noted."""
-        present = self.optional_peers and (chroma.installed() if package == "chroma" else find_spec(package))
+    def has(self, peer: str, package: str, installed: Callable[[], bool] | None = None) -> bool:
+        """Whether an optional peer takes part. Its absence is noted. `installed` finds one that is not a module."""
+        present = self.optional_peers and (installed() if installed else find_spec(package))
         if not present and (note := f"{peer} was skipped: {self._why_skipped(package)}") not in self.notes:
             self.notes.append(note)
         return bool(present)
@@ -114,11 +120,11 @@ class Bench:
         self._served.clear()
         self.servers.close()
 
-    def drive(self, server: Server, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
+    def drive(self, server: Reachable, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
         """Send load from the client's cores, and insist that all of it is answered."""
         with pinned(self.client_cores):
             return flawless(server, traffic, pace, kept_replies)
 
-    def throughput(self, server: Server, traffic: Traffic, connections: int = CONNECTIONS) -> Callable[[], float]:
+    def throughput(self, server: Reachable, traffic: Traffic, connections: int = CONNECTIONS) -> Callable[[], float]:
         """A trial that gives requests a second in a closed loop."""
         return lambda: answers_a_second(self.drive(server, traffic, Pace(self.seconds, connections=connections)))

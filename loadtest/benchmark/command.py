@@ -83,9 +83,9 @@ def benchmark(
         int | None, typer.Option(min=1, max=99, help="Turns for each contender.", show_default="the section's")
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="A trial: a small scale, and one short round.")] = False,
-    peers: Annotated[bool, typer.Option(help="Run FAISS, SymphonyQG and Chroma where installed.")] = True,
+    peers: Annotated[bool, typer.Option(help="Run the optional peers that are installed.")] = True,
     fresh: Annotated[bool, typer.Option("--fresh", help="Build and time the peers' indexes anew.")] = False,
-    reuse: Annotated[bool, typer.Option("--reuse", help="In walk, keep Vicino's graphs from the last run.")] = False,
+    reuse: Annotated[bool, typer.Option("--reuse", help="Keep Vicino's graphs from the last walk.")] = False,
     table: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A CSV file of numbers and labels to classify.")
     ] = None,

@@ -14,12 +14,17 @@ from loadtest.curves import in_turns, seconds_of
 from loadtest.in_process import index_of, search_of
 from loadtest.servers import pinned
 from loadtest.sets import VectorSet
-from loadtest.targets import Target
+from loadtest.targets import Target, mean_and_least
 from vicino.arrays import Array, Floats
 from vicino.spec import BruteSpec
 
 _SINGLE_QUERIES = 40
+_FAISS = "FAISS flat"
 _Scan = Callable[[Floats], Array]
+
+
+def _ratios_to_faiss(by_set: dict[str, Speeds]) -> dict[str, float]:
+    return {name: speeds.of("Vicino") / speeds.of(_FAISS) for name, speeds in by_set.items() if _FAISS in speeds.rounds}
 
 
 class Exact(Result):
@@ -28,11 +33,11 @@ class Exact(Result):
     batch_size: int
 
     def targets(self) -> Iterator[Target]:
-        for name, speeds in self.single.items():
-            yield from speeds.targets(f"exact, single queries, {name}", {"FAISS flat": 2.5})
+        batches = f"exact, batches of {self.batch_size:,}"
+        yield from mean_and_least("exact, single queries", _ratios_to_faiss(self.single), _FAISS, 8, 2.5)
+        yield from mean_and_least(batches, _ratios_to_faiss(self.batch), _FAISS, 2.5, 1.5)
         for name, speeds in self.batch.items():
-            work = f"exact, batches of {self.batch_size:,}, {name}"
-            yield from speeds.targets(work, {"FAISS flat": 0.9, "scikit-learn": 1.5})
+            yield from speeds.targets(f"{batches}, {name}", {"scikit-learn": 1.5})
 
     def tables(self) -> Iterator[Table]:
         for title, by_set in [("single queries", self.single), (f"batches of {self.batch_size:,}", self.batch)]:
@@ -49,12 +54,12 @@ def _scans(bench: Bench, vectors: VectorSet) -> dict[str, _Scan]:
         "Vicino": lambda queries: ours(queries, K, 0),
         "scikit-learn": lambda queries: learned.kneighbors(queries)[1],
     }
-    if bench.has("FAISS flat", "faiss"):
+    if bench.has(_FAISS, "faiss"):
         import faiss
 
         flat = faiss.IndexFlatL2(vectors.points.shape[1])
         flat.add(vectors.points)
-        scans["FAISS flat"] = lambda queries: flat.search(queries, K)[1]
+        scans[_FAISS] = lambda queries: flat.search(queries, K)[1]
     return scans
 
 

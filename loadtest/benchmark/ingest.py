@@ -55,6 +55,6 @@ def run(bench: Bench) -> Ingest:
     timings = []
     for served in [bench.served(name) for name in bench.set_names if name != "sift"]:
         timings.append(Timing.of(served))
-        if served.vectors.name == CHROMA_SET and bench.has("Chroma", "chroma"):
+        if served.vectors.name == CHROMA_SET and bench.has("Chroma", "chroma", chroma.installed):
             timings[-1].chroma = chroma.filled(served.vectors, buckets(served.vectors)).seconds
     return Ingest(timings=timings)

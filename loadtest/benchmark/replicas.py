@@ -13,7 +13,7 @@ import uvloop
 from loadtest import upload
 from loadtest.benchmark.bench import Bench
 from loadtest.benchmark.results import Checks
-from loadtest.connection import Connection, encode_requests
+from loadtest.connection import HttpConnection, encode_requests
 from loadtest.servers import Vicino
 from loadtest.targets import Target, percentiles
 from vicino.arrays import Floats
@@ -28,14 +28,14 @@ class _Run:
 
     def __init__(self, replicas: list[Vicino], writers: int) -> None:
         self._replicas, self._writers = replicas, writers
-        self._idle: list[list[Connection]] = [[] for _ in replicas]
+        self._idle: list[list[HttpConnection]] = [[] for _ in replicas]
         self._in_flight = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self.write_seconds: list[float] = []
         self.lag_seconds: list[float] = []
 
     async def _post(self, turn: int, route: str, body: Any) -> Any:
         http, idle = self._replicas[turn % _REPLICAS].http, self._idle[turn % _REPLICAS]
-        connection = idle.pop() if idle else await Connection.open(http.base_url)
+        connection = idle.pop() if idle else await HttpConnection.open(http.base_url)
         status, reply = await connection.exchange(*encode_requests(http, f"{_DATASET}/{route}", [body]))
         idle.append(connection)
         if status != 200:

@@ -12,12 +12,13 @@ from typing import Generic, NamedTuple, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from loadtest.benchmark.checkout import THIS_CHECKOUT
-from loadtest.peers import chroma
+from loadtest.peers import chroma, pgvector, redis
 from loadtest.sets import cache_folder
 from loadtest.targets import Target, figure, spread
 from vicino.settings import usable_cores
 
-_PACKAGES = {"hnswlib", "faiss-cpu", "rabitqlib", "scikit-learn", "fastapi", "numba"}
+_PACKAGES = {"hnswlib", "faiss-cpu", "rabitqlib", "qdrant-edge-py", "scalable-vs", "scikit-learn", "fastapi", "numba"}
+_SERVERS = {"Chroma's command line": chroma, "pgvector": pgvector, "Redis": redis}
 
 
 class Table(NamedTuple):
@@ -89,7 +90,7 @@ def _machine() -> str:
 
 def _versions() -> dict[str, str]:
     found = {package.name: package.version for package in distributions() if package.name in _PACKAGES}
-    return dict(sorted(found.items())) | ({"Chroma's command line": chroma.version()} if chroma.installed() else {})
+    return dict(sorted(found.items())) | {name: peer.version() for name, peer in _SERVERS.items() if peer.installed()}
 
 
 _ResultT = TypeVar("_ResultT", bound=Result)

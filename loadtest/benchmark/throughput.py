@@ -9,11 +9,18 @@ import orjson
 
 from loadtest import wrk
 from loadtest.benchmark.bench import BUCKETS, CONNECTIONS, Bench, K, buckets
-from loadtest.benchmark.endpoints import Endpoint, batch_ids, chroma_endpoint, neighbors_endpoint
+from loadtest.benchmark.endpoints import (
+    Endpoint,
+    batch_ids,
+    chroma_endpoint,
+    neighbors_endpoint,
+    pgvector_endpoint,
+    redis_endpoint,
+)
 from loadtest.benchmark.results import SPEED_COLUMNS, Result, Speeds, Table
 from loadtest.curves import in_turns, least_ef, seconds_of
 from loadtest.generator import Pace, Traffic
-from loadtest.peers import chroma
+from loadtest.peers import chroma, pgvector, redis
 from loadtest.peers.builds import Make
 from loadtest.peers.graphs import hnswlib_search, quickest_make
 from loadtest.peers.plain import PlainFastApi
@@ -28,9 +35,11 @@ TENTH = {"bucket": 0}
 _BATCH, _BATCH_CONNECTIONS = 100, 4
 # Chroma answers only tens of filtered queries a second.
 _FILTERED_QUERIES = 300
+_ASYNC_ROUTE, _UNFILTERED = "plain FastAPI, async route", "Vicino without the filter"
 
 Effort = tuple[int, float]
 """An ef, and the recall that it gave."""
+_Entry = tuple[Endpoint, Effort]
 
 
 class Race(Result):
@@ -44,20 +53,31 @@ class Race(Result):
         return self.speeds.targets(self.work, self.floors)
 
     def tables(self) -> Iterator[Table]:
-        rows: list[list[str | float]] = [
-            [name, *effort, *self.speeds.cells(name)] for name, effort in self.efforts.items()
-        ]
-        yield Table(self.work, ["", "ef", "recall", *SPEED_COLUMNS], rows)
+        yield self._table(self.work, self.speeds)
+
+    def _table(self, title: str, speeds: Speeds) -> Table:
+        rows: list[list[str | float]] = [[name, *effort, *speeds.cells(name)] for name, effort in self.efforts.items()]
+        return Table(title, ["", "ef", "recall", *SPEED_COLUMNS], rows)
 
 
 class Single(Race):
     work = f"HTTP, one query a request, JSON lists, {SET}, recall {RECALL}, one core"
-    floors: ClassVar[dict[str, float]] = {"plain FastAPI": 3, "Chroma": 4.5}
+    floors: ClassVar[dict[str, float]] = {"plain FastAPI": 6, "Chroma": 8}
+
+    one_connection: Speeds
+
+    def targets(self) -> Iterator[Target]:
+        yield from self.speeds.targets(f"{self.work}, {CONNECTIONS} connections", self.floors)
+        yield from self.one_connection.targets(f"{self.work}, one connection", {_ASYNC_ROUTE: 3})
+
+    def tables(self) -> Iterator[Table]:
+        yield self._table(f"{self.work}, {CONNECTIONS} connections", self.speeds)
+        yield self._table(f"{self.work}, one connection", self.one_connection)
 
 
 class Filtered(Race):
     work = f"HTTP, one query a request, a filter that passes 10%, {SET}, recall {RECALL}, one core"
-    floors: ClassVar[dict[str, float]] = {"Chroma": 30}
+    floors: ClassVar[dict[str, float]] = {_UNFILTERED: 0.6, "Chroma": 30}
 
 
 class Batches(Race):
@@ -66,15 +86,17 @@ class Batches(Race):
 
 
 def _peers_make(bench: Bench, vectors: VectorSet) -> Make:
-    """Every peer here searches with hnswlib, so all get the graph that suits it best."""
+    """The graph that suits hnswlib best, for the peers that search with it."""
     make = quickest_make(vectors.truth(K), RECALL, bench.rounds)
-    bench.notes.append(f"the peers' graphs have M {make.m} and ef_construction {make.ef_construction}")
+    bench.notes.append(f"the peers built on hnswlib have M {make.m} and ef_construction {make.ef_construction}")
     return make
 
 
-def _tuned_chroma(
-    bench: Bench, stack: ExitStack, truth: Truth, make: Make, where: dict[str, Any] | None
-) -> tuple[Endpoint, Effort]:
+def _tuned(bench: Bench, endpoint: Endpoint, truth: Truth) -> _Entry:
+    return endpoint, endpoint.tuned(bench, truth, RECALL)
+
+
+def _tuned_chroma(bench: Bench, stack: ExitStack, truth: Truth, make: Make, where: dict[str, Any] | None) -> _Entry:
     """Finding Chroma's ef takes a restart for each try, so it is kept beside the index that it holds for."""
     folder = chroma.filled(truth.vectors, buckets(truth.vectors), make).path
     endpoint = chroma_endpoint(stack.enter_context(chroma.Chroma(folder, bench.one_core)), truth.vectors.queries, where)
@@ -85,23 +107,36 @@ def _tuned_chroma(
     return endpoint, (ef, recall)
 
 
+def _other_protocols(bench: Bench, stack: ExitStack, truth: Truth) -> Iterator[tuple[str, _Entry]]:
+    vectors = truth.vectors
+    if bench.has("pgvector", "pgvector", pgvector.installed):
+        database = stack.enter_context(pgvector.serving(vectors, bench.one_core, CONNECTIONS))
+        yield "pgvector, binary protocol", _tuned(bench, pgvector_endpoint(database, vectors.queries), truth)
+    if bench.has("Redis", "redis-server 8", redis.installed):
+        server = stack.enter_context(redis.Redis(redis.filled(vectors), bench.one_core))
+        yield "Redis, binary protocol", _tuned(bench, redis_endpoint(server, vectors.queries), truth)
+
+
 def filtered_truth(vectors: VectorSet) -> Truth:
     """The true neighbours among the points that pass the filter TENTH."""
     fewer = VectorSet(vectors.name, vectors.points, vectors.queries[:_FILTERED_QUERIES])
     return fewer.truth(K, np.arange(len(vectors.points)) % BUCKETS == 0)
 
 
-def warm_trial(bench: Bench, endpoint: Endpoint, effort: Effort) -> Callable[[], float]:
+def warm_trial(bench: Bench, endpoint: Endpoint, effort: Effort, connections: int = CONNECTIONS) -> Callable[[], float]:
     """A trial of the endpoint's throughput, after one pass over the queries to load its index and warm it."""
     traffic = endpoint.ask(effort[0])
     bench.drive(endpoint.server, traffic, Pace(bench.seconds, len(traffic.bodies)))
-    return bench.throughput(endpoint.server, traffic)
+    return bench.throughput(endpoint.server, traffic, connections)
 
 
-def _race(bench: Bench, entries: dict[str, tuple[Endpoint, Effort]]) -> dict[str, Any]:
-    trials = {name: warm_trial(bench, *entry) for name, entry in entries.items()}
-    efforts = {name: effort for name, (_, effort) in entries.items()}
-    return {"efforts": efforts, "speeds": Speeds(rounds=in_turns(trials, bench.rounds))}
+def _speeds(bench: Bench, entries: dict[str, _Entry], connections: int = CONNECTIONS) -> Speeds:
+    trials = {name: warm_trial(bench, *entry, connections) for name, entry in entries.items()}
+    return Speeds(rounds=in_turns(trials, bench.rounds))
+
+
+def _efforts(entries: dict[str, _Entry]) -> dict[str, Effort]:
+    return {name: effort for name, (_, effort) in entries.items()}
 
 
 def single(bench: Bench) -> Single:
@@ -110,28 +145,34 @@ def single(bench: Bench) -> Single:
     make = _peers_make(bench, vectors)
     with ExitStack() as stack:
         plain = stack.enter_context(PlainFastApi(vectors, make, bench.one_core))
-        ours = neighbors_endpoint(served.server, served.path, vectors.queries)
         in_threads, on_loop = (neighbors_endpoint(plain, path, vectors.queries) for path in ("/sync", "/async"))
         plain_effort = on_loop.tuned(bench, truth, RECALL)
+        ours, our_effort = _tuned(bench, neighbors_endpoint(served.server, served.path, vectors.queries), truth)
+        in_base64 = neighbors_endpoint(served.server, served.path, list(map(base64_of, vectors.queries)))
         entries = {
-            "Vicino": (ours, ours.tuned(bench, truth, RECALL)),
+            "Vicino": (ours, our_effort),
+            "Vicino, base64": (in_base64, our_effort),
             "plain FastAPI": (in_threads, plain_effort),
-            "plain FastAPI, async route": (on_loop, plain_effort),
+            _ASYNC_ROUTE: (on_loop, plain_effort),
         }
-        if bench.has("Chroma", "chroma"):
+        if bench.has("Chroma", "chroma", chroma.installed):
             entries["Chroma"] = _tuned_chroma(bench, stack, truth, make, None)
-        return Single(**_race(bench, entries))
+        entries.update(_other_protocols(bench, stack, truth))
+        return Single(
+            efforts=_efforts(entries), speeds=_speeds(bench, entries), one_connection=_speeds(bench, entries, 1)
+        )
 
 
 def filtered(bench: Bench) -> Filtered:
     served = bench.served(SET)
     truth = filtered_truth(served.vectors)
-    ours = neighbors_endpoint(served.server, served.path, truth.vectors.queries, filter=TENTH)
+    narrowed = neighbors_endpoint(served.server, served.path, truth.vectors.queries, filter=TENTH)
+    whole = neighbors_endpoint(served.server, served.path, served.vectors.queries)
+    entries = {"Vicino": _tuned(bench, narrowed, truth), _UNFILTERED: _tuned(bench, whole, served.vectors.truth(K))}
     with ExitStack() as stack:
-        entries = {"Vicino": (ours, ours.tuned(bench, truth, RECALL))}
-        if bench.has("Chroma", "chroma"):
+        if bench.has("Chroma", "chroma", chroma.installed):
             entries["Chroma"] = _tuned_chroma(bench, stack, truth, _peers_make(bench, served.vectors), TENTH)
-        return Filtered(**_race(bench, entries))
+        return Filtered(efforts=_efforts(entries), speeds=_speeds(bench, entries))
 
 
 def batches(bench: Bench) -> Batches:

@@ -1,6 +1,5 @@
 """Graph search in process, on one thread, at equal recall."""
 
-import statistics
 from collections.abc import Iterator
 
 from loadtest.benchmark.bench import Bench, K
@@ -9,11 +8,13 @@ from loadtest.curves import Curve, measure_curves, speed_at
 from loadtest.in_process import graph_of, search_of
 from loadtest.peers.graphs import OPTIONAL, hnswlib_settings
 from loadtest.servers import pinned
-from loadtest.targets import Target, figure
+from loadtest.targets import Target, figure, geometric_mean, mean_and_least
 
 RECALLS = (0.95, 0.98)
-# Seven graphs of all of sift take longer to build than everything else here takes to run.
+# The peers' graphs of all of sift take longer to build than everything else here takes to run.
 MOST_POINTS = 300_000
+_FLOORS = {"SymphonyQG": (1.15, 0.9), "hnswlib": (3.5, 2.3)}
+"""Of the ratios to a peer: for their geometric mean, and for the least."""
 
 
 class Walk(Result):
@@ -34,34 +35,31 @@ class Walk(Result):
         speed, setting = self._best(set_name, name, recall)
         return f"{figure(speed)} ({setting})" if speed else "not reached"
 
-    def _ratios(self, name: str) -> dict[str, float]:
-        """To hnswlib, for each set and recall."""
+    def _ratios(self, name: str, peer: str) -> dict[str, float]:
+        """For each set and recall that the peer took part in and reached."""
         return {
-            f"{on} at {recall}": self._best(on, name, recall)[0] / self._best(on, "hnswlib", recall)[0]
+            f"{on} at {recall}": self._best(on, name, recall)[0] / theirs
             for on in self.curves
             for recall in RECALLS
+            if peer in self.curves[on] and (theirs := self._best(on, peer, recall)[0])
         }
 
-    def _mean_ratio(self, name: str) -> float:
-        ratios = self._ratios(name).values()
-        return statistics.geometric_mean(ratios) if all(ratios) else 0.0
-
     def targets(self) -> Iterator[Target]:
-        ratios, work = self._ratios("Vicino"), "in process, one thread, recall 0.95 and 0.98"
-        yield Target.at_least(
-            f"{work}: geometric mean", self._mean_ratio("Vicino"), 3.5, "x hnswlib", ", ".join(self.curves)
-        )
-        yield Target.at_least(
-            f"{work}: the least", min(ratios.values()), 2.3, "x hnswlib", min(ratios, key=ratios.__getitem__)
-        )
+        work = "in process, one thread, recall 0.95 and 0.98"
+        for peer, floors in _FLOORS.items():
+            yield from mean_and_least(work, self._ratios("Vicino", peer), peer, *floors)
 
     def tables(self) -> Iterator[Table]:
         columns = [(set_name, recall) for set_name in self.curves for recall in RECALLS]
         yield Table(
             "In process, one thread: queries a second",
-            ["", *(f"{name} ({self.points[name]:,}) at {recall}" for name, recall in columns), "mean ratio to hnswlib"],
+            ["", *(f"{name} ({self.points[name]:,}) at {recall}" for name, recall in columns), "Vicino's mean ratio"],
             [
-                [name, *(self._cell(on, name, recall) for on, recall in columns), self._mean_ratio(name)]
+                [
+                    name,
+                    *(self._cell(on, name, recall) for on, recall in columns),
+                    geometric_mean(self._ratios("Vicino", name).values()),
+                ]
                 for name in next(iter(self.curves.values()))
             ],
         )

@@ -26,6 +26,9 @@ LIKE_OURS = Make(16, 128)
 FOR_SEARCH = (Make(16, 300), Make(32, 300))
 """Slower to build and quicker to search. A peer's queries are timed on the one that suits it better."""
 
+RESCORED_PER_NEIGHBOR = 1.5
+"""A peer that walks on codes rescores this many candidates on floats, for each neighbour asked for."""
+
 
 class Built(NamedTuple):
     path: Path

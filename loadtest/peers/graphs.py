@@ -10,13 +10,16 @@ from typing import Any
 import hnswlib
 
 from loadtest.curves import Search, measure_curves, seconds_of, speed_at
-from loadtest.peers.builds import FOR_SEARCH, LIKE_OURS, Built, Make, built_once
+from loadtest.peers.builds import FOR_SEARCH, LIKE_OURS, RESCORED_PER_NEIGHBOR, Built, Make, built_once
+from loadtest.peers.qdrant import qdrant_search
+from loadtest.peers.vamana import narrowest_type, svs_search
 from loadtest.sets import Truth, VectorSet
 from vicino.arrays import Array, Floats
 from vicino.settings import usable_cores
 
-_RESCORED_PER_NEIGHBOR = 1.5
 _SYMPHONY_DEGREES = (32, 64)
+# On 20,000 points of minilm at recall 0.98, Qdrant was no quicker at M 16, and SVS was slower at degree 64.
+_QDRANT_MAKE, _SVS_DEGREE = Make(32, 300), 32
 
 Settings = dict[str, Search]
 """One library's indexes, by a short description of how each was built."""
@@ -80,7 +83,7 @@ def faiss_search(vectors: VectorSet, make: Make, coded: bool) -> Search:
         walker.storage.add(vectors.points)
         walker.hnsw, walker.ntotal = floats.hnsw, floats.ntotal
         searched = faiss.IndexRefineFlat(walker, faiss.swig_ptr(vectors.points))
-        searched.k_factor = _RESCORED_PER_NEIGHBOR
+        searched.k_factor = RESCORED_PER_NEIGHBOR
 
     def search(queries: Floats, k: int, ef: int) -> Array:
         faiss.omp_set_num_threads(1)
@@ -116,9 +119,20 @@ def _symphonyqg_settings(vectors: VectorSet) -> Settings:
     return {f"degree {degree}": symphonyqg_search(vectors, degree) for degree in _SYMPHONY_DEGREES}
 
 
+def _qdrant_settings(vectors: VectorSet) -> Settings:
+    return {f"M {_QDRANT_MAKE.m}": qdrant_search(vectors, _QDRANT_MAKE)}
+
+
+def _svs_settings(vectors: VectorSet) -> Settings:
+    stored = narrowest_type(vectors)
+    return {f"degree {_SVS_DEGREE}, {stored}": svs_search(vectors, _SVS_DEGREE, stored)}
+
+
 OPTIONAL: dict[str, tuple[str, Callable[[VectorSet], Settings]]] = {
     "FAISS HNSW": ("faiss", lambda vectors: _faiss_settings(vectors, coded=False)),
     "FAISS HNSW SQ8": ("faiss", lambda vectors: _faiss_settings(vectors, coded=True)),
     "SymphonyQG": ("rabitqlib", _symphonyqg_settings),
+    "Qdrant": ("qdrant_edge", _qdrant_settings),
+    "Intel SVS": ("svs", _svs_settings),
 }
 """By name: the module that a peer needs, and its indexes."""

@@ -53,19 +53,29 @@ def test_missing_images_get_a_remedy(tool, tmp_path):
 @needs_linux
 def test_the_report_shows_what_the_sections_measured(tool, minilm, bench_data, tmp_path):
     quick = ["--sets", "minilm", "--no-peers", "--rounds", 1, "--seconds", 0.2]
-    assert tool("benchmark", "--only", "walk,build,exact,ingest,http,filter,batches", *quick).returncode == 0
+    assert (
+        tool("benchmark", "--only", "walk,build,exact,ingest,http,filter,batches,memory-speed", *quick).returncode == 0
+    )
     assert tool("report", "--out", tmp_path / "out").returncode == 0
 
     report = (tmp_path / "out" / "results.md").read_text()
-    single, walk = (
-        json.loads((bench_data / "results" / f"{name}.json").read_text())["result"] for name in ("http", "walk")
+    single, filtered, walk = (
+        json.loads((bench_data / "results" / f"{name}.json").read_text())["result"]
+        for name in ("http", "filter", "walk")
     )
     assert all(recall >= 0.98 for _, recall in single["efforts"].values())
-    (ours,), (theirs,) = (single["speeds"]["rounds"][name] for name in ("Vicino", "plain FastAPI"))
-    shown = re.search(r"\| ([\d.]+) x plain FastAPI \| (met|\*\*missed\*\*)", report)
-    assert float(shown[1]) == pytest.approx(ours / theirs, rel=0.01)
-    assert (shown[2] == "met") == (ours / theirs >= 3)
-    assert "Chroma was skipped" in report
+    for speeds, peer, floor in [
+        (single["speeds"], "plain FastAPI", 6),
+        (single["one_connection"], "plain FastAPI, async route", 3),
+        (filtered["speeds"], "Vicino without the filter", 0.6),
+    ]:
+        (ours,), (theirs,) = speeds["rounds"]["Vicino"], speeds["rounds"][peer]
+        shown = re.search(rf"\| ([\d.]+) x {peer} \| (met|\*\*missed\*\*)", report)
+        assert float(shown[1]) == pytest.approx(ours / theirs, rel=0.01)
+        assert (shown[2] == "met") == (ours / theirs >= floor)
+    for peer in ("Chroma", "pgvector", "Redis", "Qdrant", "Intel SVS"):
+        assert f"{peer} was skipped" in report
+    assert "share of the bare rate" in report
     assert report.count("x the builder hnswlib |") == 6
     assert "not run: estimators, client, rebuild, growth, large" in report
 
@@ -78,13 +88,16 @@ def test_the_report_shows_what_the_sections_measured(tool, minilm, bench_data, t
 @needs_linux
 def test_the_report_replaces_only_the_sections_that_were_run(tool, tmp_path):
     page = Path(shutil.copy(ROOT / "docs" / "benchmarks" / "results.md", tmp_path))
-    before = page.read_text().split("\n## ")
+    introduction, *before = page.read_text().split("\n## ")
     result = Checks.of([Target.at_least("rows", 12, 34, "a second")])
     record = Record[Checks](result=result, scale=1, notes=[], machine="another machine")
     (tmp_path / "import.json").write_text(record.model_dump_json())
 
     assert tool("report", "--results", tmp_path, "--out", tmp_path).returncode == 0
-    (changed,) = [new for old, new in zip(before, page.read_text().split("\n## "), strict=True) if old != new]
+    new_introduction, *after = page.read_text().split("\n## ")
+    not_run = [name for name in SECTIONS if not any(text.startswith(f"{name}\n") for text in before)]
+    assert new_introduction == re.sub("not run: .*", f"not run: {', '.join(not_run)}.", introduction)
+    (changed,) = [new for old, new in zip(before, after, strict=True) if old != new]
     assert changed.startswith("import\n\nanother machine; ")
     assert changed.endswith("| rows | at least 34 a second | 12 a second | **missed** |  |\n")
 

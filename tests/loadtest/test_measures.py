@@ -5,6 +5,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from loadtest.benchmark.estimators import untied_rows
 from loadtest.benchmark.release import Contender, Release, take_turns
+from loadtest.benchmark.walk import Walk
 from loadtest.curves import Sample, in_turns, least_ef, speed_at
 from loadtest.served import hits
 from loadtest.sets import VectorSet
@@ -80,6 +81,16 @@ def test_a_served_neighbour_counts_when_true_or_tied():
 
     assert hits(neighbors(a=1, c=2), neighbors(a=1, b=2)) == 2
     assert hits(neighbors(a=1, d=3), neighbors(a=1, b=2)) == 1
+
+
+def test_the_walk_is_set_against_a_peers_best_setting_at_each_recall():
+    def curve(at_95, at_98):
+        return [Sample(10, 0.95, at_95), Sample(20, 0.98, at_98)]
+
+    curves = {"Vicino": {"defaults": curve(800, 100)}, "SymphonyQG": {"a": curve(100, 50), "b": curve(80, 200)}}
+    mean, least = Walk(points={"set": 1}, curves={"set": curves}).targets()
+    assert (mean.measured, mean.met) == (pytest.approx(2), True)
+    assert (least.measured, least.met, least.detail) == (pytest.approx(0.5), False, "set at 0.98")
 
 
 def test_a_miss_is_shown_as_one(capsys):
