@@ -94,7 +94,7 @@ def benchmark(
         Path | None, typer.Option(exists=True, file_okay=False, help="For tune: a folder of public CSV files.")
     ] = None,
     baseline: Annotated[
-        Path | None, typer.Option(exists=True, file_okay=False, resolve_path=True, help="For release: a checkout.")
+        Path | None, typer.Option(exists=True, file_okay=False, resolve_path=True, help="A checkout to compare.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Also exit with 1 if a target is missed.")] = False,
     results: Annotated[Path | None, typer.Option(help="A folder for the raw figures.", show_default="cached")] = None,

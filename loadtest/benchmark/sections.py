@@ -27,6 +27,7 @@ from loadtest.benchmark import (
     selectivity,
     shards,
     sparse,
+    startup,
     target_recall,
     throughput,
     tune,
@@ -83,4 +84,5 @@ SECTIONS = DEFAULT_SECTIONS | {
     "limits": Section(limits.run, rounds=5),
     "console": Section(console.run, rounds=7),
     "release": Section(release.run, release.Release, rounds=45),
+    "startup": Section(startup.run, rounds=9),
 }

@@ -12,8 +12,6 @@ from vicino.errors import InvalidError
 from vicino.messages.comparison import ComparedIndex
 from vicino.spec import INDEX_SPECS
 
-commands = typer.Typer()
-
 
 def _indexes_in(option: str) -> list[Any]:
     if not option.lstrip().startswith("{"):
@@ -34,7 +32,6 @@ def _cells(result: ComparedIndex) -> list[str]:
     return [name, seconds, decimal(result.memory_bytes), f"{result.recall:.4f}", speed, search]
 
 
-@commands.command()
 def compare(
     dataset: Dataset,
     index: Annotated[
@@ -47,7 +44,6 @@ def compare(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Build indexes on a sample, and compare their build time, memory, recall and speed. Nothing is changed."""
     indexes = [each for option in index for each in _indexes_in(option)] if index else None
     with Client(url) as client:
         found = client.compare(dataset, indexes, k=k, **given(target_recall=target_recall, sample=sample))

@@ -14,7 +14,6 @@ from vicino.client import Client
 from vicino.messages.tables import ExportFormat, Imported, ImportOptions
 from vicino.spec import INDEX_SPECS, DatasetSettings, Metric, Missing, Scaler
 
-commands = typer.Typer()
 _SETTINGS = "Settings of a new dataset"
 _COLUMNS_SHOWN = 40
 
@@ -49,7 +48,6 @@ def _show_import(name: str, reply: Imported) -> None:
         warn([f"there is nothing to predict; for that, `vicino drop {name}` and import with --label or --target"])
 
 
-@commands.command("import")
 def import_file(
     dataset: Dataset,
     file: Annotated[Path, typer.Argument(help="In any --format, with or without gzip.", show_default=False)],
@@ -91,7 +89,6 @@ def import_file(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Store a file's rows in a dataset, all or none. A missing dataset is created."""
     options = reading.among(locals(), ImportOptions)
     size, console = file.stat().st_size if file.is_file() else None, Console(stderr=True)
     parts = (TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TimeElapsedColumn())
@@ -110,7 +107,6 @@ def import_file(
     show_json(reply) if as_json else _show_import(dataset, reply)
 
 
-@commands.command("export")
 def export_file(
     dataset: Dataset,
     file: Annotated[Path, typer.Argument(help="Ending in .parquet, .jsonl or .csv.", show_default=False)],
@@ -118,16 +114,13 @@ def export_file(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Write every point to a file. Import reads Parquet and JSON Lines back whole."""
     with Client(url) as client:
         client.export_file(dataset, file, format=format)
     size = file.stat().st_size
     show_json({"file": str(file), "bytes": size}) if as_json else say(f"Wrote {file} ({size:,} bytes).")
 
 
-@commands.command()
 def drop(dataset: Dataset, url: Url = URL) -> None:
-    """Delete a dataset and all its points."""
     with Client(url) as client:
         client.drop(dataset)
     say(f"Dropped {dataset}.")

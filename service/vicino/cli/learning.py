@@ -15,7 +15,6 @@ from vicino.messages.tuning import Tuning
 from vicino.messages.validation import parse_body
 from vicino.spec import Defaults, Weights
 
-commands = typer.Typer()
 _FEATURES_SHOWN = 20
 TaskOption = Annotated[Task | None, typer.Option(help="By default classify when there are labels.")]
 
@@ -43,7 +42,6 @@ def _saved_tuning(file: Path) -> Tuning:
         raise InvalidError(f"--undo: {file} is not what tune --json prints; {error.detail}") from None
 
 
-@commands.command()
 def tune(
     dataset: Dataset,
     apply: Annotated[bool, typer.Option("--apply", help="Adopt the result, if it is better.")] = False,
@@ -59,7 +57,6 @@ def tune(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Learn the distance, k and the weighting from the labels or targets."""
     options = given(apply=apply or None, task=task, scoring=scoring, seconds=seconds)
     if sum(map(bool, (undo, reset, options))) > 1:
         raise InvalidError(f"--{'undo' if undo else 'reset'} learns nothing, so it goes with no other option of tune")
@@ -76,7 +73,6 @@ def tune(
     show_json(tuning) if as_json else _show_tuning(tuning)
 
 
-@commands.command()
 def predict(
     dataset: Dataset,
     file: Annotated[
@@ -112,7 +108,6 @@ def predict(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Write a file's rows out again, each with its prediction."""
     options = reading.among(locals(), PredictOptions)
     with Client(url) as client:
         predicted = client.predict_file(dataset, file, out, **options)

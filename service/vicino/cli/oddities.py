@@ -21,7 +21,6 @@ from vicino.cli.output import (
 )
 from vicino.client import Client
 
-commands = typer.Typer()
 _IDS_SHOWN, _LONGEST_POINT = 12, 400
 Exact = Annotated[bool, typer.Option("--exact", help="Search exactly, whatever the index.")]
 
@@ -32,7 +31,6 @@ def _in_short(point: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={printable(value)}" for name, value in named)[:_LONGEST_POINT]
 
 
-@commands.command()
 def outliers(
     dataset: Dataset,
     k: Annotated[int, typer.Option("--k", "-k", help="A score is the mean distance to this many neighbours.")] = 10,
@@ -42,7 +40,6 @@ def outliers(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """List the points that are farthest from their neighbours."""
     with Client(url) as client:
         found = client.outliers(dataset, k=k, limit=limit, exact=exact, **given(filter=parsed_filter(conditions)))
         if as_json:
@@ -54,7 +51,6 @@ def outliers(
     return warn(found.warnings)
 
 
-@commands.command()
 def duplicates(
     dataset: Dataset,
     radius: Annotated[float, typer.Option(help="Points this near to each other are in one group.")] = 0,
@@ -64,7 +60,6 @@ def duplicates(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Group the points that are copies of each other, or nearly."""
     with Client(url) as client:
         options = given(filter=parsed_filter(conditions))
         found = client.duplicates(dataset, radius=radius, limit=limit, exact=exact, **options)

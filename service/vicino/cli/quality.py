@@ -25,7 +25,6 @@ from vicino.client import Client
 from vicino.errors import InvalidError
 from vicino.messages.quality import Diagnosis, Evaluation, Folds, RecallReport, Scoring, Speed, Task
 
-commands = typer.Typer()
 _RESULTS_SHOWN = 20
 Seed = Annotated[int, typer.Option(help="For the sampling.")]
 
@@ -50,7 +49,6 @@ def _show_recall(report: RecallReport) -> None:
     say(f"Recall at k = {report.k}, over {report.queries} {report.source} queries. {report.note or ''}".strip())
 
 
-@commands.command()
 def recall(
     dataset: Dataset,
     k: Annotated[int, typer.Option("--k", "-k", help="How many neighbours count.")] = 10,
@@ -64,7 +62,6 @@ def recall(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Measure recall and latency against exact search."""
     try:
         vectors = np.lib.format.open_memmap(queries, "r") if queries else None
     except ValueError as error:
@@ -100,7 +97,6 @@ def _show_evaluation(evaluation: Evaluation) -> None:
     warn(evaluation.warnings)
 
 
-@commands.command()
 def evaluate(
     dataset: Dataset,
     k: Annotated[list[str] | None, typer.Option("--k", "-k", help="The values to try, such as 1,5,15.")] = None,
@@ -140,7 +136,6 @@ def evaluate(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Cross-validate every combination of k, weights, metric and scaler, or score a test file."""
     of_file = reading.among(locals())
     if of_file and not test:
         raise InvalidError(f"--{min(of_file)} tells how to read a file, so it needs --test")
@@ -166,9 +161,7 @@ def _show_diagnosis(diagnosis: Diagnosis) -> None:
         say(f"Nothing is wrong with these {diagnosis.points:,} points.")
 
 
-@commands.command()
 def diagnose(dataset: Dataset, url: Url = URL, as_json: AsJson = False) -> None:
-    """Look for what makes neighbours misleading or slow, each with its remedy."""
     with Client(url) as client:
         diagnosis = client.diagnose(dataset)
     show_json(diagnosis) if as_json else _show_diagnosis(diagnosis)

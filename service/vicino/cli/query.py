@@ -25,7 +25,6 @@ from vicino.messages.tables import MISSING_MARKS
 from vicino.spec import Weights
 
 # A value may start with a minus sign, which must not be taken for an option.
-commands, _NEGATIVE_NUMBERS = typer.Typer(), {"ignore_unknown_options": True}
 
 
 def _number(text: str, where: str) -> float:
@@ -106,7 +105,6 @@ def _show(answer: dict[str, Any]) -> None:
         warn(["the query lies outside the data's range, where neighbours cannot follow a trend"])
 
 
-@commands.command(context_settings=_NEGATIVE_NUMBERS)
 def query(
     dataset: Dataset,
     values: Annotated[
@@ -133,7 +131,6 @@ def query(
     url: Url = URL,
     as_json: AsJson = False,
 ) -> None:
-    """Predict a label or a value, and list the neighbours behind it."""
     if unknown := [value for value in values or () if value.startswith("--")]:
         raise InvalidError(f"{quoted(unknown[0])} is not an option of this command; --help lists them")
     if (bool(values) or text is not None) == (id is not None):

@@ -8,6 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from vicino.errors import StartupError
+from vicino.heap import importing
 from vicino.settings import DeviceName, ServerSettings
 
 DataDir = Annotated[Path | None, typer.Option(help="Where the data lives.", show_default="data")]
@@ -38,8 +39,8 @@ def serve(
     allow_open: Annotated[bool | None, typer.Option("--allow-open", help="Serve other machines without a key.")] = None,
     access_log: Annotated[bool | None, typer.Option("--access-log", help="Log successful reads too.")] = None,
 ) -> None:
-    """Run the server. Each option is also a variable, such as VICINO_DATA_DIR. VICINO_API_KEY sets a key."""
-    from vicino.server import run
+    with importing():
+        from vicino.server import run
 
     run.serve(
         settings_from(
@@ -64,7 +65,6 @@ def node(
     cores: Annotated[int | None, typer.Option(help="With 0, it holds no shard.", show_default="all", min=0)] = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Run one node of a Ray cluster for sharded datasets. RAY_AUTH_TOKEN must hold the cluster's secret."""
     from vicino.cluster.node import run_node
 
     run_node(settings_from(data_dir=data_dir).data_dir, host, port, join, cores, threading.Event())

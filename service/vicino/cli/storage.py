@@ -11,46 +11,38 @@ import typer
 from vicino.cli.serve import DatabaseUrl, DataDir, settings_from
 from vicino.errors import InvalidError
 
-commands = typer.Typer()
-
 
 def _report(done: str, datasets: int, version: int) -> None:
     typer.echo(f"{done} {datasets} dataset{'' if datasets == 1 else 's'} at version {version}")
 
 
-@commands.command()
 def backup(
     destination: Annotated[Path, typer.Argument(help="A folder that does not exist yet.")],
     data_dir: DataDir = None,
     database_url: Annotated[str | None, typer.Option(help="Copy this PostgreSQL store.")] = None,
     indexes: Annotated[bool, typer.Option(help="Copy the built indexes too, to spare a restore their build.")] = True,
 ) -> None:
-    """Copy the store as it is at one moment. The server may go on serving."""
     from vicino.store.backup import back_up
 
     settings = settings_from(data_dir=data_dir, database_url=database_url)
     _report("Backed up", *back_up(settings.data_dir, settings.database_url, destination, indexes))
 
 
-@commands.command()
 def restore(
     source: Annotated[Path, typer.Argument(help="A folder that `vicino backup` made.")],
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,
 ) -> None:
-    """Bring a backup back, into a store that has no datasets."""
     from vicino.store.backup import restore as restore_backup
 
     settings = settings_from(data_dir=data_dir, database_url=database_url)
     _report("Restored", *restore_backup(source, settings.data_dir, settings.database_url))
 
 
-@commands.command()
 def migrate(
     data_dir: DataDir = None,
     database_url: Annotated[str | None, typer.Option(help="A PostgreSQL database that has no datasets.")] = None,
 ) -> None:
-    """Move a stopped server's embedded store into PostgreSQL."""
     from vicino.store.backup import move_to_postgres
 
     settings = settings_from(data_dir=data_dir, database_url=database_url)

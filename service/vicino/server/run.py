@@ -13,6 +13,7 @@ import uvicorn
 from vicino.api.logs import LOGGING
 from vicino.cluster.node import with_cluster
 from vicino.errors import StartupError, StoreUnavailableError, VicinoError, quoted
+from vicino.heap import importing
 from vicino.hosts import is_loopback
 from vicino.indexes.device.choice import check_device
 from vicino.server.http_protocol import Connection
@@ -82,12 +83,13 @@ def _run(settings: ServerSettings) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     logging.getLogger(__name__).info("loading the search kernels, which the first start has to compile")
     # Imported only now, so that a refusal above does not wait for the kernels to load.
-    from vicino.api.app import create_app
+    with importing():
+        from vicino.api.app import create_app
 
     logging.captureWarnings(True)
     sys.setswitchinterval(_SWITCH_SECONDS)
     config = uvicorn.Config(
-        lambda: create_app(settings),
+        importing()(lambda: create_app(settings)),
         factory=True,
         host=settings.host,
         port=settings.port,

@@ -10,9 +10,9 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 
 from vicino.errors import DiskFullError, OverloadedError, StartupError, StoreUnavailableError
 from vicino.store.disk.folder import DataFolder, FileLock, file_errors
-from vicino.store.part import Part
 
 if TYPE_CHECKING:
+    from vicino.store.part import Part
     from vicino.store.sql.postgres import PostgresServer
 
 CHANGES_CHANNEL = "vicino_changes"
@@ -72,7 +72,7 @@ def translated(outcome: str = "") -> Iterator[None]:
 
 
 class Database:
-    def __init__(self, folder: DataFolder, url: str | None = None, part: Part | None = None) -> None:
+    def __init__(self, folder: DataFolder, url: str | None = None, part: "Part | None" = None) -> None:
         """With a `part`, readers see no other dataset, and no other points of that one."""
         self.url, self.embedded = url, url is None
         self.server = None if url is None else _postgres_server(url)
