@@ -18,6 +18,8 @@ Place = Callable[[int], str]
 
 _FLOAT64_PREFIX = "f64:"
 _FLOAT32, _FLOAT64 = np.dtype("<f4"), np.dtype("<f8")
+# Beyond about 10,000 values, BLAS would start threads.
+_FEW_VALUES = 8_192
 
 
 def decode(vector: WrittenVector, place: Place, item: int) -> Floats:
@@ -37,8 +39,11 @@ def decode(vector: WrittenVector, place: Place, item: int) -> Floats:
 
 
 def check_range(matrix: Floats, place: Place) -> None:
+    # For a few values, the sum of their squares takes a third of the time of `min` and `max`, and mostly settles it.
+    if matrix.size <= _FEW_VALUES and float(np.vdot(matrix, matrix)) < limits.MAX_MAGNITUDE:
+        return
     # Written so that NaN, which fails every comparison, is caught too.
-    if matrix.size and not (matrix.min() >= -limits.MAX_MAGNITUDE and matrix.max() <= limits.MAX_MAGNITUDE):
+    if not (matrix.min() >= -limits.MAX_MAGNITUDE and matrix.max() <= limits.MAX_MAGNITUDE):
         item, column = np.argwhere(~(np.abs(matrix) <= limits.MAX_MAGNITUDE))[0]
         raise InvalidError(
             f"{place(item)}[{column}]: got {matrix[item, column]}; expected a finite number between -3.4e38 and 3.4e38"

@@ -1,19 +1,17 @@
 """How hard a request's search tries: as it asks, or as its dataset's settings and live recall say."""
 
 from vicino.indexes.base import EXACT, Drift, SearchTarget
-from vicino.indexes.registry import only_scans
 from vicino.messages.queries import SearchOptions
 from vicino.snapshot.snapshot import Snapshot
 
 
 def asked_target(snapshot: Snapshot, options: SearchOptions) -> SearchTarget:
     """The request's own effort, or else the dataset's."""
-    spec = snapshot.settings.index
-    if options.exact or only_scans(spec, snapshot.table.count):
+    if options.exact or snapshot.only_scans:
         return EXACT
     if (effort := options.effort or options.ef_search) or options.target_recall:
         return SearchTarget(effort, options.target_recall)
-    return SearchTarget(*spec.default_target())
+    return SearchTarget(*snapshot.settings.index.default_target())
 
 
 def target_for(snapshot: Snapshot, options: SearchOptions) -> SearchTarget:

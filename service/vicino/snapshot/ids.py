@@ -68,7 +68,7 @@ class IdMap:
 
     def of_rows(self, rows: Ints) -> list[PointId]:
         """The ids as they were written."""
-        numbers: list[PointId] = self.keys.values[rows, 0].tolist()
+        numbers: list[PointId] = self.keys.values.take(rows, 0)[:, 0].tolist()
         if self.texts is None:
             return numbers
-        return [text or number for text, number in zip(self.texts.values[rows].tolist(), numbers, strict=True)]
+        return [text or number for text, number in zip(self.texts.values.take(rows).tolist(), numbers, strict=True)]

@@ -41,6 +41,8 @@ def check_returned_values(snapshot: Snapshot, points: int) -> None:
 def add_attributes(snapshot: Snapshot, rows: Ints, points: list[Rendered], metadata: bool) -> None:
     """Give each point its label and target where it has them, and its metadata and expiry when asked."""
     table = snapshot.table
+    if not (metadata or table.has_labels or table.has_targets):
+        return
     log, records = table.log, table.log.records_of(rows)
     if table.has_labels:
         for point, label in zip(points, log.labels.values.take(records).tolist(), strict=True):

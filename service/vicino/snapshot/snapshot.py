@@ -14,6 +14,7 @@ from vicino.features.places import check_coordinates
 from vicino.features.space import Space
 from vicino.features.transform import Fit
 from vicino.filters.language import ParsedFilter
+from vicino.indexes.registry import only_scans
 from vicino.kernels.bits import count_bits
 from vicino.lazy import lazy
 from vicino.messages.shards import ShardInfo
@@ -66,9 +67,14 @@ class Snapshot:
         segment_set = SegmentSet(definition.space, spill_folder=spill_folder(definition, cache.path.parent))
         return cls(head, definition, cache, FitPolicy.of(definition), RowTable(), segment_set)
 
-    @property
+    @lazy
     def settings(self) -> DatasetSettings:
         return self.definition.settings
+
+    @lazy
+    def only_scans(self) -> bool:
+        """Whether its settings call for nothing but a scan of this many points."""
+        return only_scans(self.settings.index, self.table.count)
 
     @property
     def shard_infos(self) -> list[ShardInfo]:

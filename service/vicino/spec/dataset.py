@@ -258,8 +258,10 @@ class DatasetSettings(Model):
     @property
     def named_kinds(self) -> str:
         """The kinds of feature that no vector can hold, in words; empty when all are numbers."""
+        if not self.features:
+            return ""
         plurals = {"category": "categories", "datetime": "datetimes", "ordinal": "ordinals"}
-        present = {feature.type for feature in self.features or ()}
+        present = {feature.type for feature in self.features}
         return " and ".join(plural for kind, plural in plurals.items() if kind in present)
 
     @property
