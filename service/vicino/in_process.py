@@ -6,10 +6,9 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, Unpack
+from typing import IO, Any, TypeVar, Unpack
 from urllib.parse import unquote
 
 import httpx
@@ -20,7 +19,7 @@ from vicino.client.base import BlockingClient
 from vicino.client.datasets import rows_for
 from vicino.client.options import Search
 from vicino.client.queries import parts_and_options
-from vicino.client.transport import Call, Upload
+from vicino.client.transport import Call, Upload, json_of
 from vicino.engine.engine import Engine, Neighbors
 from vicino.engine.operations import OPERATIONS, Operation, match
 from vicino.engine.queries import query_steps
@@ -37,6 +36,7 @@ from vicino.snapshot.points import to_json
 from vicino.spec import Name
 from vicino.steps import finish
 
+_ResultT = TypeVar("_ResultT")
 _FILE_OPTIONS: dict[str, type[BaseModel]] = {
     "import_file": ImportOptions,
     "predict_file": PredictOptions,
@@ -84,13 +84,15 @@ class InProcessClient(BlockingClient):
         """As `neighbors_batch`, but the answer is two arrays, `distances` and `ids`, each (queries, k)."""
         queries, sparse, rest = parts_and_options(queries, options)
         rows = None if queries is None and sparse else self.run(rows_for(name, queries))
-        with self._serving(OPERATIONS["neighbors_batch"], name):
-            request = parse_body(SearchOptions, Call("POST", "", rest).json())
-            self._engine.catch_up(version_wanted(request), name)
+
+        def search() -> Neighbors:
+            request = parse_body(SearchOptions, json_of(rest))
+            self._engine.catch_up(request.min_version or 0, name)
             return self._engine.search(name, rows, request, sparse.checked() if sparse else None)
 
-    @contextmanager
-    def _serving(self, operation: Operation, dataset: str | None) -> Iterator[None]:
+        return self._serve(OPERATIONS["neighbors_batch"], name, search)
+
+    def _serve(self, operation: Operation, dataset: str | None, work: Callable[[], _ResultT]) -> _ResultT:
         """Refuses a call that cannot be answered, and counts one that is, as the server does."""
         if not self._closer.alive:
             raise UnavailableError("this engine is closed; call vicino.open again")
@@ -100,8 +102,9 @@ class InProcessClient(BlockingClient):
             )
         started, seconds = time.perf_counter(), None
         try:
-            yield
+            result = work()
             seconds = time.perf_counter() - started
+            return result
         finally:
             if dataset and operation.counter:
                 with self._counting:
@@ -111,11 +114,14 @@ class InProcessClient(BlockingClient):
         found = match(call.method, call.path)
         assert found, "every call of the client is an operation"
         operation, name = found.operation, unquote(found.arguments.get("name", ""))
-        with self._serving(operation, name):
+
+        def perform() -> Any:
             request = _request_of(operation, call)
             wanted = version_wanted(request) if isinstance(request, Read) else 0
             self._engine.catch_up(wanted, name if operation.query else None)
-            reply = self._perform(operation, call, name, request)
+            return self._perform(operation, call, name, request)
+
+        reply = self._serve(operation, name, perform)
         # Through JSON, so that stored metadata is parsed and a reply shares nothing with the engine.
         return orjson.loads(reply.model_dump_json() if isinstance(reply, BaseModel) else to_json(reply))
 

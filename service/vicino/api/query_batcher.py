@@ -19,6 +19,7 @@ from vicino.engine.operations import Operation
 from vicino.engine.queries import query_steps
 from vicino.engine.waits import version_wanted
 from vicino.errors import VicinoError
+from vicino.lazy import lazy
 from vicino.messages.validation import parse_body
 from vicino.search.batch import answer_alike
 from vicino.snapshot.points import Rendered, to_json
@@ -106,10 +107,15 @@ class QueryBatcher:
         self._runtime, self._catalog, self._reply = runtime, runtime.engine.catalog, reply
         self._arrived: list[Query] = []
 
+    @lazy
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        # Kept, since asking for it costs a system call.
+        return asyncio.get_running_loop()
+
     def add(self, query: Query) -> None:
         """Once its whole body has arrived."""
         if not self._arrived:
-            asyncio.get_running_loop().call_soon(self._end_turn)
+            self._loop.call_soon(self._end_turn)
         self._arrived.append(query)
 
     def _end_turn(self) -> None:

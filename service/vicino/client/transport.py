@@ -53,6 +53,16 @@ def _refuse_non_finite(value: Any, where: str) -> None:
                 _refuse_non_finite(element, f"{where}[{at}]")
 
 
+def json_of(body: Any) -> bytes:
+    try:
+        content = orjson.dumps(body, _plain)
+    except TypeError as error:
+        raise InvalidError(f"the request cannot be written as JSON: {error}") from None
+    if b"null" in content:
+        _refuse_non_finite(body, "")
+    return content
+
+
 @dataclass(frozen=True)
 class Upload:
     """A file as a request body. `progress` is told the size of each piece."""
@@ -106,13 +116,7 @@ class Call:
     def json(self, form_of: Callable[[Floats], str] = base64_of) -> bytes:
         if self.attached:
             self.attached.put(self.body, form_of)
-        try:
-            content = orjson.dumps(self.body, _plain)
-        except TypeError as error:
-            raise InvalidError(f"the request cannot be written as JSON: {error}") from None
-        if b"null" in content:
-            _refuse_non_finite(self.body, "")
-        return content
+        return json_of(self.body)
 
     @property
     def given_params(self) -> dict[str, Any]:

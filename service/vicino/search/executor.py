@@ -7,7 +7,7 @@ import numpy as np
 
 from vicino.arrays import Floats, Ints, row_slices
 from vicino.indexes.base import NO_ROWS, SCAN, Demand, Found, Plan, SearchTarget
-from vicino.indexes.inverted import INVERTED, TermQueries
+from vicino.indexes.inverted import TermQueries
 from vicino.indexes.runner import Hits, search_index
 from vicino.search.fusion import RANK_NANOSECONDS, HybridQueries, fused
 from vicino.search.query_vectors import Queries
@@ -91,7 +91,8 @@ def search_segments(
             )
         rows, distances, plan, scanned = yield from steps
         table_rows = part.segment.table_rows.take(rows)
-        if hidden is not None or plan.strategy == INVERTED:
+        # Only these two can leave a row of -1, which `take` reads from the end.
+        if hidden is not None or (isinstance(queries, TermQueries) and queries.sharing_only):
             table_rows[rows < 0] = -1
         found.append(Hits(table_rows, distances, plan, scanned))
     if len(found) == 1:

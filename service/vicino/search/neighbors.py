@@ -72,12 +72,13 @@ def report_of(hits: Hits, query: int) -> dict[str, Any]:
     }
 
 
-def _within(hits: Hits, radius: float | None, may_be_short: bool) -> Neighborhoods:
+def _within(hits: Hits, radius: float | None, may_be_short: bool, score: str | None) -> Neighborhoods:
     answers = [{"search": report_of(hits, query)} for query in range(len(hits.rows))]
     if radius is None and not may_be_short:
-        return Neighborhoods(hits.rows.ravel(), hits.distances.ravel(), even_bounds(*hits.rows.shape), answers)
+        return Neighborhoods(hits.rows.ravel(), hits.distances.ravel(), even_bounds(*hits.rows.shape), answers, score)
     kept = (hits.rows >= 0) & (hits.distances <= (np.inf if radius is None else radius))
-    return Neighborhoods(hits.rows[kept], hits.distances[kept], np.append(0, kept.sum(axis=1).cumsum()), answers)
+    bounds = np.append(0, kept.sum(axis=1).cumsum())
+    return Neighborhoods(hits.rows[kept], hits.distances[kept], bounds, answers, score)
 
 
 def _all_within(
@@ -90,7 +91,7 @@ def _all_within(
         one, k = slice(item, item + 1), _FIRST_K_FOR_RADIUS
         while True:
             hits = yield from nearest(selection, queries[one], k, target, None if own_rows is None else own_rows[one])
-            found = _within(hits, radius, may_be_short=True)
+            found = _within(hits, radius, may_be_short=True, score=None)
             if len(found.rows) < k or k > limits.MAX_K:
                 break
             k = min(k * _WIDENING, limits.MAX_K + 1)
@@ -140,15 +141,15 @@ def find(snapshot: Snapshot, need: Need, queries: QueryVectors, options: SearchO
     if radius is not None and isinstance(searched, HybridQueries):
         raise InvalidError("radius: a query with both parts ranks by fusion, which has no distances; give one part")
     if radius is not None and options.k is None:
-        found = yield from _all_within(selection, searched, queries.own_rows, radius, target)
+        found = (yield from _all_within(selection, searched, queries.own_rows, radius, target))._replace(score=score)
     else:
         check_total(len(queries.vectors) * k)
         hits = yield from nearest(selection, searched, k, target, queries.own_rows)
-        found = _within(hits, radius, may_be_short=queries.own_rows is not None)
+        found = _within(hits, radius, may_be_short=queries.own_rows is not None, score=score)
     if snapshot.live_queries.room > 0 and radius is None and target != EXACT and queries.vectors.size:
         _sample_for_live_recall(snapshot, need, queries, k, options)
     yield answer_nanoseconds(snapshot, len(found.rows), options)
-    return found._replace(score=score) if score else found
+    return found
 
 
 def answer_nanoseconds(snapshot: Snapshot, neighbors: int, options: SearchOptions) -> float:
