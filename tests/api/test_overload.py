@@ -73,10 +73,15 @@ def test_sigterm_finishes_what_has_begun_and_takes_nothing_new(launch, tmp_path,
 
 def test_a_request_that_outlasts_the_drain_is_told_so(launch):
     server = launch(env={"VICINO_DRAIN_SECONDS": "1"})
-    with begun(server, "/v1/datasets", 100, expect="100-continue") as upload:
+    # The query has no task while its body arrives. It is sent first, so the server has read it by the 100.
+    with (
+        begun(server, "/v1/datasets/absent/neighbors", 100, b"{") as query,
+        begun(server, "/v1/datasets", 100, expect="100-continue") as upload,
+    ):
         assert upload.sock.recv(100).startswith(b"HTTP/1.1 100")
         server.stop()
-        assert "the server stopped" in refused(reply_on(upload), 503)
+        for caller in (query, upload):
+            assert "the server stopped" in refused(reply_on(caller), 503)
     assert "Traceback" not in server.log.read_text()
 
 

@@ -78,8 +78,8 @@ class FastPath:
             # It must claim its memory for as long as the caller takes to read it.
             query.hand_over(lambda _: asyncio.sleep(0, reply))
             return
-        seconds = time.perf_counter() - query.started
-        self._runtime.engine.counters.record(query.name, query.operation.name, seconds)
+        if counter := query.operation.counter:
+            self._runtime.engine.counters.record(query.name, counter, time.perf_counter() - query.started)
         query.caller.reply(_HEADER_LINES % (len(reply), query.request_id), reply)
         if self._logs_reads:
             REQUEST_ID.set(query.request_id)

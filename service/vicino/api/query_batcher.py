@@ -74,30 +74,25 @@ class Query:
         return self.operation, self.name, repr([*(options | {"vector": None}).values()])
 
 
-def _groups(queries: list[Query]) -> Iterator[list[Query]]:
-    alike: dict[object, list[Query]] = {}
-    for query in queries:
-        alike.setdefault(query.likeness(), []).append(query)
-    for group in alike.values():
-        for start in range(0, len(group), _LARGEST_GROUP):
-            yield group[start : start + _LARGEST_GROUP]
-
-
 async def _fail(error: Exception, _receive: Receive) -> bytes:
     raise error
 
 
-def _is_parsed(query: Query) -> bool:
-    assert query.operation.body
-    if (body := query.caller.body()) is None:
-        query.hand_over()
-        return False
-    try:
-        query.request = parse_body(query.operation.body, body)
-    except Exception as error:
-        query.hand_over(partial(_fail, error))
-        return False
-    return True
+def _parsed_groups(arrived: list[Query]) -> Iterator[list[Query]]:
+    alike: dict[object, list[Query]] = {}
+    for query in arrived:
+        assert query.operation.body
+        if (body := query.caller.body()) is None:
+            query.hand_over()
+            continue
+        try:
+            query.request = parse_body(query.operation.body, body)
+            alike.setdefault(query.likeness() if len(arrived) > 1 else None, []).append(query)
+        except Exception as error:
+            query.hand_over(partial(_fail, error))
+    for group in alike.values():
+        for start in range(0, len(group), _LARGEST_GROUP):
+            yield group[start : start + _LARGEST_GROUP]
 
 
 class QueryBatcher:
@@ -120,13 +115,16 @@ class QueryBatcher:
 
     def _end_turn(self) -> None:
         arrived, self._arrived = self._arrived, []
-        queries = list(filter(_is_parsed, arrived))
-        for group in [queries] if len(queries) == 1 else _groups(queries):
+        for group in _parsed_groups(arrived):
             for query, outcome in zip(group, self._outcomes(group), strict=True):
-                if isinstance(outcome, bytes):
-                    self._reply(query, outcome)
-                else:
-                    query.hand_over(outcome)
+                try:
+                    if isinstance(outcome, bytes):
+                        self._reply(query, outcome)
+                    else:
+                        query.hand_over(outcome)
+                except Exception as error:
+                    # The other queries of this turn must still get their replies.
+                    query.hand_over(partial(_fail, error))
 
     def _outcomes(self, group: list[Query]) -> list[bytes | Rest]:
         first = group[0]
