@@ -35,6 +35,8 @@ TENTH = {"bucket": 0}
 _BATCH, _BATCH_CONNECTIONS = 100, 4
 # Chroma answers only tens of filtered queries a second.
 _FILTERED_QUERIES = 300
+# For the servers built on hnswlib, which is as quick here at M 16 as at M 32.
+_SERVERS_MAKE = Make(16, 300)
 _ASYNC_ROUTE, _UNFILTERED = "plain FastAPI, async route", "Vicino without the filter"
 
 Effort = tuple[int, float]
@@ -85,20 +87,13 @@ class Batches(Race):
     floors: ClassVar[dict[str, float]] = {"hnswlib in process": 1.5}
 
 
-def _peers_make(bench: Bench, vectors: VectorSet) -> Make:
-    """The graph that suits hnswlib best, for the peers that search with it."""
-    make = quickest_make(vectors.truth(K), RECALL, bench.rounds)
-    bench.notes.append(f"the peers built on hnswlib have M {make.m} and ef_construction {make.ef_construction}")
-    return make
-
-
 def _tuned(bench: Bench, endpoint: Endpoint, truth: Truth) -> _Entry:
     return endpoint, endpoint.tuned(bench, truth, RECALL)
 
 
-def _tuned_chroma(bench: Bench, stack: ExitStack, truth: Truth, make: Make, where: dict[str, Any] | None) -> _Entry:
+def _tuned_chroma(bench: Bench, stack: ExitStack, truth: Truth, where: dict[str, Any] | None) -> _Entry:
     """Finding Chroma's ef takes a restart for each try, so it is kept beside the index that it holds for."""
-    folder = chroma.filled(truth.vectors, buckets(truth.vectors), make).path
+    folder = chroma.filled(truth.vectors, buckets(truth.vectors), _SERVERS_MAKE).path
     endpoint = chroma_endpoint(stack.enter_context(chroma.Chroma(folder, bench.one_core)), truth.vectors.queries, where)
     kept = folder.with_name(f"ef-{RECALL}-{len(truth.vectors.queries)}-{'filtered' if where else 'all'}.json")
     if not kept.exists():
@@ -142,9 +137,8 @@ def _efforts(entries: dict[str, _Entry]) -> dict[str, Effort]:
 def single(bench: Bench) -> Single:
     served = bench.served(SET)
     vectors, truth = served.vectors, served.vectors.truth(K)
-    make = _peers_make(bench, vectors)
     with ExitStack() as stack:
-        plain = stack.enter_context(PlainFastApi(vectors, make, bench.one_core))
+        plain = stack.enter_context(PlainFastApi(vectors, _SERVERS_MAKE, bench.one_core))
         in_threads, on_loop = (neighbors_endpoint(plain, path, vectors.queries) for path in ("/sync", "/async"))
         plain_effort = on_loop.tuned(bench, truth, RECALL)
         ours, our_effort = _tuned(bench, neighbors_endpoint(served.server, served.path, vectors.queries), truth)
@@ -156,7 +150,7 @@ def single(bench: Bench) -> Single:
             _ASYNC_ROUTE: (on_loop, plain_effort),
         }
         if bench.has("Chroma", "chroma", chroma.installed):
-            entries["Chroma"] = _tuned_chroma(bench, stack, truth, make, None)
+            entries["Chroma"] = _tuned_chroma(bench, stack, truth, None)
         entries.update(_other_protocols(bench, stack, truth))
         return Single(
             efforts=_efforts(entries), speeds=_speeds(bench, entries), one_connection=_speeds(bench, entries, 1)
@@ -171,14 +165,16 @@ def filtered(bench: Bench) -> Filtered:
     entries = {"Vicino": _tuned(bench, narrowed, truth), _UNFILTERED: _tuned(bench, whole, served.vectors.truth(K))}
     with ExitStack() as stack:
         if bench.has("Chroma", "chroma", chroma.installed):
-            entries["Chroma"] = _tuned_chroma(bench, stack, truth, _peers_make(bench, served.vectors), TENTH)
+            entries["Chroma"] = _tuned_chroma(bench, stack, truth, TENTH)
         return Filtered(efforts=_efforts(entries), speeds=_speeds(bench, entries))
 
 
 def batches(bench: Bench) -> Batches:
     served = bench.served(SET)
     truth, queries = served.vectors.truth(K), served.vectors.queries
-    library = hnswlib_search(served.vectors, _peers_make(bench, served.vectors))
+    make = quickest_make(truth, RECALL, bench.rounds)
+    bench.notes.append(f"hnswlib's graph has M {make.m} and ef_construction {make.ef_construction}")
+    library = hnswlib_search(served.vectors, make)
     groups = [queries[rows] for rows in row_slices(len(queries), 1, _BATCH) if len(queries[rows]) == _BATCH]
 
     def ask(ef: int) -> Traffic:
