@@ -36,7 +36,7 @@ def _tree(source: CodedVectors) -> Index:
 
 def _quickest_exact(source: CodedVectors) -> Index:
     """The scan or a k-d tree."""
-    flat, (vectors, metric, _) = FlatIndex(source), source
+    flat, vectors, metric = FlatIndex(source), source.vectors, source.metric
     if not metric.is_distance:
         return flat
     # A tree that is hopeless on a sample is not worth building whole.

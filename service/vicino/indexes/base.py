@@ -6,9 +6,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from vicino.arrays import Array, Floats, Ints, frozen
+from vicino.indexes.quantizers.bounds import NO_BOUNDS, share_sought
 from vicino.indexes.quantizers.sq8 import NO_CODES
 from vicino.indexes.threads import Progress as Progress
 from vicino.kernels.bits import NO_BITS, Mask
+from vicino.kernels.bounds import Bounds
 from vicino.kernels.scan import scan_codes, scan_floats
 from vicino.kernels.sq8 import Codes
 from vicino.metrics import Metric
@@ -95,11 +97,12 @@ class BuildCost(NamedTuple):
 
 
 class CodedVectors(NamedTuple):
-    """What an index is made over. The 8-bit codes are optional, and only make a scan quicker."""
+    """What an index is made over. The 8-bit codes and their bounds are optional, and only make a scan quicker."""
 
     vectors: Floats
     metric: Metric
     codes: Codes = NO_CODES
+    bounds: Bounds = NO_BOUNDS
 
 
 class Index(ABC):
@@ -113,7 +116,7 @@ class Index(ABC):
 
     def __init__(self, source: CodedVectors) -> None:
         self.source = source
-        self.vectors, self.metric, self.codes = source
+        self.vectors, self.metric, self.codes, self.bounds = source
         self.is_on_disk = INDEX_SPECS[self.kind].on_disk
         self._plans: dict[Demand, Plan] = {}
 
@@ -161,10 +164,15 @@ class Index(ABC):
             plan = self._plans[demand] = self._plan(demand)
         return plan
 
+    def _bounds_for(self, k: int, rows: int) -> Bounds:
+        return self.bounds if share_sought(k, max(rows, 1)) <= self.bounds.deepest else NO_BOUNDS
+
     def scan_plan(self, demand: Demand) -> Plan:
         size, width = self.vectors.shape
         if not self.metric.codes_rank:
             per_row = self.metric.pair_nanoseconds(width)
+        elif short := self._bounds_for(demand.k, demand.allowed).sketch.rows.shape[1]:
+            per_row = 2 + short / 20
         else:
             per_row = 2 + width / 40 if len(self.codes.rows) else 8 + width / 5
         # Rows that are picked from a list take about twice as long as rows that follow each other.
@@ -174,14 +182,15 @@ class Index(ABC):
     def scan(self, queries: Floats, k: int, allowed: Allowed | None) -> Found:
         """As `search`, by looking at every allowed row."""
         chosen = NO_ROWS if allowed is None else allowed.rows
-        if len(self.codes.rows) and (len(chosen) or len(self.vectors)) > k * _CODED_ROWS_PER_NEIGHBOR:
-            return scan_codes(self.metric, self.vectors, self.codes, chosen, queries, k)
+        rows = len(chosen) or len(self.vectors)
+        if len(self.codes.rows) and rows > k * _CODED_ROWS_PER_NEIGHBOR:
+            return scan_codes(self.metric, self.vectors, self.codes, self._bounds_for(k, rows), chosen, queries, k)
         return scan_floats(self.metric, self.vectors, chosen, queries, k)
 
     @property
     def resident_bytes(self) -> int:
         """The size of the arrays that queries read, whether they are mapped or not, but for vectors left on disk."""
-        arrays = (self.codes.rows, self.codes.errors, self.codes.low, *self.save().arrays.values())
+        arrays = (self.codes.rows, self.codes.errors, self.codes.low, *self.bounds.sketch, *self.save().arrays.values())
         return sum(array.nbytes for array in arrays) + (0 if self.is_on_disk else self.vectors.nbytes)
 
     @property

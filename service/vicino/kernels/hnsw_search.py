@@ -1,4 +1,9 @@
-"""Approximate search: a best-first walk of an HNSW graph, ranked by codes and rescored by floats."""
+"""Approximate search: a best-first walk of an HNSW graph, ranked by codes and rescored by floats.
+
+One walk spends most of its time waiting for memory, since each step's nodes follow from the step before. So several
+queries walk side by side, each in a *lane*, and one's nodes are loaded while another's are scored. A query's answer
+does not depend on the others.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,14 +15,31 @@ from vicino.arrays import Array, Bits, Floats, Ints
 from vicino.kernels.bits import MASK, Mask, allows, bit
 from vicino.kernels.distances import METRIC, distance, geometric_reach
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
-from vicino.kernels.machine import ordered_bits, prefetch_row
-from vicino.kernels.sketches import SKETCH, Sketch, sketch_query
-from vicino.kernels.sq8 import CODES, ERROR, TERMS, Codes, code_score, encode_query
+from vicino.kernels.machine import prefetch_row
+from vicino.kernels.probes import (
+    AT_ONCE,
+    SCORE_SHIFT,
+    WORST_ENTRY,
+    Probe,
+    insert,
+    node_of,
+    prefetch_nodes,
+    score_nodes,
+    scores_squares,
+)
+from vicino.kernels.sketches import QUERY_REACH, SKETCH, Sketch, sketch_query
+from vicino.kernels.sq8 import CODES, ERROR, TERMS, Codes, encode_query, is_lossless
 from vicino.kernels.topk import VACANT, offer, sort_heaps
-from vicino.metrics import EUCLIDEAN, PRODUCTS, SQUARES, Metric
+from vicino.metrics import PRODUCTS, Metric
 
-# A pool entry is one integer, so that keeping the pool sorted moves one array: score, node, then these two flags.
-_ALLOWED, _EXPANDED, _NODE_SHIFT, _SCORE_SHIFT = 1, 2, 2, 32
+_LANES = 8
+# The flags of an entry in a pool.
+_ALLOWED, _EXPANDED = 1, 2
+# A lane's counts. NEXT is the node to expand, or DONE.
+_SIZE, _ALLOWED_COUNT, _CURSOR, _FRESH_COUNT, _PATIENCE, _NEXT = range(6)
+_COUNTS, _DONE = 6, -1
+# A node is a close rival when its squared distance is at most this many times that of the node a quarter down the pool.
+_RIVAL_RATIO = 1.2
 # Rounding moves a Euclidean code distance by about 0.4 steps, whatever the dimension.
 _ROUNDING_STEPS = 1.5
 # A walk that finds nothing allowed within this fraction of its largest pool would most likely give up in the end.
@@ -42,84 +64,82 @@ class Graph(NamedTuple):
 
 
 class WalkLimits(NamedTuple):
-    """Keep the best `ef` nodes, and more until `keep` of them are allowed. Give up when that takes `max_pool` nodes."""
+    """Keep the best `ef` nodes, and more until `keep` of them are allowed. Give up when that takes `max_pool` nodes.
+
+    Close rivals are kept too, until the pool holds `with_rivals`. A query has many where its neighbours hardly stand
+    out from the rest, and those are the queries that miss.
+    """
 
     ef: int
+    with_rivals: int
     keep: int
     max_pool: int
 
 
-class _Probe(NamedTuple):
-    """One query, and all that scoring a row against it takes."""
+class _Lanes(NamedTuple):
+    """A row for each lane: its sorted entries, the nodes that it has seen, those yet to be scored, and its counts."""
 
-    metric: Metric
-    vectors: Floats
-    codes: Array
-    queries: Floats
-    coded: Array
-    query: int
-    unit: float
-    on_codes: bool
+    pools: Ints
+    visited: Bits
+    fresh: Ints
+    counts: Ints
 
 
 _LINKS = reads(types.int32, 2)
 GRAPH = types.NamedTuple([_LINKS, _LINKS, ROWS, ROWS, types.int64, types.int64, types.float64, types.boolean], Graph)
-WALK_LIMITS = types.NamedUniTuple(types.int64, 3, WalkLimits)
+WALK_LIMITS = types.NamedUniTuple(types.int64, 4, WalkLimits)
 
 
 @inlined
-def _entry_for(probe: _Probe, node: int) -> int:
-    if probe.on_codes:
-        score = code_score(probe.metric, probe.coded, probe.query, probe.codes, node)
-    else:
-        score = ordered_bits(distance(probe.metric, probe.queries, probe.query, probe.vectors, node) * probe.unit)
-    return (score << _SCORE_SHIFT) | (node << _NODE_SHIFT)
+def _descend_layers(probe: Probe, graph: Graph, hidden: int, fresh: Ints) -> int:
+    """The node at which a greedy descent of the upper layers ends."""
+    fresh[0], count, best, layer = graph.entry, 1, WORST_ENTRY, graph.top_layer
+    while True:
+        nearer = score_nodes(probe, fresh, count, best, fresh[:0])
+        for at in range(nearer):
+            best = min(best, fresh[at])
+        layer -= nearer == 0
+        if layer <= 0:
+            return node_of(best)
+        links, count = graph.upper_links[graph.upper_start[node_of(best)] + layer - 1], 0
+        for node in links:
+            fresh[np.uint64(count)] = node
+            count += (node >= 0) & (node != hidden)
+        prefetch_nodes(probe, fresh, 0, count)
 
 
 @inlined
-def _node_of(entry: int) -> int:
-    return (entry & 0xFFFFFFFF) >> _NODE_SHIFT
+def _begin(probe: Probe, graph: Graph, limits: WalkLimits, hidden: int, lanes: _Lanes) -> None:
+    fresh, visited, counts = lanes.fresh[probe.query], lanes.visited[probe.query], lanes.counts[probe.query]
+    start = _descend_layers(probe, graph, hidden, fresh)
+    for word in range(len(visited)):
+        visited[word] = 0
+    for node in (start, graph.entry, np.int64(hidden)):
+        if node >= 0:
+            visited[node >> 6] |= bit(int(node))
+    # Every node can be reached from the graph's entry, but not always from where the descent ends.
+    fresh[0], fresh[1], counts[_FRESH_COUNT] = start, graph.entry, 1 + (start != graph.entry)
+    counts[_SIZE] = counts[_ALLOWED_COUNT] = counts[_CURSOR] = counts[_NEXT] = 0
+    counts[_PATIENCE] = max(_LEAST_PATIENCE, limits.max_pool // _PATIENCE_DIVISOR)
 
 
 @inlined
-def _unvisited_neighbors(probe: _Probe, links: Ints, at: int, visited: Bits, fresh: Ints) -> int:
-    """List them in `fresh`, and start all their memory loads before any is scored."""
-    count = 0
-    for slot in range(links.shape[1]):
-        node = links[at, slot]
+def _expand(graph: Graph, lanes: _Lanes, lane: int) -> int:
+    """List the unvisited neighbours of the lane's next node, if it has one. Returns how many they are."""
+    fresh, visited, counts, count = lanes.fresh[lane], lanes.visited[lane], lanes.counts[lane], 0
+    if counts[_NEXT] == _DONE or not counts[_SIZE]:
+        return 0
+    for slot in range(graph.links.shape[1]):
+        node = graph.links[np.uint64(counts[_NEXT]), slot]
         if node < 0:
             break
-        word = visited[node >> 6]
-        visited[node >> 6] = word | bit(node)
+        word = visited[np.uint64(node >> 6)]
+        visited[np.uint64(node >> 6)] = word | bit(node)
         # No branch here: whether a neighbour is new cannot be predicted.
-        fresh[count] = node
+        fresh[np.uint64(count)] = node
         count += word & bit(node) == 0
-    for position in range(count):
-        if probe.on_codes:
-            prefetch_row(probe.codes, fresh[position])
-        else:
-            prefetch_row(probe.vectors, fresh[position])
+    counts[_FRESH_COUNT] = count
     return count
-
-
-@inlined
-def _descend_layers(probe: _Probe, graph: Graph, hidden: int) -> int:
-    """The node at which a greedy descent of the upper layers ends."""
-    best = _entry_for(probe, graph.entry)
-    for layer in range(graph.top_layer, 0, -1):
-        current = -1
-        while current != _node_of(best):
-            current = _node_of(best)
-            at = graph.upper_start[current] + layer - 1
-            count = 0
-            while count < graph.upper_links.shape[1] and graph.upper_links[at, count] >= 0:
-                if probe.on_codes:
-                    prefetch_row(probe.codes, graph.upper_links[at, count])
-                count += 1
-            for slot in range(count):
-                if graph.upper_links[at, slot] != hidden:
-                    best = min(best, _entry_for(probe, graph.upper_links[at, slot]))
-    return _node_of(best)
 
 
 @inlined
@@ -127,16 +147,6 @@ def _has_allowed_copy(graph: Graph, mask: Mask, row: int) -> bool:
     while row >= 0 and not allows(mask, row):
         row = graph.next_copy[row]
     return row >= 0
-
-
-@inlined
-def _insert(pool: Ints, size: int, entry: int) -> int:
-    at = size
-    while at > 0 and pool[at - 1] > entry:
-        pool[at] = pool[at - 1]
-        at -= 1
-    pool[at] = entry
-    return at
 
 
 @inlined
@@ -148,104 +158,131 @@ def _any_allowed(pool: Ints, count: int) -> bool:
 
 
 @inlined
-def _fill_pool(
-    probe: _Probe, graph: Graph, mask: Mask, limits: WalkLimits, hidden: int, pool: Ints, visited: Bits, fresh: Ints
-) -> int:
-    """Walk the bottom layer. Returns the size of the sorted pool, or 0 on giving up."""
-    # Every node can be reached from the graph's entry, but not always from where the descent ends.
-    fresh[0], fresh[1] = _descend_layers(probe, graph, hidden), graph.entry
-    count = 1 if fresh[0] == fresh[1] else 2
-    for node in (np.int64(fresh[0]), graph.entry, hidden):
-        if node >= 0:
-            visited[node >> 6] |= bit(int(node))
-    size = allowed = cursor = 0
-    patience = max(_LEAST_PATIENCE, limits.max_pool // _PATIENCE_DIVISOR)
-    while True:
-        for position in range(count):
-            entry = _entry_for(probe, fresh[position])
-            if size >= limits.ef and allowed >= limits.keep and entry > pool[size - 1]:
-                continue
-            if _has_allowed_copy(graph, mask, fresh[position]):
-                entry |= _ALLOWED
-                allowed += 1
-            prefetch_row(graph.links, fresh[position])
-            cursor = min(cursor, _insert(pool, size, entry))
-            size += 1
-            while size > limits.ef and allowed - (pool[size - 1] & _ALLOWED) >= limits.keep:
-                size -= 1
-                allowed -= pool[size] & _ALLOWED
-            if size > limits.max_pool:
-                size -= 1
-                allowed -= pool[size] & _ALLOWED
-        while cursor < size and pool[cursor] & _EXPANDED:
-            cursor += 1
-        if cursor >= size:
-            return 0 if size == limits.max_pool and allowed < limits.keep else size
-        if cursor >= patience:
-            if not _any_allowed(pool, cursor):
-                return 0
-            patience = limits.max_pool
-        pool[cursor] |= _EXPANDED
-        count = _unvisited_neighbors(probe, graph.links, _node_of(pool[cursor]), visited, fresh)
+def _last_rival(probe: Probe, limits: WalkLimits, pool: Ints) -> int:
+    """The entries below this are close rivals. The pool must hold `ef` entries."""
+    if not scores_squares(probe):
+        return -WORST_ENTRY
+    return min(int((pool[limits.ef >> 2] >> SCORE_SHIFT) * _RIVAL_RATIO), WORST_ENTRY >> SCORE_SHIFT) << SCORE_SHIFT
 
 
 @inlined
-def _rank_again(probe: _Probe, pool: Ints, size: int) -> int:
-    """Cut the pool to its allowed nodes, and sort those by this probe. Returns how many there are."""
-    count = 0
-    for position in range(size):
-        if pool[position] & _ALLOWED:
-            pool[count] = pool[position]
-            prefetch_row(probe.codes, _node_of(pool[count]))
-            count += 1
-    for position in range(count):
-        _insert(pool, position, _entry_for(probe, _node_of(pool[position])) | _ALLOWED)
-    return count
+def _take_in(probe: Probe, graph: Graph, mask: Mask, limits: WalkLimits, lanes: _Lanes, upcoming: Ints) -> None:
+    """Score the lane's fresh nodes, add the good ones to its pool, and cut that to its limits."""
+    pool, fresh, counts = lanes.pools[probe.query], lanes.fresh[probe.query], lanes.counts[probe.query]
+    size, allowed, cursor, worst = counts[_SIZE], counts[_ALLOWED_COUNT], counts[_CURSOR], WORST_ENTRY
+    if size >= limits.ef and allowed >= limits.keep:
+        worst = pool[np.uint64(size - 1)]
+        if size < limits.with_rivals:
+            worst = max(worst, _last_rival(probe, limits, pool))
+    for position in range(score_nodes(probe, fresh, counts[_FRESH_COUNT], worst, upcoming)):
+        is_allowed = _has_allowed_copy(graph, mask, node_of(fresh[position]))
+        cursor = min(cursor, insert(pool, size, fresh[position] | _ALLOWED * is_allowed))
+        size, allowed = size + 1, allowed + is_allowed
+    last_rival = _last_rival(probe, limits, pool) if size > limits.ef else 0
+    while size > limits.ef:
+        last = pool[np.uint64(size - 1)]
+        is_wanted = allowed - (last & _ALLOWED) < limits.keep or (size <= limits.with_rivals and last < last_rival)
+        if is_wanted and size <= limits.max_pool:
+            break
+        size, allowed = size - 1, allowed - (last & _ALLOWED)
+    counts[_SIZE], counts[_ALLOWED_COUNT], counts[_CURSOR] = size, allowed, cursor
+
+
+@inlined
+def _choose_next(graph: Graph, limits: WalkLimits, lanes: _Lanes, lane: int) -> None:
+    """The best node that is not expanded yet. A walk that gives up is left with an empty pool."""
+    pool, counts = lanes.pools[lane], lanes.counts[lane]
+    size, cursor = counts[_SIZE], counts[_CURSOR]
+    while cursor < size and pool[np.uint64(cursor)] & _EXPANDED:
+        cursor += 1
+    counts[_CURSOR], counts[_NEXT] = cursor, _DONE
+    if cursor >= size:
+        counts[_SIZE] = 0 if size == limits.max_pool and counts[_ALLOWED_COUNT] < limits.keep else size
+        return
+    if cursor >= counts[_PATIENCE]:
+        if not _any_allowed(pool, cursor):
+            counts[_SIZE] = 0
+            return
+        counts[_PATIENCE] = limits.max_pool
+    pool[np.uint64(cursor)] |= _EXPANDED
+    counts[_NEXT] = node_of(pool[np.uint64(cursor)])
+    prefetch_row(graph.links, counts[_NEXT])
+    # A walk that is alone cannot wait for its links, so it also asks for those of the likely node after that.
+    if len(lanes.pools) == 1:
+        prefetch_row(graph.links, node_of(pool[min(cursor + 1, size - 1)]))
+
+
+@inlined
+def _cut_to_allowed(lanes: _Lanes, lane: int, as_nodes: bool) -> None:
+    pool, count = lanes.pools[lane], 0
+    for entry in pool[: lanes.counts[lane, _SIZE]]:
+        pool[np.uint64(count)] = node_of(entry) if as_nodes else entry
+        count += entry & _ALLOWED
+    lanes.counts[lane, _SIZE] = count
 
 
 @inlined
 def _rescore(
-    probe: _Probe,
-    graph: Graph,
-    codes: Codes,
-    mask: Mask,
-    pool: Ints,
-    size: int,
-    query_error: float,
-    rows: Ints,
-    distances: Floats,
+    probe: Probe, graph: Graph, codes: Codes, mask: Mask, pool: Ints, terms: Floats, rows: Ints, distances: Floats
 ) -> None:
     """Offer the pool's allowed rows at their true distances, until the codes say that the rest are too far."""
     metric, query, k = probe.metric, probe.query, rows.shape[1]
-    squared = probe.on_codes and metric.code_score == SQUARES
-    # Whole-numbered data, such as pixels, is coded without loss, and its floats need not be read.
-    lossless = squared and metric.formula == EUCLIDEAN and query_error == 0
-    if not lossless:
-        for position in range(min(size, k + 2) if squared else size):
-            if pool[position] & _ALLOWED:
-                prefetch_row(probe.vectors, _node_of(pool[position]))
-    offered = 0
-    for position in range(size):
-        score, row = pool[position] >> _SCORE_SHIFT, _node_of(pool[position])
-        if not pool[position] & _ALLOWED:
-            continue
-        if squared:
+    lossless = scores_squares(probe) and is_lossless(metric, terms, query)
+    for position in range(len(pool)):
+        score, node = pool[position] >> SCORE_SHIFT, node_of(pool[position])
+        if scores_squares(probe):
             limit = geometric_reach(metric, distances[query, 0]) / codes.step + _ROUNDING_STEPS
-            if score > limit * limit + 2 * query_error * query_error:
+            if score > limit * limit + 2 * terms[query, ERROR] ** 2:
                 break
-        elif not probe.on_codes and offered >= k + 4:
+        elif not probe.on_codes and position >= k + 4:
             break
-        copies = 0
+        row, copies = node, 0
         while row >= 0 and copies < k:
             if allows(mask, row):
-                if lossless and copies == 0 and row == _node_of(pool[position]) and codes.errors[row] == 0:
+                if lossless and row == node and codes.errors[row] == 0:
                     true_distance = math.sqrt(score) * codes.step
                 else:
                     true_distance = distance(metric, probe.queries, query, probe.vectors, row)
                 offer(rows, distances, query, row, true_distance)
                 copies += 1
             row = graph.next_copy[row]
-        offered += 1
+
+
+@inlined
+def _walk_lanes(
+    first: Probe, on_codes: Array, graph: Graph, mask: Mask, limits: WalkLimits, hidden: Ints, lanes: _Lanes
+) -> None:
+    """Fill a pool for each of the queries in `first`, which is the first lane's probe."""
+    metric, vectors, codes, queries, coded, _, unit, _ = first
+    count = walking = len(queries)
+    for lane in range(count):
+        probe = Probe(metric, vectors, codes, queries, coded, lane, unit, on_codes[lane])
+        _begin(probe, graph, limits, hidden[lane] if len(hidden) else -1, lanes)
+    while walking:
+        for lane in range(count):
+            probe = Probe(metric, vectors, codes, queries, coded, lane, unit, on_codes[lane])
+            # Half a round before its own turn, a lane's links have arrived and its nodes have time to.
+            other = lane - count // 2 + count * (lane < count // 2)
+            upcoming = lanes.fresh[other, : _expand(graph, lanes, other)]
+            if other == lane or lanes.counts[lane, _NEXT] == _DONE:
+                prefetch_nodes(probe, upcoming, 0, len(upcoming))
+                upcoming = upcoming[:0]
+            if lanes.counts[lane, _NEXT] != _DONE:
+                _take_in(probe, graph, mask, limits, lanes, upcoming)
+                _choose_next(graph, limits, lanes, lane)
+                walking -= lanes.counts[lane, _NEXT] == _DONE
+
+
+@inlined
+def _rank_again(probe: Probe, lanes: _Lanes) -> None:
+    """Sort the lane's pool of bare nodes by this probe, and start loading the next lane's."""
+    lane, sizes = probe.query, lanes.counts[:, _SIZE]
+    pool = lanes.pools[lane]
+    if lane == 0:
+        prefetch_nodes(probe, pool, 0, sizes[lane])
+    upcoming = lanes.pools[lane + 1, : sizes[lane + 1]] if lane + 1 < len(probe.queries) else pool[:0]
+    for position in range(score_nodes(probe, pool, sizes[lane], WORST_ENTRY, upcoming)):
+        insert(pool, position, pool[position])
 
 
 @kernel(
@@ -268,25 +305,40 @@ def walk(
 ) -> tuple[Ints, Floats]:
     """Each query's k nearest allowed rows, or fewer. Query i may not pass through node `hidden[i]`, if given."""
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
-    coded, terms = np.zeros((len(queries), codes.rows.shape[1]), np.int16), np.zeros((len(queries), TERMS))
-    sketched = np.empty((len(queries), sketch.rows.shape[1]), np.int16)
-    work, pool = np.empty((2, queries.shape[1])), np.empty(limits.max_pool + 1, np.int64)
-    visited, fresh = np.empty((len(vectors) + 63) >> 6, np.uint64), np.empty(graph.links.shape[1] + 1, np.int64)
-    for query in range(len(queries)):
-        on_codes = graph.on_codes and metric.codes_rank
-        if on_codes:
-            encode_query(metric, codes, queries, query, coded, terms, work)
+    height, room = min(len(queries), _LANES), graph.links.shape[1] + AT_ONCE + 1
+    coded, terms = np.zeros((height, codes.rows.shape[1]), np.int16), np.zeros((height, TERMS))
+    sketched, work = np.empty((height, sketch.rows.shape[1]), np.int16), np.empty((2, queries.shape[1]))
+    on_codes, uses_codes = np.zeros(height, np.bool_), graph.on_codes and metric.codes_rank
+    by_sketch = uses_codes and len(sketch.rows) > 0
+    lanes = _Lanes(
+        np.empty((height, limits.max_pool + room), np.int64),
+        np.empty((height, (len(vectors) + 63) >> 6), np.uint64),
+        np.empty((height, room), np.int64),
+        np.empty((height, _COUNTS), np.int64),
+    )
+    for start in range(0, len(queries), _LANES):
+        group = queries[start : start + _LANES]
+        for lane in range(len(group) if uses_codes else 0):
+            encode_query(metric, codes, group, lane, coded, terms, work)
             # An error beyond rounding means that the query was clipped, and its code points somewhere else.
-            on_codes = metric.code_score == PRODUCTS or terms[query, ERROR] <= queries.shape[1]
-        probe = _Probe(metric, vectors, codes.rows, queries, coded, query, graph.unit, on_codes)
-        visited.fill(0)
-        guide, by_sketch = probe, on_codes and len(sketch.rows) > 0
-        if by_sketch:
-            sketch_query(sketch, coded, query, sketched)
-            guide = _Probe(metric, vectors, sketch.rows, queries, sketched, query, graph.unit, on_codes)
-        size = _fill_pool(guide, graph, mask, limits, hidden[query] if len(hidden) else -1, pool, visited, fresh)
-        if by_sketch:
-            size = _rank_again(probe, pool, size)
-        _rescore(probe, graph, codes, mask, pool, size, terms[query, ERROR], rows, distances)
+            on_codes[lane] = metric.code_score == PRODUCTS or terms[lane, ERROR] <= queries.shape[1]
+            if by_sketch:
+                sketch_query(sketch, coded, lane, -QUERY_REACH, QUERY_REACH, sketched)
+        guide_rows, guide_queries = (sketch.rows, sketched) if by_sketch else (codes.rows, coded)
+        guide = Probe(metric, vectors, guide_rows, group, guide_queries, 0, graph.unit, uses_codes)
+        _walk_lanes(guide, on_codes, graph, mask, limits, hidden[start:], lanes)
+        for lane in range(len(group)):
+            _cut_to_allowed(lanes, lane, by_sketch)
+        for lane in range(len(group)):
+            probe = Probe(metric, vectors, codes.rows, group, coded, lane, graph.unit, on_codes[lane])
+            if by_sketch:
+                _rank_again(probe, lanes)
+            if not (scores_squares(probe) and is_lossless(metric, terms, lane)):
+                for entry in lanes.pools[lane, : min(lanes.counts[lane, _SIZE], k + 2)]:
+                    prefetch_row(vectors, node_of(entry))
+        for lane in range(len(group)):
+            probe = Probe(metric, vectors, codes.rows, group, coded, lane, graph.unit, on_codes[lane])
+            pool = lanes.pools[lane, : lanes.counts[lane, _SIZE]]
+            _rescore(probe, graph, codes, mask, pool, terms, rows[start:], distances[start:])
     sort_heaps(rows, distances)
     return rows, distances

@@ -8,7 +8,7 @@ from numba import types
 from vicino.arrays import Array, Floats, Ints
 from vicino.kernels.jit import ROWS, inlined, kernel, reads, writes
 from vicino.kernels.machine import prefetch_row, swap_flag
-from vicino.kernels.panels import LANES, POSITIONS, STEP, fill_panel, find_nearest
+from vicino.kernels.panels import LANES, POSITIONS, STEP, fill_panel, find_nearest, set_words
 from vicino.kernels.simd import code_squares, sum_of_squares
 
 # A candidate is one integer that sorts by distance: the bits of a float32 squared distance, and then the node.
@@ -69,11 +69,7 @@ def _gather(nodes: Nodes, members: Ints, start: int, count: int, words: Ints) ->
         _prefetch_node(nodes, members[min(start + at + _PREFETCH_NODES, len(members) - 1)])
         row = nodes.rows[members[start + at]]
         if len(nodes.codes):
-            squares = np.int32(0)
-            for axis in range(nodes.codes.shape[1]):
-                wide[at, axis] = code = nodes.codes[row, axis]
-                squares = np.int32(squares + np.int32(code) * np.int32(code))
-            words[at, -1] = squares
+            set_words(words, wide, at, nodes.codes, row)
         else:
             for axis in range(nodes.points.shape[1]):
                 floats[at, axis] = nodes.points[row, axis]

@@ -63,6 +63,7 @@ def prefetch(_typing: Any, matrix: Any, row: Any, byte: Any) -> Any:
 
 @inlined
 def prefetch_row(matrix: Array, row: int) -> None:
+    """Only its start, if it is long. The CPU loads the rest by itself once it sees that being read."""
     for byte in range(0, min(matrix.strides[0], _PREFETCH_BYTES), CACHE_LINE):
         prefetch(matrix, row, byte)
 

@@ -9,11 +9,12 @@ every lane finds its nearest rows by minima and maxima alone, without a branch.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from vicino.arrays import Ints
+from vicino.arrays import Array, Ints
 from vicino.kernels.jit import inlined
 from vicino.kernels.machine import I16, I32, I64, call, instruction, load_lanes, row_in
 from vicino.kernels.simd import paired_products
@@ -22,10 +23,10 @@ LANES, POSITIONS = 32, 1_024
 _NO_KEY = 2**31 - 1
 # Rows are scored, and ranks are taken, this many at a time: with two vectors each, the work stays in registers.
 STEP = 4
-_VECTOR_LANES = 16
-_OFFSETS = range(0, LANES, _VECTOR_LANES)
-_INTS, _FLOATS = ir.VectorType(I32, _VECTOR_LANES), ir.VectorType(ir.FloatType(), _VECTOR_LANES)
-_CODES = ir.VectorType(I16, 2 * _VECTOR_LANES)
+VECTOR_LANES = 16
+_OFFSETS = range(0, LANES, VECTOR_LANES)
+_INTS, _FLOATS = ir.VectorType(I32, VECTOR_LANES), ir.VectorType(ir.FloatType(), VECTOR_LANES)
+_CODES = ir.VectorType(I16, 2 * VECTOR_LANES)
 
 
 def _in_every_lane(builder: Any, word: Any) -> Any:
@@ -34,7 +35,7 @@ def _in_every_lane(builder: Any, word: Any) -> Any:
 
 
 def _load(builder: Any, start: Any, offset: int) -> Any:
-    return load_lanes(builder, start, I64(offset), I32, _VECTOR_LANES)
+    return load_lanes(builder, start, I64(offset), I32, VECTOR_LANES)
 
 
 def _store(builder: Any, vector: Any, start: Any, offset: int) -> None:
@@ -61,10 +62,10 @@ def _scorer(zero: Any, add_term: Callable[..., Any], squared_distance: Callable[
             for (step, at), total in sums.items():
                 bits = builder.bitcast(squared_distance(builder, builder.load(total), *operands(last, step, at)), _INTS)
                 position = _in_every_lane(builder, builder.trunc(rows[step], I32))
-                key = builder.or_(builder.and_(bits, _INTS([-POSITIONS] * _VECTOR_LANES)), position)
-                lanes = _INTS(list(range(at, at + _VECTOR_LANES)))
+                key = builder.or_(builder.and_(bits, _INTS([-POSITIONS] * VECTOR_LANES)), position)
+                lanes = _INTS(list(range(at, at + VECTOR_LANES)))
                 lanes = builder.add(lanes, _in_every_lane(builder, builder.trunc(args[3], I32)))
-                key = builder.select(builder.icmp_signed("<", position, lanes), key, _INTS([_NO_KEY] * _VECTOR_LANES))
+                key = builder.select(builder.icmp_signed("<", position, lanes), key, _INTS([_NO_KEY] * VECTOR_LANES))
                 _store(builder, key, row_in(context, builder, keys, args[4], rows[step])[0], at)
             return context.get_dummy_value()
 
@@ -77,18 +78,53 @@ def _add_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
     return builder.add(total, paired_products(builder, builder.bitcast(a, _CODES), builder.bitcast(b, _CODES)))
 
 
-def _from_products(builder: Any, products: Any, squares: Any, other_squares: Any) -> Any:
-    return builder.sitofp(builder.sub(builder.add(squares, other_squares), builder.add(products, products)), _FLOATS)
+def _squares_from(builder: Any, products: Any, squares: Any, other_squares: Any) -> Any:
+    # A term may wrap around, but the result fits 32 bits and so comes out right.
+    return builder.sub(builder.add(squares, other_squares), builder.add(products, products))
 
 
 def _add_squared_gap(builder: Any, total: Any, a: Any, b: Any) -> Any:
     # Floats serve where near rows lie far from the origin. Products would lose the digits that tell those apart.
     gap = builder.fsub(builder.bitcast(a, _FLOATS), builder.bitcast(b, _FLOATS))
-    return call(builder, f"llvm.fmuladd.v{_VECTOR_LANES}f32", _FLOATS, gap, gap, total)
+    return call(builder, f"llvm.fmuladd.v{VECTOR_LANES}f32", _FLOATS, gap, gap, total)
 
 
-_score_codes = _scorer(_INTS(None), _add_products, _from_products)
+_score_codes = _scorer(
+    _INTS(None), _add_products, lambda builder, *terms: builder.sitofp(_squares_from(builder, *terms), _FLOATS)
+)
 _score_floats = _scorer(_FLOATS(None), _add_squared_gap, lambda _builder, total, *_: total)
+
+
+@instruction
+def near_pairs(_typing: Any, words: Any, row: Any, panels: Any, panel: Any, limits: Any) -> Any:
+    """Which of STEP rows of codes, from `row` on, are within the squared distance `limits[panel, lane]` of a lane's.
+
+    Each row of `panels` is a whole panel of VECTOR_LANES lanes. The answer has bit `step * VECTOR_LANES + lane` set.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = [row_in(context, builder, words, args[0], builder.add(args[1], I64(step))) for step in range(STEP)]
+        columns, last = row_in(context, builder, panels, args[2], args[3])[0], builder.sub(rows[0][1], I64(1))
+        sums = [cgutils.alloca_once_value(builder, _INTS(None)) for _ in rows]
+
+        def operands(word: Any, start: Any) -> tuple[Any, Any]:
+            lanes = load_lanes(builder, columns, builder.mul(word, I64(VECTOR_LANES)), I32, VECTOR_LANES)
+            return _in_every_lane(builder, builder.load(builder.gep(start, [word]))), lanes
+
+        with cgutils.for_range(builder, last) as loop:
+            for (start, _), total in zip(rows, sums, strict=True):
+                builder.store(_add_products(builder, builder.load(total), *operands(loop.index, start)), total)
+        highest, pairs = _load(builder, row_in(context, builder, limits, args[4], args[3])[0], 0), I64(0)
+        for step, ((start, _), total) in enumerate(zip(rows, sums, strict=True)):
+            near = builder.icmp_signed(
+                "<=", _squares_from(builder, builder.load(total), *operands(last, start)), highest
+            )
+            pairs = builder.or_(
+                pairs, builder.shl(builder.zext(builder.bitcast(near, I16), I64), I64(step * VECTOR_LANES))
+            )
+        return pairs
+
+    return types.uint64(words, types.int64, panels, types.int64, limits), emit
 
 
 @instruction
@@ -96,7 +132,7 @@ def _take_least(_typing: Any, keys: Any, count: Any, least: Any, rank: Any) -> A
     """Move each lane's STEP least of the first `count` keys to `least`, in order from row `rank` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty = _INTS([_NO_KEY] * _VECTOR_LANES)
+        empty = _INTS([_NO_KEY] * VECTOR_LANES)
         held = {at: [cgutils.alloca_once_value(builder, empty) for _ in range(STEP)] for at in _OFFSETS}
         with cgutils.for_range(builder, args[1]) as loop:
             start = row_in(context, builder, keys, args[0], loop.index)[0]
@@ -104,8 +140,8 @@ def _take_least(_typing: Any, keys: Any, count: Any, least: Any, rank: Any) -> A
                 key = _load(builder, start, at)
                 for slot in slots:
                     pair = key, builder.load(slot)
-                    builder.store(call(builder, f"llvm.smin.v{_VECTOR_LANES}i32", _INTS, *pair), slot)
-                    key = call(builder, f"llvm.smax.v{_VECTOR_LANES}i32", _INTS, *pair)
+                    builder.store(call(builder, f"llvm.smin.v{VECTOR_LANES}i32", _INTS, *pair), slot)
+                    key = call(builder, f"llvm.smax.v{VECTOR_LANES}i32", _INTS, *pair)
                 _store(builder, key, start, at)
         for at, slots in held.items():
             for step, slot in enumerate(slots):
@@ -114,6 +150,16 @@ def _take_least(_typing: Any, keys: Any, count: Any, least: Any, rank: Any) -> A
         return context.get_dummy_value()
 
     return types.void(keys, types.int64, least, types.int64), emit
+
+
+@inlined
+def set_words(words: Ints, halves: Array, at: int, codes: Array, row: int) -> None:
+    """Write a row of codes as `words[at]`. `halves` is the same matrix, viewed as int16."""
+    squares = np.int32(0)
+    for axis in range(codes.shape[1]):
+        halves[at, axis] = code = codes[row, axis]
+        squares = np.int32(squares + np.int32(code) * np.int32(code))
+    words[at, -1] = squares
 
 
 @inlined

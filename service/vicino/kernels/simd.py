@@ -10,8 +10,6 @@ from numba.core import cgutils
 from vicino.kernels.machine import I8, I16, I32, I64, call, instruction, load_lanes, pick_lanes, row_in, row_of
 
 CODE_LANES = 32
-# Enough independent sums to keep the multipliers busy while each waits for its last result.
-QUERY_GROUP = 8
 _F64 = ir.DoubleType()
 _Term = Callable[[Any, Any, Any], Any]
 
@@ -73,66 +71,59 @@ largest_gap = _float_reduction(_gap, _larger)
 _WORDS, _TOTALS = ir.VectorType(I16, CODE_LANES), ir.VectorType(I32, CODE_LANES // 2)
 
 
-def _code_reduction(term: _Term, combine: _Term, group: int = 1) -> Callable[..., Any]:
-    """Reduce int16 query codes against a row of uint8 codes; `group` adjacent queries share each load of the row."""
+def _code_reduction(term: _Term, combine: _Term) -> Callable[..., Any]:
+    """Reduce int16 query codes against a row of uint8 codes.
 
-    def typer(_typing: Any, queries: Any, query: Any, rows: Any, row: Any) -> Any:
+    Given a tuple of rows it returns a tuple. They then share each load of the query, and the folding of the lanes.
+    """
+
+    def typer(_typing: Any, queries: Any, query: Any, rows: Any, chosen: Any) -> Any:
+        several = isinstance(chosen, types.UniTuple)
+
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            (left, _), (right, width) = (row_of(context, builder, signature, args, at) for at in (0, 2))
-            running = [cgutils.alloca_once_value(builder, ir.Constant(_TOTALS, None)) for _ in range(group)]
+            left, width = row_of(context, builder, signature, args, 0)
+            if several:
+                starts = [
+                    row_in(context, builder, rows, args[2], at)[0] for at in cgutils.unpack_tuple(builder, args[3])
+                ]
+            else:
+                starts = [row_of(context, builder, signature, args, 2)[0]]
+            running = [cgutils.alloca_once_value(builder, ir.Constant(_TOTALS, None)) for _ in starts]
             with cgutils.for_range_slice(builder, I64(0), width, I64(CODE_LANES)) as (offset, _):
-                codes = builder.zext(load_lanes(builder, right, offset, I8, CODE_LANES), _WORDS)
-                for member, total in enumerate(running):
-                    at = builder.add(offset, builder.mul(width, I64(member)))
-                    terms = term(builder, load_lanes(builder, left, at, I16, CODE_LANES), codes)
-                    builder.store(combine(builder, builder.load(total), terms), total)
+                words = load_lanes(builder, left, offset, I16, CODE_LANES)
+                for start, total in zip(starts, running, strict=True):
+                    codes = builder.zext(load_lanes(builder, start, offset, I8, CODE_LANES), _WORDS)
+                    builder.store(combine(builder, builder.load(total), term(builder, words, codes)), total)
             totals = _across_lanes(builder, [builder.load(total) for total in running], combine)
-            scores = [builder.sext(builder.extract_element(totals, I32(member)), I64) for member in range(group)]
-            return scores[0] if group == 1 else context.make_tuple(builder, signature.return_type, scores)
+            scores = [builder.sext(builder.extract_element(totals, I32(at)), I64) for at in range(len(starts))]
+            return context.make_tuple(builder, signature.return_type, scores) if several else scores[0]
 
-        result = types.int64 if group == 1 else types.UniTuple(types.int64, group)
-        return result(queries, query, rows, row), emit
+        return (types.UniTuple(types.int64, len(chosen)) if several else types.int64)(
+            queries, query, rows, chosen
+        ), emit
 
     return instruction(typer)
 
 
-@instruction
-def code_squares_of_rows(_typing: Any, queries: Any, query: Any, rows: Any, chosen: Any) -> Any:
-    """One query against a tuple of rows, which share each load of the query and the folding of the lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left, width = row_of(context, builder, signature, args, 0)
-        starts = [row_in(context, builder, rows, args[2], row)[0] for row in cgutils.unpack_tuple(builder, args[3])]
-        running = [cgutils.alloca_once_value(builder, ir.Constant(_TOTALS, None)) for _ in starts]
-        with cgutils.for_range_slice(builder, I64(0), width, I64(CODE_LANES)) as (offset, _):
-            words = load_lanes(builder, left, offset, I16, CODE_LANES)
-            for start, total in zip(starts, running, strict=True):
-                codes = builder.zext(load_lanes(builder, start, offset, I8, CODE_LANES), _WORDS)
-                builder.store(builder.add(builder.load(total), _code_squares(builder, words, codes)), total)
-        totals = _across_lanes(builder, [builder.load(total) for total in running], _code_plus)
-        scores = [builder.extract_element(totals, I32(member)) for member in range(len(starts))]
-        return context.make_tuple(builder, signature.return_type, scores)
-
-    return types.UniTuple(types.int32, len(chosen))(queries, query, rows, chosen), emit
-
-
 def _across_lanes(builder: Any, vectors: list[Any], combine: _Term) -> Any:
-    """One lane for each vector, by folding neighbouring lanes of two vectors at a time."""
+    """One lane for each vector. Halves are folded first, since moving lanes between them is the slowest shuffle."""
 
-    def fold(first: Any, second: Any, lanes: int) -> Any:
-        return combine(builder, *(pick_lanes(builder, first, range(at, lanes, 2), second) for at in (0, 1)))
+    def halved(vector: Any, lanes: int) -> Any:
+        while (count := vector.type.count) > lanes:
+            vector = combine(
+                builder, *(pick_lanes(builder, vector, range(at, at + count // 2)) for at in (0, count // 2))
+            )
+        return vector
 
-    results = len(vectors)
+    def fold(first: Any, second: Any) -> Any:
+        return combine(
+            builder, *(pick_lanes(builder, first, range(at, 2 * first.type.count, 2), second) for at in (0, 1))
+        )
+
+    vectors = [halved(vector, len(vectors)) for vector in vectors]
     while len(vectors) > 1:
-        vectors = [fold(a, b, 2 * a.type.count) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
-    total = vectors[0]
-    while (count := total.type.count) > results:
-        if results == 1:
-            halves = (pick_lanes(builder, total, range(at, at + count // 2)) for at in (0, count // 2))
-            total = combine(builder, *halves)
-        else:
-            total = fold(total, total, count)
-    return total
+        vectors = [fold(a, b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+    return vectors[0]
 
 
 def _paired(builder: Any, values: Any, combine: _Term) -> Any:
@@ -171,6 +162,5 @@ def _code_gaps(combine: _Term) -> _Term:
 
 code_products = _code_reduction(paired_products, _code_plus)
 code_squares = _code_reduction(_code_squares, _code_plus)
-code_squares_of_group = _code_reduction(_code_squares, _code_plus, QUERY_GROUP)
 code_gaps = _code_reduction(_code_gaps(_code_plus), _code_plus)
 code_largest_gap = _code_reduction(_code_gaps(_code_larger), _code_larger)

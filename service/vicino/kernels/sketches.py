@@ -1,5 +1,6 @@
 """Short codes for wide vectors: their leading principal components, which a walk reads in a fraction of the time."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from vicino.kernels.simd import code_products
 
 AXIS_ZERO = 128
 # Keeps a sum of squares over the widest sketch within 32 bits.
-_QUERY_REACH = 1_500
+QUERY_REACH = 1_500
 
 
 class Sketch(NamedTuple):
@@ -30,11 +31,17 @@ SKETCH = types.NamedTuple([reads(types.uint8, 2)] * 2 + [reads(types.float64)] *
 
 
 @inlined
-def sketch_query(sketch: Sketch, coded: Array, query: int, out: Array) -> None:
-    total = 0
+def sketch_query(sketch: Sketch, coded: Array, query: int, low: int, high: int, out: Array) -> float:
+    """Fill `out[query]`, clipped to `low` and `high`. Returns how far rounding then moved it."""
+    total, lost = 0, 0.0
     for axis in range(coded.shape[1]):
         total += coded[query, axis]
-    for column in range(len(sketch.axes)):
-        product = code_products(coded, query, sketch.axes, column) - AXIS_ZERO * total
-        value = sketch.offsets[column] + sketch.scales[column] * product
-        out[query, column] = np.int32(np.rint(min(max(value, -_QUERY_REACH), _QUERY_REACH)))
+    for first in range(0, len(sketch.axes), 4):
+        products = code_products(coded, query, sketch.axes, (first, first + 1, first + 2, first + 3))
+        for at in range(4):
+            column = np.uint64(first + at)
+            value = sketch.offsets[column] + sketch.scales[column] * (products[at] - AXIS_ZERO * total)
+            value = min(max(value, low), high)
+            out[query, column] = np.int32(np.rint(value))
+            lost += (value - np.rint(value)) ** 2
+    return math.sqrt(lost)

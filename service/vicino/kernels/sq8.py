@@ -10,7 +10,7 @@ from vicino.arrays import Array, Floats
 from vicino.kernels.distances import METRIC, SLACK, geometric_reach, norm_between, unit_factor
 from vicino.kernels.jit import VECTOR_TYPES, inlined, kernel, reads, writes
 from vicino.kernels.simd import code_gaps, code_largest_gap, code_products, code_squares, sum_of_products
-from vicino.metrics import GAPS, LARGEST_GAP, PRODUCTS, SQUARES, Metric
+from vicino.metrics import EUCLIDEAN, GAPS, LARGEST_GAP, PRODUCTS, SQUARES, Metric
 
 TOP_CODE = 255
 _LARGEST_SUM = 2**31 - 1
@@ -106,6 +106,15 @@ def code_score(metric: Metric, coded: Array, query: int, rows: Array, row: int) 
     elif metric.code_score == LARGEST_GAP:
         score = code_largest_gap(coded, query, rows, row)
     return int(score)
+
+
+@inlined
+def is_lossless(metric: Metric, terms: Floats, query: int) -> bool:
+    """Whether the query's score with a row whose error is 0 is their true distance, squared and in steps.
+
+    Whole-numbered data, such as pixels, is coded without loss, and its floats then need not be read.
+    """
+    return bool(metric.formula == EUCLIDEAN and terms[query, ERROR] == 0)
 
 
 @inlined

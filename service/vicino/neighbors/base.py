@@ -20,7 +20,7 @@ from vicino.features.terms import checked_rows
 from vicino.indexes.auto import exact_for_batches
 from vicino.indexes.base import SearchTarget
 from vicino.indexes.extras import check_installed
-from vicino.indexes.registry import build_index, coded
+from vicino.indexes.registry import bounded, build_index
 from vicino.kernels.distances import unit_vectors
 from vicino.messages.queries import SearchOptions
 from vicino.messages.validation import parse_value
@@ -158,7 +158,7 @@ class NeighborsBase(BaseEstimator):  # type: ignore[misc]
             vectors, metric = _searched(vectors, metric), metric._replace(sphere_radius=1.0)
         self._check_search_arguments(metric)
         if self.algorithm == "auto":
-            return DenseSearcher(exact_for_batches(coded(vectors, metric)))
+            return DenseSearcher(exact_for_batches(bounded(vectors, metric)))
         return DenseSearcher(build_index(vectors, metric, settings.index))
 
     def __sklearn_tags__(self) -> Any:

@@ -12,12 +12,13 @@ from vicino.indexes.held_out import HeldOut, choose_held_out
 from vicino.indexes.hnsw.draft import Draft
 from vicino.indexes.hnsw.hnswlib_graph import link_by_hnswlib
 from vicino.indexes.hnsw.partition_graph import link_by_partitions
+from vicino.indexes.hnsw.plan import unfiltered
 from vicino.indexes.quantizers.sketch import NO_SKETCH, choose_projection, make_sketch
 from vicino.indexes.quantizers.sq8 import sample_of
 from vicino.indexes.threads import Progress, on_all_cores, part_of, single_threaded_blas
 from vicino.kernels.distances import in_geometry
 from vicino.kernels.hashing import earlier_equal_rows
-from vicino.kernels.hnsw_search import Graph, WalkLimits, walk
+from vicino.kernels.hnsw_search import Graph, walk
 from vicino.kernels.repair import link_orphans
 from vicino.kernels.sketches import Sketch
 from vicino.spec import Builder, HnswSpec
@@ -95,9 +96,8 @@ def _first_copies(next_copy: Ints) -> Ints:
 
 
 def _walked(source: CodedVectors, built: BuiltGraph, queries: Floats, k: int, ef: int) -> Found:
-    vectors, metric, codes = source
-    limits = WalkLimits(ef, ef, ef)
-    return walk(metric, vectors, codes, built.sketch, built.graph, NO_MASK, queries, k, limits, NO_ROWS)
+    vectors, metric, codes, _ = source
+    return walk(metric, vectors, codes, built.sketch, built.graph, NO_MASK, queries, k, unfiltered(ef), NO_ROWS)
 
 
 def _distances_walked(source: CodedVectors, built: BuiltGraph, queries: Floats, k: int, ef: int) -> Floats:

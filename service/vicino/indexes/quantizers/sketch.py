@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicino.arrays import Floats, Ints, frozen, row_slices
+from vicino.arrays import Array, Floats, Ints, frozen, row_slices
 from vicino.features.pca import principal_components
 from vicino.indexes.quantizers.sq8 import make_codes, sample_of
 from vicino.indexes.threads import on_all_cores
@@ -31,8 +31,14 @@ class Projection(NamedTuple):
     whole: Floats
     steps: Floats
 
-    def narrowed(self, width: int) -> "Projection":
-        return Projection(self.mean, self.whole[: width - 1], self.steps[: width - 1])
+    def leading(self, count: int) -> "Projection":
+        return Projection(self.mean, self.whole[:count], self.steps[:count])
+
+    def as_bytes(self, height: int, width: int) -> Array:
+        """The `axes` of a `Sketch`, padded with zeros to this shape."""
+        axes = np.full((height, width), AXIS_ZERO, np.uint8)
+        axes[: len(self.whole), : self.whole.shape[1]] = self.whole + AXIS_ZERO
+        return frozen(axes)
 
     def __call__(self, points: Floats) -> Floats:
         """The components, and then the remainder's column."""
@@ -56,7 +62,7 @@ def _remainders(squares: Floats, components: Floats) -> Floats:
     return _REMAINDER_SHARE * np.sqrt(np.maximum(squares - _squares(components), 0))
 
 
-def _leading_axes(points: Floats, count: int) -> Projection:
+def leading_axes(points: Floats, count: int) -> Projection:
     sample = sample_of(points, _AXES_SAMPLE)
     mean, axes, _ = principal_components(sample.__getitem__, sample.shape, count)
     steps = np.abs(axes).max(axis=1) / (AXIS_ZERO - 1)
@@ -77,7 +83,7 @@ def choose_projection(points: Floats) -> Projection | None:
     widths = [width for width in _WIDTHS if 2 * width <= points.shape[1]]
     if len(points) < _MIN_ROWS or not widths:
         return None
-    projection = _leading_axes(points, widths[-1])
+    projection = leading_axes(points, widths[-1])
     trial = sample_of(points, _TRIAL_ROWS)
     asking = np.arange(len(trial)) % (len(trial) // _TRIAL_QUERIES) == 0
     components, trial = projection(trial)[:, :-1], trial - projection.mean
@@ -89,16 +95,15 @@ def choose_projection(points: Floats) -> Projection | None:
         kept = components[:, : width - 1]
         shortlists = _nearest(kept[asking], kept, _squares(kept) + _remainders(squares, kept) ** 2 + barred, _SHORTLIST)
         if (truth[:, :, None] == shortlists[:, None, :]).any(axis=2).mean() >= _ENOUGH:
-            return projection.narrowed(width)
+            return projection.leading(width - 1)
     return None
 
 
 def make_sketch(projection: Projection, sketched: Floats, codes: Codes, center: Floats, scale: float) -> Sketch:
     """`sketched` is the projection of the points `(vector - center) * scale`, and `codes` are those vectors' own."""
-    short, (count, dim) = make_codes(sketched, METRICS["euclidean"]), projection.whole.shape
-    axes = np.full((count + 1, codes.rows.shape[1]), AXIS_ZERO, np.uint8)
-    axes[:count, :dim] = projection.whole + AXIS_ZERO
+    short = make_codes(sketched, METRICS["euclidean"])
+    axes = projection.as_bytes(sketched.shape[1], codes.rows.shape[1])
     at_code_zero = projection.steps * (projection.whole @ ((codes.low - center) * scale - projection.mean))
     scales = np.append(projection.steps * codes.step * scale, 0) / short.step
     offsets = (np.append(at_code_zero, 0) - short.low) / short.step
-    return Sketch(short.rows, frozen(axes), frozen(scales), frozen(offsets))
+    return Sketch(short.rows, axes, frozen(scales), frozen(offsets))

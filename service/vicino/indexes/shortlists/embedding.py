@@ -34,7 +34,7 @@ class Embedding(NamedTuple):
 
     @classmethod
     def of(cls, source: CodedVectors) -> Self:
-        vectors, metric, _ = source
+        vectors, metric = source.vectors, source.metric
         if not metric.is_distance:
             return cls(metric, np.zeros(vectors.shape[1]), max(float(_lengths(vectors).max()), _SMALLEST_SCALE))
         sample = in_geometry(metric, sample_of(vectors, max(100, _SAMPLE_VALUES // vectors.shape[1])))

@@ -43,7 +43,7 @@ def _first_copies(vectors: Floats) -> Ints:
 
 def _scan_seconds(source: CodedVectors, queries: Floats) -> float:
     """The time to scan the first block, scaled up to all the rows."""
-    vectors, metric, codes = source
+    vectors, metric, codes, _ = source
     run = row_slices(len(vectors), vectors.shape[1], _BLOCK_VALUES)[0]
     block = FlatIndex(CodedVectors(vectors[run], metric, codes._replace(rows=codes.rows[run])))
     started = time.thread_time()

@@ -1,0 +1,104 @@
+"""Scoring a graph's nodes against one query.
+
+A scored node is one integer, an *entry*, so that keeping entries sorted moves one array. From the top it holds the
+score, the node, and two bits for flags.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vicino.arrays import Array, Floats, Ints
+from vicino.kernels.distances import distance
+from vicino.kernels.jit import inlined
+from vicino.kernels.machine import ordered_bits, prefetch_row
+from vicino.kernels.simd import code_squares
+from vicino.kernels.sq8 import code_score
+from vicino.metrics import SQUARES, Metric
+
+SCORE_SHIFT, _NODE_SHIFT = 32, 2
+WORST_ENTRY = 2**63 - 1
+# Nodes are scored this many at a time, so a list of them needs as much room behind its end.
+AT_ONCE = 4
+
+
+class Probe(NamedTuple):
+    """One query, and all that scoring a node against it takes. `unit` brings float distances near 1."""
+
+    metric: Metric
+    vectors: Floats
+    codes: Array
+    queries: Floats
+    coded: Array
+    query: int
+    unit: float
+    on_codes: bool
+
+
+@inlined
+def node_of(entry: int) -> int:
+    return (entry & 0xFFFFFFFF) >> _NODE_SHIFT
+
+
+@inlined
+def scores_squares(probe: Probe) -> bool:
+    return probe.on_codes and probe.metric.code_score == SQUARES
+
+
+@inlined
+def prefetch_nodes(probe: Probe, nodes: Ints, start: int, stop: int) -> None:
+    for at in range(np.uint64(start), np.uint64(min(stop, len(nodes)))):
+        if probe.on_codes:
+            prefetch_row(probe.codes, nodes[at])
+        else:
+            prefetch_row(probe.vectors, nodes[at])
+
+
+@inlined
+def score_nodes(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: Ints) -> int:
+    """Replace the first `count` nodes by those of their entries that are below `worst`. Returns how many those are.
+
+    Meanwhile it starts loading the `upcoming` nodes, a few at a time. A core waits for only so many loads at once, so
+    asking for them all in one burst would stall it.
+    """
+    kept = 0
+    if scores_squares(probe):
+        for at in range(np.uint64(count), np.uint64(count + AT_ONCE - 1)):
+            nodes[at] = 0
+        for first in range(0, count, AT_ONCE):
+            prefetch_nodes(probe, upcoming, first, first + AT_ONCE)
+            four = (
+                nodes[np.uint64(first)],
+                nodes[np.uint64(first + 1)],
+                nodes[np.uint64(first + 2)],
+                nodes[np.uint64(first + 3)],
+            )
+            scores = code_squares(probe.coded, probe.query, probe.codes, four)
+            # No branch here: whether a node is near enough cannot be predicted.
+            for member in range(AT_ONCE):
+                nodes[np.uint64(kept)] = entry = scores[member] << SCORE_SHIFT | four[member] << _NODE_SHIFT
+                kept += (entry < worst) & (first + member < count)
+        prefetch_nodes(probe, upcoming, (count + AT_ONCE - 1) & -AT_ONCE, len(upcoming))
+        return kept
+    prefetch_nodes(probe, upcoming, 0, len(upcoming))
+    for at in range(count):
+        if probe.on_codes:
+            score = code_score(probe.metric, probe.coded, probe.query, probe.codes, nodes[at])
+        else:
+            score = ordered_bits(
+                distance(probe.metric, probe.queries, probe.query, probe.vectors, nodes[at]) * probe.unit
+            )
+        nodes[kept] = entry = score << SCORE_SHIFT | nodes[at] << _NODE_SHIFT
+        kept += entry < worst
+    return kept
+
+
+@inlined
+def insert(entries: Ints, size: int, entry: int) -> int:
+    """Add to the first `size` entries, which are sorted. Returns the new one's place."""
+    at = size
+    while at > 0 and entries[np.uint64(at - 1)] > entry:
+        entries[np.uint64(at)] = entries[np.uint64(at - 1)]
+        at -= 1
+    entries[np.uint64(at)] = entry
+    return at
