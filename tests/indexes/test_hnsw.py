@@ -107,3 +107,15 @@ def test_dot_finds_short_vectors_too(create, positive):
     dataset, _ = graph_of(create, points, metric="dot")
     for k in (1, 10, 500):
         assert recall_of(dataset, queries, points, k, "dot") >= 0.95
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "dot"])
+def test_a_query_gets_the_same_answer_alone_as_beside_others(create, metric):
+    points, queries = oracle.clustered(5000, 128, latent=24), oracle.clustered(11, 128, seed=1, latent=24)
+    # The codes cannot hold this one, so it walks on the floats among others that do not.
+    queries[3] *= 1e4
+    dataset, _ = graph_of(create, points, metric=metric)
+    for dead in ([], range(0, 5000, 3)):
+        dataset.delete(list(dead) or [5000])
+        together = oracle.ids_of(dataset.batch("neighbors", queries, k=10, ef_search=10)).tolist()
+        assert together == [dataset.ids(query, k=10, ef_search=10) for query in queries]

@@ -10,7 +10,7 @@ _ROWS_PER_SLOT = 64
 # Keeping a pool sorted takes time by the square of its size.
 _WIDEST_POOL = 16_384
 # A hard query's pool may grow to twice its ef, but by no more than this. A wide pool has little left to find.
-_MOST_RIVALS = 64
+_MOST_RIVALS = 32
 
 
 def unfiltered(ef: int) -> WalkLimits:
