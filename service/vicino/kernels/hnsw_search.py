@@ -214,6 +214,7 @@ def _choose_next(graph: Graph, limits: WalkLimits, lanes: _Lanes, lane: int) -> 
 
 @inlined
 def _cut_to_allowed(lanes: _Lanes, lane: int, as_nodes: bool) -> None:
+    """`as_nodes` also strips the entries to bare nodes, to be scored again."""
     pool, count = lanes.pools[lane], 0
     for entry in pool[: lanes.counts[lane, _SIZE]]:
         pool[np.uint64(count)] = node_of(entry) if as_nodes else entry

@@ -1,4 +1,4 @@
-"""Short codes for wide vectors: their leading principal components, which a walk reads in a fraction of the time."""
+"""Short codes for wide vectors: their leading principal components, which take a fraction of the time to read."""
 
 import math
 from typing import NamedTuple
@@ -11,12 +11,12 @@ from vicino.kernels.jit import inlined, reads
 from vicino.kernels.simd import code_products
 
 AXIS_ZERO = 128
-# Keeps a sum of squares over the widest sketch within 32 bits.
+# Keeps a walk's sum of squares over the widest sketch within 32 bits.
 QUERY_REACH = 1_500
 
 
 class Sketch(NamedTuple):
-    """`rows` is (n, width), or empty for no sketch.
+    """`rows` is (n, width), with a width that is a multiple of 32, or empty for no sketch.
 
     Column j of a query's sketch is `offsets[j] + scales[j] * (axes[j] - AXIS_ZERO) . its code`.
     """
