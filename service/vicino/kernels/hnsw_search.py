@@ -93,7 +93,9 @@ WALK_LIMITS = types.NamedUniTuple(types.int64, 4, WalkLimits)
 @inlined
 def _descend_layers(probe: Probe, graph: Graph, hidden: int, fresh: Ints) -> int:
     """The node at which a greedy descent of the upper layers ends."""
-    fresh[0], count, best, layer = graph.entry, 1, WORST_ENTRY, graph.top_layer
+    # Numba would compile the scoring anew for plain constants.
+    count, best = int(np.int64(1)), int(np.int64(WORST_ENTRY))
+    fresh[0], layer = graph.entry, graph.top_layer
     while True:
         nearer = score_nodes(probe, fresh, count, best, fresh[:0])
         for at in range(nearer):
@@ -282,7 +284,7 @@ def _rank_again(probe: Probe, lanes: _Lanes) -> None:
     if lane == 0:
         prefetch_nodes(probe, pool, 0, sizes[lane])
     upcoming = lanes.pools[lane + 1, : sizes[lane + 1]] if lane + 1 < len(probe.queries) else pool[:0]
-    for position in range(score_nodes(probe, pool, sizes[lane], WORST_ENTRY, upcoming)):
+    for position in range(score_nodes(probe, pool, sizes[lane], int(np.int64(WORST_ENTRY)), upcoming)):
         insert(pool, position, pool[position])
 
 

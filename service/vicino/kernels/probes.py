@@ -55,42 +55,49 @@ def prefetch_nodes(probe: Probe, nodes: Ints, start: int, stop: int) -> None:
 
 
 @inlined
+def _score_in_fours(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: Ints) -> int:
+    kept = 0
+    for at in range(np.uint64(count), np.uint64(count + AT_ONCE - 1)):
+        nodes[at] = 0
+    for first in range(0, count, AT_ONCE):
+        prefetch_nodes(probe, upcoming, first, first + AT_ONCE)
+        run = nodes[np.uint64(first) :]
+        four = run[0], run[1], run[2], run[3]
+        scores = code_squares(probe.coded, probe.query, probe.codes, four)
+        # No branch here: whether a node is near enough cannot be predicted.
+        for member in range(AT_ONCE):
+            nodes[np.uint64(kept)] = entry = scores[member] << SCORE_SHIFT | four[member] << _NODE_SHIFT
+            kept += (entry < worst) & (first + member < count)
+    prefetch_nodes(probe, upcoming, (count + AT_ONCE - 1) & -AT_ONCE, len(upcoming))
+    return kept
+
+
+@inlined
+def _score_singly(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: Ints) -> int:
+    kept = 0
+    for at in range(count):
+        prefetch_nodes(probe, upcoming, at, at + 1)
+        if probe.on_codes:
+            score = code_score(probe.metric, probe.coded, probe.query, probe.codes, nodes[at])
+        else:
+            true_distance = distance(probe.metric, probe.queries, probe.query, probe.vectors, nodes[at])
+            score = ordered_bits(true_distance * probe.unit)
+        nodes[kept] = entry = score << SCORE_SHIFT | nodes[at] << _NODE_SHIFT
+        kept += entry < worst
+    prefetch_nodes(probe, upcoming, count, len(upcoming))
+    return kept
+
+
+@inlined
 def score_nodes(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: Ints) -> int:
     """Replace the first `count` nodes by those of their entries that are below `worst`. Returns how many those are.
 
     Meanwhile it starts loading the `upcoming` nodes, a few at a time. A core waits for only so many loads at once, so
     asking for them all in one burst would stall it.
     """
-    kept = 0
     if scores_squares(probe):
-        for at in range(np.uint64(count), np.uint64(count + AT_ONCE - 1)):
-            nodes[at] = 0
-        for first in range(0, count, AT_ONCE):
-            prefetch_nodes(probe, upcoming, first, first + AT_ONCE)
-            four = (
-                nodes[np.uint64(first)],
-                nodes[np.uint64(first + 1)],
-                nodes[np.uint64(first + 2)],
-                nodes[np.uint64(first + 3)],
-            )
-            scores = code_squares(probe.coded, probe.query, probe.codes, four)
-            # No branch here: whether a node is near enough cannot be predicted.
-            for member in range(AT_ONCE):
-                nodes[np.uint64(kept)] = entry = scores[member] << SCORE_SHIFT | four[member] << _NODE_SHIFT
-                kept += (entry < worst) & (first + member < count)
-        prefetch_nodes(probe, upcoming, (count + AT_ONCE - 1) & -AT_ONCE, len(upcoming))
-        return kept
-    prefetch_nodes(probe, upcoming, 0, len(upcoming))
-    for at in range(count):
-        if probe.on_codes:
-            score = code_score(probe.metric, probe.coded, probe.query, probe.codes, nodes[at])
-        else:
-            score = ordered_bits(
-                distance(probe.metric, probe.queries, probe.query, probe.vectors, nodes[at]) * probe.unit
-            )
-        nodes[kept] = entry = score << SCORE_SHIFT | nodes[at] << _NODE_SHIFT
-        kept += entry < worst
-    return kept
+        return _score_in_fours(probe, nodes, count, worst, upcoming)
+    return _score_singly(probe, nodes, count, worst, upcoming)
 
 
 @inlined

@@ -10,23 +10,31 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from vicino.arrays import CACHE_LINE, Array, Floats, Ints
+from vicino.arrays import Array, Floats, Ints
 from vicino.kernels.bounds import BOUNDS, Bounds, shorten
 from vicino.kernels.distances import METRIC, distance
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel
-from vicino.kernels.machine import prefetch, prefetch_row, trailing_zeros
-from vicino.kernels.panels import STEP, VECTOR_LANES, near_pairs, set_words
-from vicino.kernels.simd import code_squares
+from vicino.kernels.machine import prefetch_row
+from vicino.kernels.panels import STEP, VECTOR_LANES
+from vicino.kernels.sieve import (
+    Panels,
+    Sieve,
+    highest_passing,
+    pass_all,
+    row_at,
+    set_queries,
+    set_tile,
+    sieve_for_one,
+    sieve_for_panel,
+)
 from vicino.kernels.sq8 import CODES, TERMS, Codes, code_score, encode_query, is_lossless, score_limit
 from vicino.kernels.topk import VACANT, offer, sort_heaps
 from vicino.metrics import SQUARES, Metric
 
 # Every query of a batch visits a tile of rows while that tile is in the first-level cache.
 _TILE_BYTES, _FEWEST_TILE_ROWS, _MOST_TILE_ROWS = 16_384, 32, 256
-_PREFETCH_ROWS = 24
 # A panel takes as long however few of its lanes hold a query, so fewer queries than this are sieved one by one.
 _FEWEST_IN_A_PANEL = 6
-_HIGHEST_SCORE = 2**31 - 1
 
 
 class _Scan(NamedTuple):
@@ -41,28 +49,6 @@ class _Scan(NamedTuple):
     reach: Floats
     rows: Ints
     distances: Floats
-
-
-class _Sieve(NamedTuple):
-    """Codes at distance d have their `rows` and `queries` here within `stretch * d + errors[query]`."""
-
-    rows: Array
-    queries: Array
-    stretch: float
-    errors: Floats
-
-
-@inlined
-def _row_at(chosen: Ints, position: int) -> int:
-    # Unsigned, which spares Numba's test for an index from the end.
-    return int(np.int64(np.uint32(chosen[np.uint64(position)] if len(chosen) else position)))
-
-
-@inlined
-def _prefetch_ahead(rows: Array, chosen: Ints, position: int, count: int) -> None:
-    for ahead in range(position + _PREFETCH_ROWS, min(position + _PREFETCH_ROWS + count, len(chosen))):
-        for byte in range(0, rows.shape[1], CACHE_LINE):
-            prefetch(rows, chosen[ahead], byte)
 
 
 @inlined
@@ -81,54 +67,6 @@ def _consider(scan: _Scan, query: int, row: int) -> None:
     scan.reach[query, 0], scan.reach[query, 1] = score_limit(
         metric, codes.step, scan.terms, query, scan.distances[query, 0]
     )
-
-
-@inlined
-def _highest_passing(scan: _Scan, sieve: _Sieve, query: int, worst_error: float) -> int:
-    """The highest score in the sieve of a row that may be among the nearest, if its code is no worse than this."""
-    limit = (sieve.stretch * (scan.reach[query, 0] + worst_error) + sieve.errors[query]) ** 2
-    return int(limit) if limit < _HIGHEST_SCORE else _HIGHEST_SCORE
-
-
-@inlined
-def _sieve_for_one(
-    scan: _Scan, sieve: _Sieve, query: int, highest: int, chosen: Ints, tile: range, passed: Ints
-) -> int:
-    """List the tile's rows that pass, and return how many they are."""
-    count, in_fours = 0, tile.stop - (tile.stop - tile.start) % 4
-    for at in range(tile.start, in_fours, 4):
-        four = (at, at + 1, at + 2, at + 3)
-        if len(chosen):
-            _prefetch_ahead(sieve.rows, chosen, at, 4)
-            four = (_row_at(chosen, at), _row_at(chosen, at + 1), _row_at(chosen, at + 2), _row_at(chosen, at + 3))
-        scores = code_squares(sieve.queries, query, sieve.rows, four)
-        if min(scores[0], scores[1], scores[2], scores[3]) <= highest:
-            for member in range(4):
-                passed[count, 0], passed[count, 1] = query, four[member]
-                count += scores[member] <= highest
-    for at in range(in_fours, tile.stop):
-        passed[count, 0], passed[count, 1] = query, _row_at(chosen, at)
-        count += 1
-    return count
-
-
-@inlined
-def _sieve_for_panel(
-    words: Ints, panels: Ints, panel: int, limits: Ints, chosen: Ints, tile: range, passed: Ints
-) -> int:
-    """As `_sieve_for_one`, for a panel's queries together. `words` holds the tile."""
-    count = 0
-    for first in range(0, tile.stop - tile.start, STEP):
-        pairs = near_pairs(words, first, panels, panel, limits)
-        while pairs:
-            pair = np.uint64(trailing_zeros(pairs))
-            position = tile.start + first + int(np.int64(pair // np.uint64(VECTOR_LANES)))
-            if position < tile.stop:
-                passed[count, 0] = panel * VECTOR_LANES + np.int64(pair % np.uint64(VECTOR_LANES))
-                passed[count, 1] = _row_at(chosen, position)
-                count += 1
-            pairs &= pairs - np.uint64(1)
-    return count
 
 
 @inlined
@@ -153,9 +91,9 @@ def scan_codes(
     rows, distances = np.full((count, k), VACANT), np.full((count, k), np.inf)
     coded, terms = np.zeros((count, codes.rows.shape[1]), np.int16), np.empty((count, TERMS))
     scan = _Scan(metric, vectors, codes, queries, coded, terms, np.full((count, 2), np.inf), rows, distances)
-    sieve = _Sieve(codes.rows, coded, 1.0, np.zeros(count))
+    sieve = Sieve(codes.rows, coded, 1.0, np.zeros(count))
     if len(short):
-        sieve = _Sieve(short, np.empty((count, short.shape[1]), np.int16), bounds.stretch, sieve.errors)
+        sieve = Sieve(short, np.empty((count, short.shape[1]), np.int16), bounds.stretch, sieve.errors)
     work = np.empty((2, queries.shape[1]))
     for query in range(count):
         encode_query(metric, codes, queries, query, coded, terms, work)
@@ -165,40 +103,31 @@ def scan_codes(
     width, is_sieved = sieve.rows.shape[1] // 2 + 1, metric.code_score == SQUARES
     height = min(max(_TILE_BYTES // (4 * width) // STEP * STEP, _FEWEST_TILE_ROWS), _MOST_TILE_ROWS)
     panel_count = (count + VECTOR_LANES - _FEWEST_IN_A_PANEL) // VECTOR_LANES if is_sieved else 0
-    in_panels = min(count, panel_count * VECTOR_LANES)
-    words, panels = (
-        np.zeros((height if panel_count else 0, width), np.int32),
-        np.zeros((panel_count, width * VECTOR_LANES), np.int32),
-    )
+    in_panels, words = min(count, panel_count * VECTOR_LANES), np.zeros((height if panel_count else 0, width), np.int32)
     # No score is negative, so nothing passes in a lane without a query.
-    limits, passed = np.full((panel_count, VECTOR_LANES), -1, np.int32), np.empty((height * VECTOR_LANES, 2), np.int64)
-    halves, error_bits = words.view(np.int16), codes.errors.view(np.int32)
-    for query in range(in_panels):
-        set_words(words, halves, 0, sieve.queries, query)
-        for word in range(width):
-            panels[query // VECTOR_LANES, word * VECTOR_LANES + query % VECTOR_LANES] = words[0, word]
+    highest = np.full((panel_count, VECTOR_LANES), -1, np.int32)
+    panels = Panels(np.zeros((panel_count, width * VECTOR_LANES), np.int32), highest, words, words.view(np.int16))
+    set_queries(panels, sieve, in_panels)
 
+    passed, error_bits = np.empty((height * VECTOR_LANES, 2), np.int64), codes.errors.view(np.int32)
     for start in range(0, total, height):
         tile = range(start, min(start + height, total))
-        worst_error = _worst_error(error_bits, chosen, tile)
-        for position in range(tile.start, tile.stop if panel_count else 0):
-            _prefetch_ahead(sieve.rows, chosen, position, 1)
-            set_words(words, halves, position - start, sieve.rows, _row_at(chosen, position))
+        worst_error = _worst_error(error_bits, chosen, tile) if is_sieved else 0.0
+        if panel_count:
+            set_tile(panels, sieve, chosen, tile)
         for query in range(in_panels):
-            limits[query // VECTOR_LANES, query % VECTOR_LANES] = _highest_passing(scan, sieve, query, worst_error)
+            limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
+            highest[query // VECTOR_LANES, query % VECTOR_LANES] = limit
         # The panels come first, and then the queries that are in none.
         for turn in range(panel_count + count - in_panels):
             query = turn - panel_count + in_panels
             if turn < panel_count:
-                found = _sieve_for_panel(words, panels, turn, limits, chosen, tile, passed)
+                found = sieve_for_panel(panels, turn, chosen, tile, passed)
             elif is_sieved:
-                highest = _highest_passing(scan, sieve, query, worst_error)
-                found = _sieve_for_one(scan, sieve, query, highest, chosen, tile, passed)
+                limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
+                found = sieve_for_one(sieve, query, limit, chosen, tile, passed)
             else:
-                found = tile.stop - start
-                for at in range(found):
-                    _prefetch_ahead(codes.rows, chosen, start + at, 1)
-                    passed[at, 0], passed[at, 1] = query, _row_at(chosen, start + at)
+                found = pass_all(codes.rows, query, chosen, tile, passed)
             for at in range(found if len(short) else 0):
                 prefetch_row(codes.rows, passed[at, 1])
             for at in range(found):
@@ -215,7 +144,7 @@ def scan_floats(metric: Metric, vectors: Floats, chosen: Ints, queries: Floats, 
     for start in range(0, total, tile):
         for query in range(len(queries)):
             for position in range(start, min(start + tile, total)):
-                row = _row_at(chosen, position)
+                row = row_at(chosen, position)
                 offer(rows, distances, query, row, distance(metric, queries, query, vectors, row))
     sort_heaps(rows, distances)
     return rows, distances
