@@ -24,7 +24,7 @@ _BEYOND_CACHES = 1 << 30
 
 def bytes_read(flat: Index, graph: Index) -> tuple[int, int]:
     """The bytes that every exact query reads, and the bytes of the arrays that a walk's steps are spread over."""
-    scanned = flat.codes.rows.nbytes + flat.codes.errors.nbytes
+    scanned = (flat.bounds.sketch.rows.nbytes or flat.codes.rows.nbytes) + flat.codes.errors.nbytes
     arrays = graph.save().arrays
     walked = arrays["links"].nbytes + (arrays["sketch_rows"].nbytes or graph.codes.rows.nbytes)
     return scanned, walked
@@ -105,7 +105,7 @@ def _scan(bench: Bench, vectors: VectorSet, flat: Index, size: int) -> Scan:
 
 
 def _steps(bench: Bench, vectors: VectorSet, graph: Index, size: int) -> Steps:
-    """A query expands about ef nodes. Its whole time is charged to them, the descent and the rescoring included."""
+    """A query's whole time is charged to ef nodes, though it also expands their close rivals, descends and rescores."""
     search, truth, queries = search_of(graph), vectors.truth(K), vectors.queries
     ef, _ = least_ef(lambda ef: truth.recall(search(queries, K, ef)), RECALLS[-1], K)
 
