@@ -17,7 +17,6 @@ from vicino.kernels.distances import METRIC, distance, geometric_reach
 from vicino.kernels.jit import QUERIES, ROWS, VECTOR_TYPES, inlined, kernel, reads
 from vicino.kernels.machine import prefetch_row
 from vicino.kernels.probes import (
-    AT_ONCE,
     SCORE_SHIFT,
     WORST_ENTRY,
     Probe,
@@ -93,9 +92,7 @@ WALK_LIMITS = types.NamedUniTuple(types.int64, 4, WalkLimits)
 @inlined
 def _descend_layers(probe: Probe, graph: Graph, hidden: int, fresh: Ints) -> int:
     """The node at which a greedy descent of the upper layers ends."""
-    # Numba would compile the scoring anew for plain constants.
-    count, best = int(np.int64(1)), int(np.int64(WORST_ENTRY))
-    fresh[0], layer = graph.entry, graph.top_layer
+    fresh[0], count, best, layer = graph.entry, 1, WORST_ENTRY, graph.top_layer
     while True:
         nearer = score_nodes(probe, fresh, count, best, fresh[:0])
         for at in range(nearer):
@@ -107,7 +104,7 @@ def _descend_layers(probe: Probe, graph: Graph, hidden: int, fresh: Ints) -> int
         for node in links:
             fresh[np.uint64(count)] = node
             count += (node >= 0) & (node != hidden)
-        prefetch_nodes(probe, fresh, 0, count)
+        prefetch_nodes(probe, fresh[:count])
 
 
 @inlined
@@ -268,7 +265,7 @@ def _walk_lanes(
             other = lane - count // 2 + count * (lane < count // 2)
             upcoming = lanes.fresh[other, : _expand(graph, lanes, other)]
             if other == lane or lanes.counts[lane, _NEXT] == _DONE:
-                prefetch_nodes(probe, upcoming, 0, len(upcoming))
+                prefetch_nodes(probe, upcoming)
                 upcoming = upcoming[:0]
             if lanes.counts[lane, _NEXT] != _DONE:
                 _take_in(probe, graph, mask, limits, lanes, upcoming)
@@ -282,9 +279,9 @@ def _rank_again(probe: Probe, lanes: _Lanes) -> None:
     lane, sizes = probe.query, lanes.counts[:, _SIZE]
     pool = lanes.pools[lane]
     if lane == 0:
-        prefetch_nodes(probe, pool, 0, sizes[lane])
+        prefetch_nodes(probe, pool[: sizes[lane]])
     upcoming = lanes.pools[lane + 1, : sizes[lane + 1]] if lane + 1 < len(probe.queries) else pool[:0]
-    for position in range(score_nodes(probe, pool, sizes[lane], int(np.int64(WORST_ENTRY)), upcoming)):
+    for position in range(score_nodes(probe, pool, sizes[lane], WORST_ENTRY, upcoming)):
         insert(pool, position, pool[position])
 
 
@@ -308,7 +305,7 @@ def walk(
 ) -> tuple[Ints, Floats]:
     """Each query's k nearest allowed rows, or fewer. Query i may not pass through node `hidden[i]`, if given."""
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
-    height, room = min(len(queries), _LANES), graph.links.shape[1] + AT_ONCE + 1
+    height, room = min(len(queries), _LANES), graph.links.shape[1] + 1
     coded, terms = np.zeros((height, codes.rows.shape[1]), np.int16), np.zeros((height, TERMS))
     sketched, work = np.empty((height, sketch.rows.shape[1]), np.int16), np.empty((2, queries.shape[1]))
     on_codes, uses_codes = np.zeros(height, np.bool_), graph.on_codes and metric.codes_rank

@@ -68,6 +68,13 @@ def prefetch_row(matrix: Array, row: int) -> None:
         prefetch(matrix, row, byte)
 
 
+@inlined
+def prefetch_rows(matrix: Array, rows: tuple[int, ...]) -> None:
+    for byte in range(0, min(matrix.strides[0], _PREFETCH_BYTES), CACHE_LINE):
+        for row in rows:
+            prefetch(matrix, row, byte)
+
+
 @instruction
 def swap_flag(_typing: Any, flags: Any, row: Any, value: Any) -> Any:
     """Atomically set the first byte of a row, and return what it was. That makes a lock of it."""

@@ -11,15 +11,13 @@ import numpy as np
 from vicino.arrays import Array, Floats, Ints
 from vicino.kernels.distances import distance
 from vicino.kernels.jit import inlined
-from vicino.kernels.machine import ordered_bits, prefetch_row
+from vicino.kernels.machine import ordered_bits, prefetch_row, prefetch_rows
 from vicino.kernels.simd import code_squares
 from vicino.kernels.sq8 import code_score
 from vicino.metrics import SQUARES, Metric
 
 SCORE_SHIFT, _NODE_SHIFT = 32, 2
 WORST_ENTRY = 2**63 - 1
-# Nodes are scored this many at a time, so a list of them needs as much room behind its end.
-AT_ONCE = 4
 
 
 class Probe(NamedTuple):
@@ -46,29 +44,36 @@ def scores_squares(probe: Probe) -> bool:
 
 
 @inlined
-def prefetch_nodes(probe: Probe, nodes: Ints, start: int, stop: int) -> None:
-    for at in range(np.uint64(start), np.uint64(min(stop, len(nodes)))):
-        if probe.on_codes:
-            prefetch_row(probe.codes, nodes[at])
-        else:
-            prefetch_row(probe.vectors, nodes[at])
+def prefetch_nodes(probe: Probe, nodes: Ints) -> None:
+    if probe.on_codes:
+        for node in nodes:
+            prefetch_row(probe.codes, node)
+    else:
+        for node in nodes:
+            prefetch_row(probe.vectors, node)
+
+
+@inlined
+def _four_of(nodes: Ints, first: int, count: int) -> tuple[int, int, int, int]:
+    """From `first` on, with the last of the `count` nodes repeated where they run out."""
+    at, last = np.uint64(first), np.uint64(count - 1)
+    second, third, fourth = min(at + np.uint64(1), last), min(at + np.uint64(2), last), min(at + np.uint64(3), last)
+    return nodes[at], nodes[second], nodes[third], nodes[fourth]
 
 
 @inlined
 def _score_in_fours(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: Ints) -> int:
     kept = 0
-    for at in range(np.uint64(count), np.uint64(count + AT_ONCE - 1)):
-        nodes[at] = 0
-    for first in range(0, count, AT_ONCE):
-        prefetch_nodes(probe, upcoming, first, first + AT_ONCE)
-        run = nodes[np.uint64(first) :]
-        four = run[0], run[1], run[2], run[3]
+    for first in range(0, count, 4):
+        if first < len(upcoming):
+            prefetch_rows(probe.codes, _four_of(upcoming, first, len(upcoming)))
+        four = _four_of(nodes, first, count)
         scores = code_squares(probe.coded, probe.query, probe.codes, four)
         # No branch here: whether a node is near enough cannot be predicted.
-        for member in range(AT_ONCE):
+        for member in range(4):
             nodes[np.uint64(kept)] = entry = scores[member] << SCORE_SHIFT | four[member] << _NODE_SHIFT
             kept += (entry < worst) & (first + member < count)
-    prefetch_nodes(probe, upcoming, (count + AT_ONCE - 1) & -AT_ONCE, len(upcoming))
+    prefetch_nodes(probe, upcoming[(count + 3) & -4 :])
     return kept
 
 
@@ -76,7 +81,7 @@ def _score_in_fours(probe: Probe, nodes: Ints, count: int, worst: int, upcoming:
 def _score_singly(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: Ints) -> int:
     kept = 0
     for at in range(count):
-        prefetch_nodes(probe, upcoming, at, at + 1)
+        prefetch_nodes(probe, upcoming[at : at + 1])
         if probe.on_codes:
             score = code_score(probe.metric, probe.coded, probe.query, probe.codes, nodes[at])
         else:
@@ -84,7 +89,7 @@ def _score_singly(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: I
             score = ordered_bits(true_distance * probe.unit)
         nodes[kept] = entry = score << SCORE_SHIFT | nodes[at] << _NODE_SHIFT
         kept += entry < worst
-    prefetch_nodes(probe, upcoming, count, len(upcoming))
+    prefetch_nodes(probe, upcoming[count:])
     return kept
 
 
@@ -92,8 +97,8 @@ def _score_singly(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: I
 def score_nodes(probe: Probe, nodes: Ints, count: int, worst: int, upcoming: Ints) -> int:
     """Replace the first `count` nodes by those of their entries that are below `worst`. Returns how many those are.
 
-    Meanwhile it starts loading the `upcoming` nodes, a few at a time. A core waits for only so many loads at once, so
-    asking for them all in one burst would stall it.
+    `nodes` needs room for one more. Meanwhile the `upcoming` nodes are loaded, a few at a time. A core waits for only
+    so many loads at once, so asking for them all in one burst would stall it.
     """
     if scores_squares(probe):
         return _score_in_fours(probe, nodes, count, worst, upcoming)

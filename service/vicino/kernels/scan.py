@@ -31,8 +31,9 @@ from vicino.kernels.sq8 import CODES, TERMS, Codes, code_score, encode_query, is
 from vicino.kernels.topk import VACANT, offer, sort_heaps
 from vicino.metrics import SQUARES, Metric
 
-# Every query of a batch visits a tile of rows while that tile is in the first-level cache.
-_TILE_BYTES, _FEWEST_TILE_ROWS, _MOST_TILE_ROWS = 16_384, 32, 256
+# Every query of a batch visits a tile of rows while that tile is in the cache. A query's reach narrows only between
+# two tiles, so a larger one lets more rows through the sieve.
+_TILE_ROWS, _FLOAT_TILE_BYTES = 32 * STEP, 24_576
 # A panel takes as long however few of its lanes hold a query, so fewer queries than this are sieved one by one.
 _FEWEST_IN_A_PANEL = 6
 
@@ -101,17 +102,19 @@ def scan_codes(
             sieve.errors[query] = bounds.error + shorten(bounds.sketch, coded, query, sieve.queries)
 
     width, is_sieved = sieve.rows.shape[1] // 2 + 1, metric.code_score == SQUARES
-    height = min(max(_TILE_BYTES // (4 * width) // STEP * STEP, _FEWEST_TILE_ROWS), _MOST_TILE_ROWS)
     panel_count = (count + VECTOR_LANES - _FEWEST_IN_A_PANEL) // VECTOR_LANES if is_sieved else 0
-    in_panels, words = min(count, panel_count * VECTOR_LANES), np.zeros((height if panel_count else 0, width), np.int32)
+    in_panels, words = (
+        min(count, panel_count * VECTOR_LANES),
+        np.zeros((_TILE_ROWS if panel_count else 0, width), np.int32),
+    )
     # No score is negative, so nothing passes in a lane without a query.
     highest = np.full((panel_count, VECTOR_LANES), -1, np.int32)
     panels = Panels(np.zeros((panel_count, width * VECTOR_LANES), np.int32), highest, words, words.view(np.int16))
     set_queries(panels, sieve, in_panels)
 
-    passed, error_bits = np.empty((height * VECTOR_LANES, 2), np.int64), codes.errors.view(np.int32)
-    for start in range(0, total, height):
-        tile = range(start, min(start + height, total))
+    passed, error_bits = np.empty((_TILE_ROWS * VECTOR_LANES, 2), np.int64), codes.errors.view(np.int32)
+    for start in range(0, total, _TILE_ROWS):
+        tile = range(start, min(start + _TILE_ROWS, total))
         worst_error = _worst_error(error_bits, chosen, tile) if is_sieved else 0.0
         if panel_count:
             set_tile(panels, sieve, chosen, tile)
@@ -140,7 +143,7 @@ def scan_codes(
 def scan_floats(metric: Metric, vectors: Floats, chosen: Ints, queries: Floats, k: int) -> tuple[Ints, Floats]:
     """Each query's k nearest among the `chosen` rows, or among all when that is empty."""
     rows, distances = np.full((len(queries), k), VACANT), np.full((len(queries), k), np.inf)
-    total, tile = len(chosen) or len(vectors), max(8, _TILE_BYTES // (vectors.shape[1] * vectors.itemsize))
+    total, tile = len(chosen) or len(vectors), max(8, _FLOAT_TILE_BYTES // (vectors.shape[1] * vectors.itemsize))
     for start in range(0, total, tile):
         for query in range(len(queries)):
             for position in range(start, min(start + tile, total)):
