@@ -21,13 +21,14 @@ from vicino.store.disk.segment_file import map_segment
 ROWS, QUERIES = 603, 41
 
 
-def with_any_axes(points, metric, random, span):
+def with_any_axes(points, metric, random, span, most_passing):
     """Axes that are neither orthogonal nor of one length. A byte covers `span` of a component's range."""
     source = coded(frozen(points), METRICS[metric])
     whole, steps = random.integers(-127, 128, (32, points.shape[1])).astype(float), random.uniform(0.5, 2, 32)
     codes = source.codes.rows[:, : points.shape[1]]
     step = max(np.ptp(codes @ (whole * steps[:, None]).T), 1) * span / 255
-    return source._replace(bounds=bounds_along(Projection(codes.mean(axis=0), whole, steps), step, source.codes))
+    bounds = bounds_along(Projection(codes.mean(axis=0), whole, steps), step, source.codes)
+    return source._replace(bounds=bounds._replace(most_passing=most_passing))
 
 
 # With few columns even random axes are tight, so that an allowance that was too small would show.
@@ -37,17 +38,20 @@ def with_any_axes(points, metric, random, span):
     width=st.sampled_from([1, 2, 3, 7, 70]),
     metric=st.sampled_from(["euclidean", "cosine"]),
     span=st.sampled_from([0.05, 1, 30]),
+    most_passing=st.sampled_from([1.0, 0.3]),
     k=st.sampled_from([1, 10]),
     asked=st.sampled_from([1, 5, 6, 16, 21, QUERIES]),
     kind=st.sampled_from(KINDS),
     filtered=st.booleans(),
 )
-def test_a_scan_with_bounds_is_the_scan_of_the_floats(seed, width, metric, span, k, asked, kind, filtered):
+def test_a_scan_with_bounds_is_the_scan_of_the_floats(
+    seed, width, metric, span, most_passing, k, asked, kind, filtered
+):
     random = np.random.default_rng(seed)
     values = awkward(kind, random, (ROWS + QUERIES, width))
     points, queries = values[:ROWS], values[ROWS:]
     queries[1::7], queries[2::7] = points[:6], queries[2::7] * 50
-    source = with_any_axes(points, metric, random, span)
+    source = with_any_axes(points, metric, random, span, most_passing)
     allowed = Listed(np.flatnonzero(random.random(ROWS) < 0.7).astype(np.int32)) if filtered else None
     found = FlatIndex(source).scan(queries[:asked], k, allowed)
     plain = FlatIndex(type(source)(points, source.metric)).scan(queries[:asked], k, allowed)

@@ -25,15 +25,19 @@ _FLOAT_ROUNDING = 1e-4
 
 
 class Bounds(NamedTuple):
-    """The short codes are the sketch's rows. `deepest` is the largest share of the rows that they pay for finding."""
+    """The short codes are the sketch's rows. `deepest` is the largest share of the rows that they pay for finding.
+
+    A scan gives them up once they have let the share `most_passing` of all its rows through.
+    """
 
     sketch: Sketch
     stretch: float
     error: float
     deepest: float
+    most_passing: float
 
 
-BOUNDS = types.NamedTuple([SKETCH, types.float64, types.float64, types.float64], Bounds)
+BOUNDS = types.NamedTuple([SKETCH] + [types.float64] * 4, Bounds)
 
 
 @inlined

@@ -83,6 +83,36 @@ def _worst_error(error_bits: Ints, chosen: Ints, tile: range) -> float:
     return float(np.int32(highest).view(np.float32))
 
 
+@inlined
+def _scan_tile(
+    scan: _Scan, sieve: Sieve, panels: Panels, chosen: Ints, tile: range, worst_error: float, passed: Ints
+) -> int:
+    """Returns how many pairs of a query and a row got through the sieve."""
+    count, panel_count, total = len(scan.queries), len(panels.queries), 0
+    in_panels = min(count, panel_count * VECTOR_LANES)
+    if panel_count:
+        set_tile(panels, sieve, chosen, tile)
+    for query in range(in_panels):
+        limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
+        panels.highest[query // VECTOR_LANES, query % VECTOR_LANES] = limit
+    # The panels come first, and then the queries that are in none.
+    for turn in range(panel_count + count - in_panels):
+        query = turn - panel_count + in_panels
+        if turn < panel_count:
+            found = sieve_for_panel(panels, turn, chosen, tile, passed)
+        elif scan.metric.code_score == SQUARES:
+            limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
+            found = sieve_for_one(sieve, query, limit, chosen, tile, passed)
+        else:
+            found = pass_all(sieve.rows, query, chosen, tile, passed)
+        for at in range(found if sieve.rows.shape[1] != scan.codes.rows.shape[1] else 0):
+            prefetch_row(scan.codes.rows, passed[at, 1])
+        for at in range(found):
+            _consider(scan, passed[at, 0], passed[at, 1])
+        total += found
+    return total
+
+
 @kernel(*[(METRIC, vectors, CODES, BOUNDS, ROWS, QUERIES, types.int64) for vectors in VECTOR_TYPES])
 def scan_codes(
     metric: Metric, vectors: Floats, codes: Codes, bounds: Bounds, chosen: Ints, queries: Floats, k: int
@@ -92,49 +122,29 @@ def scan_codes(
     rows, distances = np.full((count, k), VACANT), np.full((count, k), np.inf)
     coded, terms = np.zeros((count, codes.rows.shape[1]), np.int16), np.empty((count, TERMS))
     scan = _Scan(metric, vectors, codes, queries, coded, terms, np.full((count, 2), np.inf), rows, distances)
-    sieve = Sieve(codes.rows, coded, 1.0, np.zeros(count))
-    if len(short):
-        sieve = Sieve(short, np.empty((count, short.shape[1]), np.int16), bounds.stretch, sieve.errors)
+    by_bounds = Sieve(short, np.empty((count, short.shape[1]), np.int16), bounds.stretch, np.empty(count))
     work = np.empty((2, queries.shape[1]))
     for query in range(count):
         encode_query(metric, codes, queries, query, coded, terms, work)
-        if len(short):
-            sieve.errors[query] = bounds.error + shorten(bounds.sketch, coded, query, sieve.queries)
+        by_bounds.errors[query] = bounds.error + shorten(bounds.sketch, coded, query, by_bounds.queries)
 
-    width, is_sieved = sieve.rows.shape[1] // 2 + 1, metric.code_score == SQUARES
-    panel_count = (count + VECTOR_LANES - _FEWEST_IN_A_PANEL) // VECTOR_LANES if is_sieved else 0
-    in_panels, words = (
-        min(count, panel_count * VECTOR_LANES),
-        np.zeros((_TILE_ROWS if panel_count else 0, width), np.int32),
-    )
-    # No score is negative, so nothing passes in a lane without a query.
-    highest = np.full((panel_count, VECTOR_LANES), -1, np.int32)
-    panels = Panels(np.zeros((panel_count, width * VECTOR_LANES), np.int32), highest, words, words.view(np.int16))
-    set_queries(panels, sieve, in_panels)
-
+    panel_count = (count + VECTOR_LANES - _FEWEST_IN_A_PANEL) // VECTOR_LANES if metric.code_score == SQUARES else 0
     passed, error_bits = np.empty((_TILE_ROWS * VECTOR_LANES, 2), np.int64), codes.errors.view(np.int32)
-    for start in range(0, total, _TILE_ROWS):
-        tile = range(start, min(start + _TILE_ROWS, total))
-        worst_error = _worst_error(error_bits, chosen, tile) if is_sieved else 0.0
-        if panel_count:
-            set_tile(panels, sieve, chosen, tile)
-        for query in range(in_panels):
-            limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
-            highest[query // VECTOR_LANES, query % VECTOR_LANES] = limit
-        # The panels come first, and then the queries that are in none.
-        for turn in range(panel_count + count - in_panels):
-            query = turn - panel_count + in_panels
-            if turn < panel_count:
-                found = sieve_for_panel(panels, turn, chosen, tile, passed)
-            elif is_sieved:
-                limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
-                found = sieve_for_one(sieve, query, limit, chosen, tile, passed)
-            else:
-                found = pass_all(codes.rows, query, chosen, tile, passed)
-            for at in range(found if len(short) else 0):
-                prefetch_row(codes.rows, passed[at, 1])
-            for at in range(found):
-                _consider(scan, passed[at, 0], passed[at, 1])
+    start, sieve, looks_left = 0, by_bounds, bounds.most_passing * count * total
+    while start < total:
+        # Bounds that let too many rows through cost more than they save, and the codes themselves take over.
+        if looks_left <= 0:
+            sieve, looks_left = Sieve(codes.rows, coded, 1.0, np.zeros(count)), np.inf
+        width = sieve.rows.shape[1] // 2 + 1
+        words = np.zeros((_TILE_ROWS if panel_count else 0, width), np.int32)
+        # No score is negative, so nothing passes in a lane without a query.
+        highest = np.full((panel_count, VECTOR_LANES), -1, np.int32)
+        panels = Panels(np.zeros((panel_count, width * VECTOR_LANES), np.int32), highest, words, words.view(np.int16))
+        set_queries(panels, sieve, min(count, panel_count * VECTOR_LANES))
+        while start < total and looks_left > 0:
+            tile = range(start, min(start + _TILE_ROWS, total))
+            looks_left -= _scan_tile(scan, sieve, panels, chosen, tile, _worst_error(error_bits, chosen, tile), passed)
+            start = tile.stop
     sort_heaps(rows, distances)
     return rows, distances
 

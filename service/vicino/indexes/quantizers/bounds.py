@@ -12,7 +12,7 @@ from vicino.kernels.sketches import Sketch
 from vicino.kernels.sq8 import TOP_CODE, Codes
 from vicino.metrics import Metric
 
-NO_BOUNDS = Bounds(NO_SKETCH, 1.0, 0.0, 0.0)
+NO_BOUNDS = Bounds(NO_SKETCH, 1.0, 0.0, 0.0, 0.0)
 
 # With fewer rows, finding the axes takes longer than many scans do.
 _MIN_ROWS, _MIN_ROWS_A_COLUMN = 12_000, 12
@@ -25,6 +25,13 @@ _SPREAD = 4.0
 _A_ROW, _A_LOOK, _A_LOOK_PER_COLUMN = 12, 800, 3.0
 # Queries unlike the rows pass more of them, so bounds are used only where they are expected to save this much.
 _LEAST_SAVING = 0.2
+# Second looks may cost this share of a scan without bounds, before the scan goes on without them.
+_MOST_WASTED = 0.5
+
+
+def _look_cost(dim: int) -> float:
+    """Of a second look at one row, in rows of a scan without bounds."""
+    return (_A_LOOK + _A_LOOK_PER_COLUMN * dim) / (dim + _A_ROW)
 
 
 def _squared_distances(queries: Floats, points: Floats) -> Floats:
@@ -48,7 +55,7 @@ def _relative_costs(centered: Floats, components: Floats, code_error: float) -> 
         # Rounding moves each of two short codes by a little more than sqrt(width / 12) steps.
         limits = (reaches + 0.62 * np.sqrt(width) * step) ** 2
         passing = np.array([np.mean(squares <= limit[:, None]) for limit in limits.T])
-        costs.append((width + _A_ROW + passing * (_A_LOOK + _A_LOOK_PER_COLUMN * dim)) / (dim + _A_ROW))
+        costs.append((width + _A_ROW) / (dim + _A_ROW) + passing * _look_cost(dim))
     return np.array(costs)
 
 
@@ -60,7 +67,8 @@ def bounds_along(projection: Projection, step: float, codes: Codes, deepest: flo
     sketch = Sketch(frozen(rows), projection.as_bytes(len(axes), codes.rows.shape[1]), frozen(scales), frozen(offsets))
     runs = row_slices(len(rows), codes.rows.shape[1])
     error = max(on_all_cores(lambda run: shorten_rows(sketch, codes.rows[run], rows[run]), runs))
-    return Bounds(sketch, float(np.linalg.norm(axes, 2)) * (1 + 1e-9), error, deepest)
+    stretch = float(np.linalg.norm(axes, 2)) * (1 + 1e-9)
+    return Bounds(sketch, stretch, error, deepest, _MOST_WASTED / _look_cost(len(codes.low)))
 
 
 @single_threaded_blas
