@@ -11,7 +11,7 @@ from tests.servers import Server, b64, eventually, ok, refused
 POINTS = oracle.clustered(12_000, 256, latent=10, dtype=np.float32)
 QUERIES = oracle.clustered(300, 256, seed=1, latent=10, dtype=np.float32)
 # Far outside the data, where many points are nearly as near and a narrow walk loses its way.
-DRIFTED = 30 * np.random.default_rng(2).normal(size=(300, 256)).astype(np.float32)
+DRIFTED = 100 * np.random.default_rng(2).normal(size=(300, 256)).astype(np.float32)
 TARGET = 0.9
 
 
