@@ -72,7 +72,7 @@ def visit(browser, server, launch):
     """Opens a page. An error in the browser's log, a policy violation or a request elsewhere fails the test.
 
     Chromium logs every refused request as an error, so `refusals` lists the statuses that a test provokes, and
-    "lost" stands for a request that gets no reply. It asks for `launch` so that the pages close before those servers do.
+    "lost" stands for a request that gets no reply. It asks for `launch` so that its pages close before those servers.
     """
     contexts, faults = [], []
 

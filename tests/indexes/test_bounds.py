@@ -52,6 +52,9 @@ def test_a_scan_with_bounds_is_the_scan_of_the_floats(
     points, queries = values[:ROWS], values[ROWS:]
     queries[1::7], queries[2::7] = points[:6], queries[2::7] * 50
     source = with_any_axes(points, metric, random, span, most_passing)
+    short, stretch, error = source.bounds.sketch.rows, source.bounds.stretch, source.bounds.error
+    apart = [oracle.distances(rows[:50], rows) for rows in (short, source.codes.rows)]
+    assert (apart[0] <= stretch * apart[1] + 2 * error).all()
     allowed = Listed(np.flatnonzero(random.random(ROWS) < 0.7).astype(np.int32)) if filtered else None
     found = FlatIndex(source).scan(queries[:asked], k, allowed)
     plain = FlatIndex(type(source)(points, source.metric)).scan(queries[:asked], k, allowed)
