@@ -9,9 +9,9 @@ import os
 import struct
 import time
 from collections.abc import Collection, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import orjson
@@ -53,11 +53,12 @@ def write_segment(path: Path, saved: Saved, on_disk: Collection[str] = ()) -> No
             written: dict[int, int] = {}
 
             def write(content: bytes | memoryview, digest: xxhash.xxh3_64) -> None:
-                for start in range(0, len(content), _SYNC_BYTES):
-                    if start:
+                # Pieces end at round offsets of the file, which lets the system cache them as huge pages.
+                for start in range(-(file.tell() % _SYNC_BYTES), len(content), _SYNC_BYTES):
+                    if start > 0:
                         os.fsync(file.fileno())
-                    file.write(content[start : start + _SYNC_BYTES])
-                    digest.update(content[start : start + _SYNC_BYTES])
+                    file.write(piece := content[max(start, 0) : start + _SYNC_BYTES])
+                    digest.update(piece)
 
             def write_arrays(names: Collection[str], digest: xxhash.xxh3_64) -> None:
                 for name in names:
@@ -105,6 +106,15 @@ def _mapped(path: Path, advice: int = mmap.MADV_NORMAL) -> memoryview:
     return memoryview(content)
 
 
+def _ask_for_huge_pages(content: memoryview, size: int) -> None:
+    """A walk reads at random, and with small pages each read also misses the CPU's cache of addresses.
+
+    Only Linux has the advice, and not every build of it.
+    """
+    with suppress(AttributeError, OSError):
+        cast(mmap.mmap, content.obj).madvise(mmap.MADV_HUGEPAGE, 0, size)
+
+
 def _footer_of(content: memoryview) -> tuple[Any, _OnDisk]:
     if content[: len(_MAGIC)] != _MAGIC:
         raise ValueError("it is not a segment of this format")
@@ -134,6 +144,7 @@ def map_segment(path: Path, verify: bool) -> Saved:
     with _reading(path):
         content = _mapped(path)
         footer, apart = _footer_of(content)
+        _ask_for_huge_pages(content, apart.start or len(content))
         if verify:
             _verify(content, apart, was_changed=path.stat().st_mtime != apart.changed_at)
         arrays = {name: _array(content, *place) for name, place in footer["arrays"].items()}
