@@ -53,7 +53,9 @@ def on_threads(search: Callable[[Floats], Found], queries: Floats, threads: int)
 
 def in_steps(search: Callable[[Floats], Found], queries: Floats, each: float, threads: int | None) -> Steps[Found]:
     """`each` is the cost of one query."""
-    threads = max(1, min(threads or usable_cores(), int(each * len(queries) / _NANOSECONDS_A_THREAD)))
+    worthwhile = min(len(queries), int(each * len(queries) / _NANOSECONDS_A_THREAD))
+    # Counting the cores reads files, which can take longer than one query does.
+    threads = min(threads or usable_cores(), worthwhile) if worthwhile > 1 else 1
     parts = []
     for run in row_slices(len(queries), 1, threads * max(_FEWEST_QUERIES_A_STEP, int(_NANOSECONDS_A_STEP / each))):
         yield each * (run.stop - run.start)

@@ -173,10 +173,13 @@ def _take_in(probe: Probe, graph: Graph, mask: Mask, limits: WalkLimits, lanes: 
         worst = pool[np.uint64(size - 1)]
         if size < limits.with_rivals:
             worst = max(worst, _last_rival(probe, limits, pool))
-    for position in range(score_nodes(probe, fresh, counts[_FRESH_COUNT], worst, upcoming)):
-        is_allowed = _has_allowed_copy(graph, mask, node_of(fresh[position]))
-        cursor = min(cursor, insert(pool, size, fresh[position] | _ALLOWED * is_allowed))
-        size, allowed = size + 1, allowed + is_allowed
+    count = score_nodes(probe, fresh, counts[_FRESH_COUNT], worst, upcoming)
+    # In a loop of its own, so that its reads from memory overlap.
+    for position in range(count):
+        fresh[position] |= _ALLOWED * _has_allowed_copy(graph, mask, node_of(fresh[position]))
+    for position in range(count):
+        cursor = min(cursor, insert(pool, size, fresh[position]))
+        size, allowed = size + 1, allowed + (fresh[position] & _ALLOWED)
     last_rival = _last_rival(probe, limits, pool) if size > limits.ef else 0
     while size > limits.ef:
         last = pool[np.uint64(size - 1)]
