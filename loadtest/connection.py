@@ -34,21 +34,28 @@ class Connection(asyncio.Protocol):
     def close(self) -> None:
         self._transport.abort()
 
-    def exchange(self, request: bytes) -> asyncio.Future[Reply]:
-        self._reply = asyncio.get_running_loop().create_future()
+    async def exchange(self, request: bytes, seconds: float = 30.0) -> Reply:
+        """Raises TimeoutError after so many seconds. A bare timer costs a fraction of `asyncio.timeout`."""
+        self._reply, timer = self._loop.create_future(), self._loop.call_later(seconds, self._end_with, TimeoutError())
         self._transport.write(request)
-        return self._reply
+        try:
+            return await self._reply
+        finally:
+            timer.cancel()
 
     def finish(self, status: int, body: bytes) -> None:
         if self._reply and not self._reply.done():
             self._reply.set_result((status, body))
 
     def fail(self, reason: str) -> None:
+        self._end_with(ConnectionError(reason))
+
+    def _end_with(self, error: OSError) -> None:
         if self._reply and not self._reply.done():
-            self._reply.set_exception(ConnectionError(reason))
+            self._reply.set_exception(error)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        self._transport, self._loop = cast(asyncio.Transport, transport), asyncio.get_running_loop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail("the server closed the connection")

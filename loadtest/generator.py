@@ -122,6 +122,8 @@ _Turns = Iterator[tuple[_Source, float | None]]
 
 
 def _mixed(sources: list[_Source], pace: Pace) -> _Turns:
+    if len(sources) == 1:
+        return itertools.repeat((sources[0], None), pace.requests)
     totals, chance = list(itertools.accumulate(source.tally.traffic.weight for source in sources)), random.Random(0)
     return ((chance.choices(sources, cum_weights=totals)[0], None) for _ in range(pace.requests))
 
@@ -172,10 +174,9 @@ class _Run:
             number = source.sent % len(source.requests)
             source.sent += 1
             try:
-                async with asyncio.timeout(self._pace.timeout):
-                    if not connection.is_open:
-                        connection = await self._wire.connect()
-                    status, reply = await connection.exchange(source.requests[number])
+                if not connection.is_open:
+                    connection = await asyncio.wait_for(self._wire.connect(), self._pace.timeout)
+                status, reply = await connection.exchange(source.requests[number], self._pace.timeout)
             except OSError as error:
                 connection.close()
                 late = isinstance(error, TimeoutError)

@@ -36,7 +36,7 @@ class _Run:
     async def _post(self, turn: int, route: str, body: Any) -> Any:
         http, idle = self._replicas[turn % _REPLICAS].http, self._idle[turn % _REPLICAS]
         connection = idle.pop() if idle else await HttpConnection.open(http.base_url)
-        status, reply = await connection.exchange(*encode_requests(http, f"{_DATASET}/{route}", [body]))
+        status, reply = await connection.exchange(encode_requests(http, f"{_DATASET}/{route}", [body])[0])
         idle.append(connection)
         if status != 200:
             raise RuntimeError(f"{route} answered {status}: {reply!r}")
