@@ -34,7 +34,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	@command -v $(firstword $(CXX)) >/dev/null || { echo "hnswlib needs a C++ compiler: run 'sudo apt install g++ python3-dev', or 'xcode-select --install' on macOS" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable .
-	@echo "Compiling the search kernels for this CPU, once (under a minute)"
+	@echo "Compiling the search kernels for this CPU, once (a minute or two)"
 	@$(BIN)/python -c 'import vicino.api.app'
 	@touch $@
 
