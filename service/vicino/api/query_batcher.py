@@ -135,7 +135,7 @@ class QueryBatcher:
         except Exception as error:
             if len(group) == 1 or not isinstance(error, VicinoError):
                 return [partial(_fail, error)] * len(group)
-        # Each is answered on its own, so that an error reaches only the query that caused it.
+        # The group must wait, or one of its queries is at fault. Each goes on alone, so an error reaches only its own.
         return [partial(self._anew, query) for query in group]
 
     def _alone(self, query: Query) -> bytes | Rest:

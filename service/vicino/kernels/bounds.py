@@ -25,8 +25,9 @@ _FLOAT_ROUNDING = 1e-4
 
 
 class Bounds(NamedTuple):
-    """The short codes are the sketch's rows. `deepest` is the largest share of the rows that they pay for finding.
+    """The short codes are the sketch's rows.
 
+    The more neighbours are sought, the more rows pass, so they save time only up to a `share_sought` of `deepest`.
     A scan gives them up once they have let the share `most_passing` of all its rows through.
     """
 

@@ -97,7 +97,8 @@ def _descend_layers(probe: Probe, graph: Graph, hidden: int, fresh: Ints) -> int
         nearer = score_nodes(probe, fresh, count, best, fresh[:0])
         for at in range(nearer):
             best = min(best, fresh[at])
-        layer -= nearer == 0
+        if not nearer:
+            layer -= 1
         if layer <= 0:
             return node_of(best)
         links, count = graph.upper_links[graph.upper_start[node_of(best)] + layer - 1], 0
@@ -255,7 +256,7 @@ def _rescore(
 def _walk_lanes(
     first: Probe, on_codes: Array, graph: Graph, mask: Mask, limits: WalkLimits, hidden: Ints, lanes: _Lanes
 ) -> None:
-    """Fill a pool for each of the queries in `first`, which is the first lane's probe."""
+    """Fill a pool for each of the queries in `first`, which is the first lane's probe. `on_codes` goes by lane."""
     metric, vectors, codes, queries, coded, _, unit, _ = first
     count = walking = len(queries)
     for lane in range(count):
@@ -265,7 +266,9 @@ def _walk_lanes(
         for lane in range(count):
             probe = Probe(metric, vectors, codes, queries, coded, lane, unit, on_codes[lane])
             # Half a round before its own turn, a lane's links have arrived and its nodes have time to.
-            other = lane - count // 2 + count * (lane < count // 2)
+            other = lane - count // 2
+            if other < 0:
+                other += count
             upcoming = lanes.fresh[other, : _expand(graph, lanes, other)]
             if other == lane or lanes.counts[lane, _NEXT] == _DONE:
                 prefetch_nodes(probe, upcoming)

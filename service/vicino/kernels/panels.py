@@ -3,7 +3,8 @@
 A point is a row of 32-bit *words*: each holds two codes or one float32, and a last one holds the codes' sum of squares.
 A *panel* is 32 such rows transposed, so that each point has a lane of the CPU's vectors to itself. A *key* is the bits
 of a float32 squared distance, with the row's position in place of the lowest ten. Keys sort as the distances do, so
-every lane finds its nearest rows by minima and maxima alone, without a branch.
+every lane finds its nearest rows by minima and maxima alone, without a branch. The scan's `near_pairs` needs no keys,
+and takes panels of 16 points.
 """
 
 from collections.abc import Callable

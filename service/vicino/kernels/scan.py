@@ -88,27 +88,36 @@ def _scan_tile(
     scan: _Scan, sieve: Sieve, panels: Panels, chosen: Ints, tile: range, worst_error: float, passed: Ints
 ) -> int:
     """Returns how many pairs of a query and a row got through the sieve."""
-    count, panel_count, total = len(scan.queries), len(panels.queries), 0
-    in_panels = min(count, panel_count * VECTOR_LANES)
+    codes, count, panel_count, total = scan.codes, len(scan.queries), len(panels.queries), 0
+    in_panels, is_sieved = min(count, panel_count * VECTOR_LANES), scan.metric.code_score == SQUARES
+    by_bounds = sieve.rows.shape[1] < codes.rows.shape[1]
+    # The sieve adds one allowance for all the tile's errors to a query's reach. An outlier's code was clipped, and its
+    # error would let the whole tile through, so a row that is off by more than rounding bypasses the sieve.
+    allowance = min(worst_error, math.sqrt(len(codes.low)) / 2) if is_sieved else worst_error
+    for position in range(tile.start, tile.stop if worst_error > allowance else 0):
+        if codes.errors[row_at(chosen, position)] > allowance:
+            for query in range(count):
+                _consider(scan, query, row_at(chosen, position))
     if panel_count:
         set_tile(panels, sieve, chosen, tile)
     for query in range(in_panels):
-        limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
+        limit = highest_passing(sieve, query, scan.reach[query, 0] + allowance)
         panels.highest[query // VECTOR_LANES, query % VECTOR_LANES] = limit
     # The panels come first, and then the queries that are in none.
     for turn in range(panel_count + count - in_panels):
         query = turn - panel_count + in_panels
         if turn < panel_count:
             found = sieve_for_panel(panels, turn, chosen, tile, passed)
-        elif scan.metric.code_score == SQUARES:
-            limit = highest_passing(sieve, query, scan.reach[query, 0] + worst_error)
+        elif is_sieved:
+            limit = highest_passing(sieve, query, scan.reach[query, 0] + allowance)
             found = sieve_for_one(sieve, query, limit, chosen, tile, passed)
         else:
             found = pass_all(sieve.rows, query, chosen, tile, passed)
-        for at in range(found if sieve.rows.shape[1] != scan.codes.rows.shape[1] else 0):
-            prefetch_row(scan.codes.rows, passed[at, 1])
+        for at in range(found if by_bounds else 0):
+            prefetch_row(codes.rows, passed[at, 1])
         for at in range(found):
-            _consider(scan, passed[at, 0], passed[at, 1])
+            if not codes.errors[passed[at, 1]] > allowance:
+                _consider(scan, passed[at, 0], passed[at, 1])
         total += found
     return total
 
@@ -133,6 +142,7 @@ def scan_codes(
     start, sieve, looks_left = 0, by_bounds, bounds.most_passing * count * total
     while start < total:
         # Bounds that let too many rows through cost more than they save, and the codes themselves take over.
+        # Where there are no bounds, `most_passing` is 0, so that happens at once.
         if looks_left <= 0:
             sieve, looks_left = Sieve(codes.rows, coded, 1.0, np.zeros(count)), np.inf
         width = sieve.rows.shape[1] // 2 + 1

@@ -11,11 +11,12 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, cast
 
 import httptools
-from uvicorn.protocols.http.flow_control import FlowControl
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT, FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from vicino.api.logs import ID_HEADER, REQUEST_ID, request_id_for
 from vicino.api.problems import problem
+from vicino.api.request_memory import SMALL_BYTES
 from vicino.errors import UnreadableError
 from vicino.limits import MAX_HEAD_BYTES, MAX_URL_BYTES
 from vicino.server.exchange import Exchange
@@ -30,6 +31,8 @@ _MALFORMED = "the request is not well-formed HTTP/1.1; the server speaks neither
 # Closing on a caller that is still sending would reset the connection, and it would never read why.
 _LINGER_SECONDS = 5
 _RESET_POLL_SECONDS = 0.05
+# uvicorn stops reading a longer body until its task takes some, and a small query has no task.
+assert SMALL_BYTES <= HIGH_WATER_LIMIT
 
 
 class Wait(Enum):

@@ -81,6 +81,7 @@ def make_bounds(codes: Codes, metric: Metric) -> Bounds:
     projection = leading_axes(trial, widest)
     components = projection(trial)[:, :-1]
     costs = _relative_costs(trial - projection.mean, components, float(np.median(codes.errors)))
+    # The column of the rank that a usual query seeks. Costs rise with the rank, so the ranks that pay come first.
     usual = np.searchsorted(_TRIAL_RANKS, share_sought(_USUAL_K, count) * _TRIAL_ROWS)
     best = int(costs[:, usual].argmin())
     paying = np.array(_TRIAL_RANKS)[costs[best] <= 1 - _LEAST_SAVING]
