@@ -11,6 +11,7 @@ import pytest
 
 from tests.api.wire import connect, raw_request, replies_until_closed
 from tests.servers import Server, eventually, ok, refused
+from vicino.api.problems import error_for
 
 QUERY = raw_request("POST", "/v1/datasets/wide/neighbors", b'{"id": 0}')
 # Its reply has 12 MB, which is more than the kernel's buffers take.
@@ -98,6 +99,11 @@ def test_unread_replies_count_against_the_memory_for_requests(patient):
         eventually(lambda: dataset.post_text("neighbors", '{"id": 0}'.ljust(6 << 20)).status_code == 200)
     # A reply that is larger than the whole allowance could never be sent if it were refused too.
     assert len(dataset.call("neighbors/batch", ids=[0, 1, 2], k=199, include=["metadata"])["results"]) == 3
+
+
+def test_a_compiled_module_that_cannot_be_opened_for_lack_of_descriptors_gives_503():
+    assert error_for(ImportError("_duckdb.so: cannot open shared object file: Too many open files")).status == 503
+    assert error_for(ImportError("_duckdb.so: undefined symbol")).status == 500
 
 
 def test_without_descriptors_requests_get_503_and_silent_callers_make_room(patient):

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 from http import HTTPStatus
 
 import orjson
@@ -12,6 +13,7 @@ from vicino.errors import OverloadedError, UnauthorizedError, UnavailableError, 
 
 _log = logging.getLogger(__name__)
 PROBLEM_TYPE = "application/problem+json"
+_NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 
 
 def error_for(cause: Exception) -> VicinoError:
@@ -21,7 +23,9 @@ def error_for(cause: Exception) -> VicinoError:
     number = cause.errno if isinstance(cause, OSError) else None
     if isinstance(cause, MemoryError) or number == errno.ENOMEM:
         return OverloadedError("the server ran out of memory; ask for less, or try again shortly")
-    if number in (errno.EMFILE, errno.ENFILE):
+    # A file's reader is imported on first use, and a compiled module that cannot be opened gives only the error's text.
+    failed_to_load = isinstance(cause, ImportError) and str(cause).endswith(tuple(map(os.strerror, _NO_DESCRIPTORS)))
+    if number in _NO_DESCRIPTORS or failed_to_load:
         return OverloadedError("the server ran out of file descriptors; try again shortly, or raise its ulimit -n")
     _log.error("a request failed", exc_info=cause)
     return VicinoError("the server failed; its log has the cause under this request_id")
