@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from loadtest import sets, upload
+from loadtest.benchmark.checkout import Checkout
 from loadtest.generator import Outcome, Pace, Traffic, Wire, generate
 from loadtest.servers import Vicino, pinned, split_cores
 from loadtest.sets import VectorSet
@@ -119,6 +120,14 @@ class Bench:
     def stop_servers(self) -> None:
         self._served.clear()
         self.servers.close()
+
+    def start_comparing(self, section: str) -> tuple[Checkout, str]:
+        """The baseline and its name. Servers that earlier sections left are stopped, so that they take no time."""
+        if self.baseline is None:
+            raise SystemExit(f"the section {section} needs another checkout to compare with: give --baseline FOLDER")
+        self.stop_servers()
+        baseline = Checkout(self.baseline)
+        return baseline, baseline.commit() or baseline.root.name
 
     def drive(self, server: Reachable, traffic: Traffic, pace: Pace, kept_replies: int = 0) -> Outcome:
         """Send load from the client's cores, and insist that all of it is answered."""

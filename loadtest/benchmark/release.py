@@ -175,9 +175,5 @@ def _in_process(bench: Bench, baseline: Checkout, name: str) -> dict[str, Pair]:
 
 
 def run(bench: Bench) -> Release:
-    if bench.baseline is None:
-        raise SystemExit("the section release needs another checkout to compare with: give --baseline FOLDER")
-    bench.stop_servers()
-    baseline = Checkout(bench.baseline)
-    name = baseline.commit() or baseline.root.name
+    baseline, name = bench.start_comparing("release")
     return Release(baseline=name, pairs=_over_http(bench, baseline, name) | _in_process(bench, baseline, name))

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from loadtest.benchmark.bench import Bench
-from loadtest.benchmark.checkout import THIS_CHECKOUT, Checkout
+from loadtest.benchmark.checkout import THIS_CHECKOUT
 from loadtest.benchmark.results import Checks
 from loadtest.servers import Vicino
 from loadtest.targets import Target, spread
@@ -44,11 +44,7 @@ def _compare(work: str, ours: Callable[[], float], theirs: Callable[[], float], 
 
 
 def run(bench: Bench) -> Checks:
-    if bench.baseline is None:
-        raise SystemExit("the section startup needs another checkout to compare with: give --baseline FOLDER")
-    bench.stop_servers()
-    baseline = Checkout(bench.baseline)
-    name = baseline.commit() or baseline.root.name
+    baseline, name = bench.start_comparing("startup")
     works = {"vicino --help": _help_seconds, "a warm start until ready, with no datasets": _start_seconds}
     with tempfile.TemporaryDirectory(prefix="vicino-bench-") as scratch:
         ours, theirs = THIS_CHECKOUT.server(Path(scratch, "ours")), baseline.server(Path(scratch, "theirs"))
