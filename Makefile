@@ -20,8 +20,10 @@ test: $(VENV)/.installed-dev
 test-bounds: $(VENV)/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/indexes tests/search/test_neighbors.py
 
+# Three files outside tests/proofs have long forms too.
 proof: test-bounds
-	VICINO_PROOF=long $(BIN)/pytest -s tests/proofs $(ARGS)
+	VICINO_PROOF=long $(BIN)/pytest -s tests/proofs tests/indexes/test_bounds.py tests/indexes/test_recall_claims.py \
+		tests/cluster/test_shards.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -102,17 +102,32 @@ def test_the_report_replaces_only_the_sections_that_were_run(tool, tmp_path):
     assert changed.endswith("| rows | at least 34 a second | 12 a second | **missed** |  |\n")
 
 
-@needs_linux
-def test_release_runs_the_other_checkout_on_the_same_graphs(tool, minilm, bench_data, tmp_path):
-    other, package = tmp_path / "other", ROOT / "service" / "vicino"
-    (other / "service" / "vicino").mkdir(parents=True)
-    (other / "loadtest").symlink_to(ROOT / "loadtest")
-    # It notes who imports it, and takes its modules from this checkout, since a copy would compile the kernels again.
-    (other / "service" / "vicino" / "__init__.py").write_text(
+@pytest.fixture
+def other(tmp_path):
+    """A second checkout, which notes each command that imports it in the file `ran` beside it."""
+    root, package = tmp_path / "other", ROOT / "service" / "vicino"
+    (root / "service" / "vicino").mkdir(parents=True)
+    (root / "loadtest").symlink_to(ROOT / "loadtest")
+    # It takes its modules from this checkout, since a copy would compile the kernels again.
+    (root / "service" / "vicino" / "__init__.py").write_text(
         f"{(package / '__init__.py').read_text()}import io, sys\n__path__ = [{str(package)!r}]\n"
         f"with io.open({str(tmp_path / 'ran')!r}, 'a') as ran: print(*sys.orig_argv, file=ran)\n"
     )
+    return root
 
+
+@needs_linux
+def test_startup_times_the_other_checkout_after_a_turn_that_warms_it(tool, other, tmp_path):
+    run = tool("benchmark", "--only", "startup", "--baseline", other, "--rounds", 1)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("x the time of other") >= 2
+    ran = (tmp_path / "ran").read_text()
+    assert ran.count("vicino --help") == 2
+    assert ran.count(" serve --host") >= 2
+
+
+@needs_linux
+def test_release_runs_the_other_checkout_on_the_same_graphs(tool, minilm, other, bench_data, tmp_path):
     options = ["--baseline", other, "--sets", "minilm", "--rounds", 2, "--seconds", 0.2]
     assert tool("benchmark", "--only", "release", *options).returncode == 0
     ran = (tmp_path / "ran").read_text()
