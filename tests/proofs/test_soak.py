@@ -102,7 +102,7 @@ def test_memory_disk_descriptors_and_recall_hold_under_churn(forked_server):
     load(dataset, points, np.arange(POINTS))
     dataset.build()
 
-    sizes, checks, readers, started = [], [], [], time.monotonic()
+    resident, sizes, checks, readers, started = [], [], [], [], time.monotonic()
     for number in range(1, ROUNDS + 1):
         due, live = time.monotonic() + ROUND_SECONDS, np.arange(POINTS) + number * CHURN
         churn(dataset, points, live, queries, number, random)
@@ -110,8 +110,9 @@ def test_memory_disk_descriptors_and_recall_hold_under_churn(forked_server):
         large.patch([{"id": point_id, "metadata": {"round": number}} for point_id in patched])
         if number % ROUNDS_PER_STALLED_READER == 0:
             readers.append(stalled_reader(server, large))
+        resident.append(process.memory_info().rss / 1e6)
         if number % (ROUNDS // 30) == 0:
-            sizes.append((process.memory_info().rss / 1e6, disk_bytes(server.data_dir) / 1e6, process.num_fds()))
+            sizes.append((disk_bytes(server.data_dir) / 1e6, process.num_fds()))
         if number % (ROUNDS // CHECKS) == 0:
             checks.append((live, oracle.ids_of(dataset.batch("neighbors", queries, k=10))))
             assert server.http.get("/metrics").is_success
@@ -122,7 +123,10 @@ def test_memory_disk_descriptors_and_recall_hold_under_churn(forked_server):
         reader.close()
 
     recalls = [recalls_beside_fresh(server, points, queries, live, found) for live, found in checks]
-    memory, disk, descriptors = np.array([np.median(third, axis=0) for third in np.split(np.array(sizes), 3)]).T
+    # Memory climbs by about 50 MB between trims of the heap. A median would depend on where in a third the trims fell,
+    # so the tops of those climbs are compared.
+    memory = np.percentile(np.split(np.array(resident), 3), 90, axis=1)
+    disk, descriptors = np.array([np.median(third, axis=0) for third in np.split(np.array(sizes), 3)]).T
     counts = {
         "seconds of churn": round(seconds),
         "points replaced": ROUNDS * CHURN,
@@ -136,8 +140,8 @@ def test_memory_disk_descriptors_and_recall_hold_under_churn(forked_server):
         "recall, churned and fresh": np.round(recalls, 4).tolist(),
     }
     report("soak", counts)
-    # A forked server holds about 80 MB of libraries that it does not use here, so this is a tenth of the rest.
-    assert memory[2] <= 1.075 * memory[1], counts
+    # A forked server holds about 80 MB of libraries that it does not use here, so this is 8% of the rest.
+    assert memory[2] <= 1.06 * memory[1], counts
     assert disk[2] <= 1.3 * disk[1], counts
     assert descriptors[2] <= descriptors[1] + 5, counts
     assert all(fresh - 0.01 <= worn and fresh < 1 for worn, fresh in recalls), counts
