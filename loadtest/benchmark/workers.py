@@ -16,7 +16,8 @@ from loadtest.targets import Target
 _POINTS, _M, _CONNECTIONS = 500_000, 16, 32
 # A turn lasts this many times `--seconds`, rounded to the whole seconds that wrk takes.
 _TURN_LENGTH = 1.5
-# A walk of over a millisecond would go to a thread, and one worker would then use every core by itself.
+# Costly enough that wrk needs little of the cores. One worker spreads a batch of such walks over threads, so the
+# figures say how many cores each server kept busy.
 _EF_SEARCH = 512
 _PATH, _MB = "/v1/datasets/sift", 1e6
 # The constants of the formula in docs/deployment.md.
